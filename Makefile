@@ -1,0 +1,31 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint config/constraints.txt
+
+.PHONY: sandbox test lint unit soak bench
+
+sandbox: .venv/sandbox.installed
+	$(BIN)/syncer sandbox $(ARGS)
+
+test: lint
+	$(BIN)/pytest --durations=10 $(ARGS)
+
+lint: .venv/dev.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+unit: .venv/dev.installed
+	$(BIN)/pytest tests/unit $(ARGS)
+
+soak: .venv/dev.installed
+	$(BIN)/pytest -m soak --timeout=3600 $(ARGS)
+
+bench: .venv/dev.installed .venv/bench.installed
+	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+.venv/%.installed: pyproject.toml config/constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(INSTALL) --editable '.[$*]'
+	touch $@
