@@ -1,0 +1,196 @@
+"""An unreliable network between the daemon and an apiserver."""
+
+import asyncio
+import contextlib
+import socket
+import ssl
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import aiohttp
+import uvloop
+from aiohttp import web
+
+from syncer import pki
+
+_REQUEST_HEADERS = ("Accept", "Content-Type", "User-Agent")
+_RESPONSE_HEADERS = ("Content-Type", "Retry-After", "Warning")
+
+
+def _some(headers, names):
+    return [(name, value) for name in names for value in headers.getall(name, ())]
+
+
+class Exchange:
+    """One request. `status` is the apiserver's answer, or None while the request has not reached it."""
+
+    def __init__(self, request, body, send):
+        self.request, self.body, self._send = request, body, send
+        self.method, self.path, self.query = request.method, request.path, request.query
+        self.is_watch = self.query.get("watch") in ("true", "1")
+        self.is_write = self.method != "GET" and "dryRun" not in self.query
+        self.status = None
+
+    @contextlib.asynccontextmanager
+    async def upstream(self):
+        headers = _some(self.request.headers, _REQUEST_HEADERS)
+        async with self._send(self.method, self.request.rel_url, data=self.body, headers=headers) as answer:
+            self.status = answer.status
+            yield answer
+
+    async def forward(self):
+        """The apiserver's whole answer, not yet sent to the client."""
+        async with self.upstream() as answer:
+            headers = _some(answer.headers, _RESPONSE_HEADERS)
+            return web.Response(status=answer.status, body=await answer.read(), headers=headers)
+
+    def hang_up(self):
+        if self.request.transport:
+            self.request.transport.abort()
+        return web.Response()
+
+
+@dataclass
+class Injection:
+    fault: Callable
+    when: Callable
+    times: float
+    hits: int = 0
+
+
+class Proxy:
+    """A context manager. Whoever has a certificate of the cluster's CA is forwarded as its administrator."""
+
+    def __init__(self, cluster):
+        self.cluster = cluster
+        self.exchanges = []
+        self._injections = []
+        self._watches, self._silenced = set(), set()
+        self._thawed, self._released = asyncio.Event(), asyncio.Event()
+        self._thawed.set()
+        self._released.set()
+
+    def __enter__(self):
+        self._loop = uvloop.new_event_loop()
+        self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
+        self._thread.start()
+        asyncio.run_coroutine_threadsafe(self._open(), self._loop).result()
+        return self
+
+    def __exit__(self, *_):
+        asyncio.run_coroutine_threadsafe(self._close(), self._loop).result()
+        self._loop.call_soon_threadsafe(self._loop.stop)
+        self._thread.join()
+        self._loop.close()
+
+    def config(self):
+        return self.cluster.config(self.server)
+
+    def freeze(self):
+        """Accept requests and say nothing, on open watches too."""
+        self._in_loop(self._thawed.clear)
+
+    def thaw(self):
+        self._in_loop(self._thawed.set)
+
+    def silence_watches(self):
+        """The watches open now stay open, and never deliver or end. New ones work."""
+        self._in_loop(lambda: self._silenced.update(self._watches))
+
+    def hold_watches(self):
+        """No watch delivers until `release_watches`. Other requests work."""
+        self._in_loop(self._released.clear)
+
+    def release_watches(self):
+        self._in_loop(self._released.set)
+
+    def cut_watches(self):
+        """Reset the connection of each open watch."""
+        self._in_loop(lambda: [watch.hang_up() for watch in list(self._watches)])
+
+    def watching(self, resource):
+        """Whether a watch of this resource is open, and not silenced."""
+        return self._in_loop(lambda: any(w.path.endswith(resource) for w in self._watches - self._silenced))
+
+    def inject(self, fault, when=lambda exchange: True, times=1):
+        """Let `await fault(exchange)` answer the next requests that match. The result counts its `hits`."""
+        injection = Injection(fault, when, times)
+        self._in_loop(lambda: self._injections.append(injection))
+        return injection
+
+    def heal(self):
+        """Drop the injections, thaw, and release the watches."""
+        self._in_loop(self._injections.clear)
+        self.thaw()
+        self.release_watches()
+
+    def _in_loop(self, action):
+        async def act():
+            return action()
+
+        return asyncio.run_coroutine_threadsafe(act(), self._loop).result()
+
+    async def _open(self):
+        plane = self.cluster.plane
+        outward = ssl.create_default_context(cadata=plane.ca.cert.decode())
+        pki.load_into(outward, plane.admin)
+        inward = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cadata=plane.ca.cert.decode())
+        inward.verify_mode = ssl.CERT_REQUIRED
+        pki.load_into(inward, plane.issue("proxy", hosts=["127.0.0.1", "localhost"]))
+        connector = aiohttp.TCPConnector(ssl=outward, limit=0)
+        self._session = aiohttp.ClientSession(
+            plane.server, connector=connector, timeout=aiohttp.ClientTimeout()
+        )
+        self._runner = web.ServerRunner(web.Server(self._handle, handler_cancellation=True, access_log=None))
+        await self._runner.setup()
+        listener = socket.create_server(("127.0.0.1", 0))
+        self.server = f"https://127.0.0.1:{listener.getsockname()[1]}"
+        await web.SockSite(self._runner, listener, ssl_context=inward).start()
+
+    async def _close(self):
+        # A polite TLS goodbye would wait for a peer that may be dead.
+        for site in self._runner.sites:
+            await site.stop()
+        for connection in self._runner.server.connections:
+            if connection.transport:
+                connection.transport.abort()
+        await self._runner.cleanup()
+        await self._session.close()
+
+    async def _handle(self, request):
+        exchange = Exchange(request, await request.content.read(), self._session.request)
+        self.exchanges.append(exchange)
+        await self._thawed.wait()
+        try:
+            for injection in self._injections:
+                if injection.hits < injection.times and injection.when(exchange):
+                    injection.hits += 1
+                    return await injection.fault(exchange)
+            response = await (self._stream(exchange) if exchange.is_watch else exchange.forward())
+        except (aiohttp.ClientError, ConnectionError):
+            response = exchange.hang_up()
+        await self._thawed.wait()
+        return response
+
+    async def _stream(self, watch):
+        self._watches.add(watch)
+        try:
+            async with watch.upstream() as answer:
+                headers = _some(answer.headers, _RESPONSE_HEADERS)
+                response = web.StreamResponse(status=answer.status, headers=headers)
+                await response.prepare(watch.request)
+                async for chunk in answer.content.iter_any():
+                    await self._may_deliver(watch)
+                    await response.write(chunk)
+            await self._may_deliver(watch)
+            return response
+        finally:
+            self._watches.discard(watch)
+
+    async def _may_deliver(self, watch):
+        while not (self._thawed.is_set() and self._released.is_set()):
+            await self._thawed.wait()
+            await self._released.wait()
+        if watch in self._silenced:
+            await asyncio.Future()  # until the client gives up
