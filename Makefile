@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint config/constraints.txt
 
-.PHONY: sandbox test lint unit soak bench
+.PHONY: sandbox test lint unit soak bench manifests
 
 sandbox: .venv/sandbox.installed
 	$(BIN)/syncer sandbox $(ARGS)
@@ -24,6 +24,9 @@ soak: .venv/dev.installed
 
 bench: .venv/dev.installed .venv/bench.installed
 	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+manifests: .venv/dev.installed
+	$(BIN)/python -m tests.deploy.chart
 
 .venv/%.installed: pyproject.toml config/constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv .venv

@@ -1,0 +1,91 @@
+# A Prometheus rule file, and the source of the chart's PrometheusRule. It expects job="class-syncer".
+groups:
+  - name: class-syncer
+    rules:
+      # A shard with no pod exports nothing, so the rules must be told how many there are.
+      # The chart fills in its `shards` value. Without the chart, set the number here.
+      - record: syncer:shards:expected
+        expr: vector(1)
+
+      - alert: ClassSyncerNoLeader
+        expr: (sum(syncer_leader) or vector(0)) < syncer:shards:expected
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A shard has no leader, so its tenants are not being synced.
+          runbook: docs/runbook.md#classsyncernoleader
+
+      - alert: ClassSyncerReplicaDown
+        expr: up{job="class-syncer"} == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot be scraped."
+          runbook: docs/runbook.md#classsyncerreplicadown
+
+      - alert: ClassSyncerSuperSilent
+        expr: time() - syncer_super_last_contact_timestamp_seconds > 300
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} has not heard from the super cluster for over five minutes."
+          runbook: docs/runbook.md#classsyncersupersilent
+
+      - alert: ClassSyncerSuperWatchFailing
+        expr: min by (resource) (syncer_super_watch_healthy) == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The daemon cannot read {{ $labels.resource }} in the super cluster.
+          runbook: docs/runbook.md#classsyncersuperwatchfailing
+
+      - alert: ClassSyncerTenantNotSynced
+        expr: max by (tenant) (syncer_tenant_synced) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Tenant {{ $labels.tenant }} is not in sync with the super cluster.
+          runbook: docs/runbook.md#classsyncertenantnotsynced
+
+      # A tenant that is down has the alert above.
+      - alert: ClassSyncerWebhookUnreachable
+        expr: >-
+          max by (tenant) (syncer_tenant_webhook_reachable) == 0
+          and max by (tenant) (syncer_tenant_synced) == 1
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: The apiserver of tenant {{ $labels.tenant }} does not reach the webhook.
+          runbook: docs/runbook.md#classsyncerwebhookunreachable
+
+      - alert: ClassSyncerCertificateExpiring
+        expr: min(syncer_webhook_certificate_expiry_timestamp_seconds > 0) - time() < 7 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The webhook's certificate has less than seven days left.
+          runbook: docs/runbook.md#classsyncercertificateexpiring
+
+      # increase() misses the first count of a new series; the second half catches it.
+      - alert: ClassSyncerWorkBlocked
+        expr: >-
+          sum by (kind, reason) (
+            increase(syncer_decisions_total{reason=~"Contested|RemovalBlocked|UpgradeHeld"}[1h]) > 0
+            or (
+              syncer_decisions_total{reason=~"Contested|RemovalBlocked|UpgradeHeld"} > 0
+              unless syncer_decisions_total offset 1h
+            )
+          )
+        for: 5m
+        labels: {severity: info}
+        annotations:
+          summary: A tenant had {{ $labels.reason }} on a {{ $labels.kind }} in the last hour.
+          runbook: docs/runbook.md#classsyncerworkblocked
+
+      - alert: ClassSyncerOverloaded
+        expr: avg_over_time(syncer_event_loop_lag_seconds[5m]) > 0.5
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} is short of CPU, so syncs and admission answers are late."
+          runbook: docs/runbook.md#classsynceroverloaded

@@ -1,0 +1,24 @@
+{{- with .Values.networkPolicy }}
+{{- if .enabled -}}
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  {{- include "syncer.metadata" (list $ "class-syncer") | nindent 2 }}
+spec:
+  podSelector:
+    matchLabels:
+      {{- include "syncer.selector" . | nindent 6 }}
+  policyTypes: [Ingress{{ if .egress }}, Egress{{ end }}]
+  ingress:
+    - ports: [{port: metrics}]
+      from: {{ toJson .metricsFrom }}
+    {{- if $.Values.webhook.enabled }}
+    - ports: [{port: webhook}]
+      from: {{ toJson .webhookFrom }}
+    {{- end }}
+  {{- with .egress }}
+  egress:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,113 @@
+{{- $settings := include "syncer.defaults" . | fromYaml }}
+{{- range $key, $value := .Values.settings }}
+{{- $_ := set $settings $key $value }}
+{{- end }}
+{{- $watched := list }}
+{{- range $key, $known := include "syncer.reads" . | fromYaml }}
+{{- range get $settings $key }}
+{{- if not (hasKey $known .) }}
+{{- fail (printf "settings.%s: %s is not one of %s" $key . (keys $known | sortAlpha | join ", ")) }}
+{{- end }}
+{{- $watched = concat $watched (get $known .) }}
+{{- end }}
+{{- end }}
+{{- range $settings.policies }}
+{{- if .namespaceSelector }}
+{{- $watched = append $watched "namespaces" }}
+{{- end }}
+{{- end }}
+{{- $classes := has "StorageClass" $settings.kinds }}
+{{- if and $classes .Values.rbac.provisioningStalled (without $settings.sources "secret" "cluster-api") }}
+{{- $watched = concat $watched (list "persistentvolumeclaims" "events") }}
+{{- end }}
+{{- $clusterRole := printf "class-syncer:%s" .Release.Namespace -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "syncer.metadata" (list . "class-syncer") | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $clusterRole }}
+  labels:
+    {{- include "syncer.selector" . | nindent 4 }}
+rules:
+  # Its uid tells super from a tenant.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, create, patch]
+  {{- if $classes }}
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [get{{ if .Values.rbac.aliases }}, create, update, delete{{ end }}]
+  {{- end }}
+  {{- range uniq $watched | sortAlpha }}
+  {{- $parts := splitList "." . }}
+  - apiGroups: [{{ rest $parts | join "." | quote }}]
+    resources: [{{ first $parts }}]
+    verbs: [list, watch]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $clusterRole }}
+  labels:
+    {{- include "syncer.selector" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: {{ $clusterRole }}
+subjects:
+  - kind: ServiceAccount
+    name: class-syncer
+    namespace: {{ quote .Release.Namespace }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  {{- include "syncer.metadata" (list . "class-syncer") | nindent 2 }}
+rules:
+  # RBAC cannot limit a create by name.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames:
+      {{- range until (int .Values.shards) }}
+      - {{ include "syncer.shardName" . }}
+      {{- end }}
+    verbs: [get, update]
+  {{- if has "secret" $settings.sources }}
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [list, watch]
+  {{- end }}
+  {{- if and .Values.webhook.enabled (not .Values.webhook.certSecret) }}
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [class-syncer-webhook]
+    verbs: [get, list, watch, update]
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  {{- include "syncer.metadata" (list . "class-syncer") | nindent 2 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: class-syncer
+subjects:
+  - kind: ServiceAccount
+    name: class-syncer
+    namespace: {{ quote .Release.Namespace }}

@@ -1,0 +1,7 @@
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "syncer.metadata" (list . "class-syncer-settings") | nindent 2 }}
+data:
+  settings.yaml: |
+    {{- toYaml .Values.settings | nindent 4 }}

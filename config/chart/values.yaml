@@ -1,0 +1,67 @@
+# No image is published: build the Dockerfile and push it to your own registry.
+image:
+  repository: class-syncer
+  tag: ""  # default: the chart's appVersion
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The daemon's settings file, verbatim. RBAC follows its sources, kinds and policies.
+settings:
+  mode: warn  # a first install removes no tenant-made class
+
+shards: 1    # each serves its share of the tenants
+replicas: 2  # for each shard: all answer admission, and the leader syncs
+logLevel: info
+
+# These two features are switched by their permissions.
+rbac:
+  aliases: true              # write StorageClasses in super
+  provisioningStalled: true  # read claims and Events in super, for virtualcluster, vcluster and k3k
+
+webhook:
+  enabled: true
+  # Where tenant apiservers reach the daemon. Default: the shard's Service, by its cluster DNS name.
+  # {shard} stands for the shard's number, and is required with several shards.
+  url: ""
+  # A Secret with tls.crt, tls.key and ca.crt. Default: the daemon makes and renews its own.
+  certSecret: ""
+  service:
+    type: ClusterIP
+    annotations: {}
+
+resources:
+  requests:
+    cpu: 100m
+    memory: 192Mi
+  limits:
+    memory: 512Mi
+
+serviceMonitor:
+  enabled: false
+  interval: 30s
+  labels: {}
+prometheusRule:
+  enabled: false
+  labels: {}
+dashboard:
+  enabled: false  # a ConfigMap for Grafana's sidecar
+  labels:
+    grafana_dashboard: "1"
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers. An empty list admits everyone.
+  metricsFrom:
+    - namespaceSelector:
+        matchLabels:
+          kubernetes.io/metadata.name: monitoring
+  webhookFrom: []
+  # Egress rules, which must cover DNS, super and every tenant. An empty list limits nothing.
+  egress: []
+
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}

@@ -1,0 +1,39 @@
+"""What RBAC grants, and what the audit log shows the daemon to use, both as (verb, resource.group)."""
+
+from tests.support.objects import NAMESPACES
+
+
+def qualified(resource, group):
+    return f"{resource}.{group}" if group else resource
+
+
+def granted(*roles):
+    return {
+        (verb, qualified(resource, group))
+        for role in roles
+        for rule in role["rules"]
+        for group in rule["apiGroups"]
+        for resource in rule["resources"]
+        for verb in rule["verbs"]
+    }
+
+
+def _asked(entries):
+    return {
+        (entry["verb"], qualified(about["resource"], about.get("apiGroup")))
+        for entry in entries
+        if (about := entry.get("objectRef"))
+    }
+
+
+def used(cluster):
+    return _asked(cluster.requests())
+
+
+def forbidden(cluster):
+    return _asked(entry for entry in cluster.requests() if entry["responseStatus"]["code"] in (401, 403))
+
+
+def service_account_config(cluster, namespace, name):
+    path = f"{NAMESPACES}/{namespace}/serviceaccounts/{name}/token"
+    return cluster.plane.config_for(cluster.must("POST", path, {"spec": {}})["status"]["token"])

@@ -1,0 +1,55 @@
+"""The chart, through real helm. As a program, it renders the plain manifests."""
+
+import json
+import subprocess
+import tempfile
+from pathlib import Path
+
+import yaml
+
+from syncer.sandbox import binaries
+from tests.support.daemon import sealed_environment
+from tests.support.objects import NAMESPACE
+
+ROOT = Path(__file__).parents[2]
+CHART = "config/chart"
+MANIFESTS = ROOT / "config/manifests/class-syncer.yaml"
+MONITORING = ROOT / CHART / "monitoring"
+
+
+def helm(*words, values=None, cluster=None, check=True):
+    command = [binaries.fetch("kubernetes-helm==3.19.0") / "helm", *words]
+    if values is not None:
+        command.append("--values=-")
+    if cluster:
+        command.append(f"--kubeconfig={cluster.plane.kubeconfig}")
+    with tempfile.TemporaryDirectory() as home:
+        done = subprocess.run(
+            command,
+            input=json.dumps(values),
+            cwd=ROOT,
+            env=sealed_environment(home),
+            capture_output=True,
+            text=True,
+            check=False,
+        )
+    assert not check or done.returncode == 0, done.stderr
+    return done
+
+
+def template(check=True, **values):
+    return helm("template", "class-syncer", CHART, f"--namespace={NAMESPACE}", values=values, check=check)
+
+
+def render(kind, **values):
+    """The chart's objects of one kind, by name."""
+    objects = yaml.safe_load_all(template(**values).stdout)
+    return {item["metadata"]["name"]: item for item in objects if item and item["kind"] == kind}
+
+
+def plain_manifests():
+    return f"# Rendered from {CHART} by `make manifests`. Do not edit.\n{template().stdout}"
+
+
+if __name__ == "__main__":
+    MANIFESTS.write_text(plain_manifests())
