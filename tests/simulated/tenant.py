@@ -1,0 +1,121 @@
+"""One simulated tenant's verbs."""
+
+import asyncio
+import functools
+import uuid
+from dataclasses import dataclass, field
+
+from tests.simulated import admission, kinds
+from tests.simulated.kinds import Refusal
+from tests.simulated.store import Store
+
+
+@dataclass
+class Call:
+    resource: str
+    namespace: str = ""
+    name: str = ""
+    manager: str = "kube-apiserver"
+    dry_run: bool = False
+    warnings: list = field(default_factory=list)
+
+    @property
+    def key(self):
+        return self.namespace, self.name
+
+
+class Tenant:
+    def __init__(self, name):
+        self.name = name
+        self.store = Store()
+        self.writes = []
+        self.awake = asyncio.Event()
+        self.awake.set()
+        for namespace in ("default", "kube-system"):
+            self.preload(Call("namespaces"), {"metadata": {}}, [namespace])
+
+    @functools.cached_property
+    def _caller(self):
+        return admission.Caller()
+
+    def preload(self, call, body, names):
+        """Store a copy of `body` under each name, without admission."""
+        model = self._new(call, body)
+        for name in names:
+            metadata = {**model["metadata"], "name": name, "uid": str(uuid.uuid4())}
+            self.store.write(call.resource, (call.namespace, name), {**model, "metadata": metadata})
+
+    def get(self, call):
+        if found := self.store.objects[call.resource].get(call.key):
+            return found
+        raise Refusal(404, "NotFound", f'{call.resource} "{call.name}" not found')
+
+    async def create(self, call, body):
+        metadata = body["metadata"]
+        call.name = metadata.get("name") or metadata["generateName"] + uuid.uuid4().hex[:5]
+        item = self._new(call, body)
+        await self._admit(call, "CREATE", item, None)
+        if call.key in self.store.objects[call.resource]:
+            raise Refusal(409, "AlreadyExists", f'{call.resource} "{call.name}" already exists')
+        self._commit(call, item)
+        return item
+
+    async def update(self, call, body):
+        old = self._current(call, body["metadata"])
+        item = kinds.with_defaults(call.resource, body)
+        item["metadata"] |= {
+            key: value for key, value in old["metadata"].items() if key in (*kinds.SERVER_OWNED, "namespace")
+        }
+        for key in kinds.IMMUTABLE.get(call.resource, ()):
+            if item.get(key) != old.get(key):
+                raise Refusal(422, "Invalid", f'"{call.name}" is invalid: {key}: field is immutable')
+        await self._admit(call, "UPDATE", item, old)
+        self._current(call, old["metadata"])
+        if item != old:
+            item["metadata"]["managedFields"] = kinds.managed_fields(call.resource, item, call.manager)
+            released = "deletionTimestamp" in item["metadata"] and "finalizers" not in item["metadata"]
+            self._commit(call, None if released else item)
+        return item
+
+    async def patch(self, call, body):
+        return await self.update(call, kinds.merged(self.get(call), body))
+
+    async def delete(self, call, options):
+        old = self._current(call, options.get("preconditions", {}))
+        await self._admit(call, "DELETE", None, old)
+        self._current(call, old["metadata"])
+        if "finalizers" not in old["metadata"]:
+            self._commit(call, None)
+        elif "deletionTimestamp" not in old["metadata"]:
+            old = kinds.merged(old, {"metadata": {"deletionTimestamp": kinds.now()}})
+            self._commit(call, old)
+        return old
+
+    def _new(self, call, body):
+        item = kinds.with_defaults(call.resource, body)
+        item["metadata"] |= {
+            "name": call.name,
+            **({"namespace": call.namespace} if call.namespace else {}),
+            "uid": str(uuid.uuid4()),
+            "creationTimestamp": kinds.now(),
+            "managedFields": kinds.managed_fields(call.resource, item, call.manager),
+        }
+        return item
+
+    def _current(self, call, expected):
+        found = self.get(call)
+        for key in ("uid", "resourceVersion"):
+            if expected.get(key) and expected[key] != found["metadata"][key]:
+                raise Refusal(409, "Conflict", f'{call.resource} "{call.name}" has another {key}')
+        return found
+
+    def _commit(self, call, item):
+        if not call.dry_run:
+            self.store.write(call.resource, call.key, item)
+
+    async def _admit(self, call, operation, new, old):
+        for configuration in list(self.store.objects["validatingwebhookconfigurations"].values()):
+            for hook in configuration["webhooks"]:
+                if admission.matches(hook, operation, call.resource):
+                    question = admission.review(operation, call.resource, new, old, call.dry_run)
+                    call.warnings += await self._caller.ask(hook, question)
