@@ -87,7 +87,8 @@ def _host_name(host: str) -> x509.GeneralName:
 
 def load_into(context: ssl.SSLContext, pair: KeyPair) -> None:
     """The ssl module reads keys only from paths, so lend it a file that has no name on any disk."""
-    with open(os.memfd_create("key"), "w+b") if sys.platform == "linux" else tempfile.TemporaryFile() as file:
+    in_memory = sys.platform == "linux"
+    with os.fdopen(os.memfd_create("key"), "w+b") if in_memory else tempfile.TemporaryFile() as file:
         file.write(pair.cert + b"\n" + pair.key)
         file.seek(0)
         # The password keeps OpenSSL from prompting on the terminal for an encrypted key.
