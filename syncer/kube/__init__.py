@@ -1,0 +1,1 @@
+"""Kubernetes mechanics that know nothing of tenants."""
