@@ -1,0 +1,89 @@
+"""Admission asks the planner, and refuses exactly what the planner would take back."""
+
+import hashlib
+import hmac
+from typing import NamedTuple
+
+from syncer.rules import claims, copies, objects
+from syncer.rules.claims import Claim, Shelf
+from syncer.rules.defaults import Peers
+from syncer.rules.kinds import STORAGE_CLASS
+from syncer.rules.messages import classes as say
+from syncer.rules.messages.claims import refuse_claim
+from syncer.rules.objects import Json
+from syncer.rules.offer import Found, Offer, Standing
+from syncer.rules.plan import Action, decide
+
+# A dry-run create of this name is answered with this refusal, which shows that the webhook was reached.
+PROBE_NAME = "class-syncer-probe"
+PROBE_ANSWER = "class-syncer is reachable"
+
+
+class Answer(NamedTuple):
+    refusal: str | None = None
+    warnings: tuple[str, ...] = ()
+
+
+def judge_class(offer: Offer, new: Json | None, old: Json | None, peers: Peers) -> Answer:
+    if new is None:
+        found = Found.of(offer.kind, old) if old else None
+        if found and found.name in offer.objects and offer.standing(found) is Standing.COPY:
+            return Answer(warnings=(say.will_come_back(found.name),))
+        return Answer()
+    return _judge_update(offer, new, old, peers) if old else _judge_create(offer, new, peers)
+
+
+def _judge_create(offer: Offer, new: Json, peers: Peers) -> Answer:
+    name = new["metadata"]["name"]
+    step = decide(offer, name, new, peers)
+    if step is None:
+        return Answer()
+    if step.action is Action.TELL:
+        return Answer(warnings=(say.standing_notice(offer, name, step, new).message,))
+    if step.action is not Action.UPDATE:
+        return Answer(say.refuse_class(offer, name))
+    if offer.kind.is_default(new) and ("default", "") in step.changes:
+        return Answer(say.refuse_change(offer, name, [("default", "")], step.detail))
+    overwritten = [change for change in step.changes if change[0] == "spec"]
+    return Answer(warnings=(say.will_be_aligned(name, overwritten),) if overwritten else ())
+
+
+def _judge_update(offer: Offer, new: Json, old: Json, peers: Peers) -> Answer:
+    kind, name = offer.kind, new["metadata"]["name"]
+    if offer.standing(Found.of(kind, old)) is not Standing.COPY:
+        return Answer()
+    touched = copies.changes(kind, old, new)
+    # With the old marks, so that taking them off does not turn a copy into the tenant's own.
+    marks = {key: value for key, value in objects.annotations(old).items() if key == objects.FINGERPRINT}
+    marked = {**new, "metadata": {**new["metadata"], "annotations": objects.annotations(new) | marks}}
+    step = decide(offer, name, marked, peers, lingering=True)
+    undone = set(step.changes if step else ())
+    if name in offer.objects:
+        undone |= {("annotations", key) for key in copies.MARKS - {objects.DEFAULT_CHOICE, objects.MANAGED}}
+    if offending := [change for change in touched if change in undone]:
+        return Answer(say.refuse_change(offer, name, offending, step.detail if step else None))
+    return Answer()
+
+
+def judge_claim(new: Json, shelf: Shelf) -> Answer:
+    claim = Claim.of(new)
+    problems = claims.problems(claim, shelf) if claim else []
+    if shelf.offer.policy.rules.claims == "deny":
+        for problem in problems:
+            if problem.reason == "ClassNotOffered":
+                return Answer(refuse_claim(shelf.offer, problem.topic))
+    return Answer(warnings=tuple(problem.message for problem in problems))
+
+
+def webhook_token(registration_uid: str) -> str:
+    """The tenant's path. Every replica can derive it from super, and no tenant can."""
+    return hmac.new(registration_uid.encode(), b"path", hashlib.sha256).hexdigest()[:40]
+
+
+def signed_manager(registration_uid: str, obj: Json, old_version: str) -> str:
+    """A field manager that vouches for this one write, whatever the answering replica knows of super.
+
+    A tenant can read it back, but it is good for no other content and no later version.
+    """
+    write = f"{STORAGE_CLASS.fingerprint(obj)} {old_version} {STORAGE_CLASS.is_default(obj)}".encode()
+    return f"class-syncer-{hmac.new(registration_uid.encode(), write, hashlib.sha256).hexdigest()[:12]}"

@@ -1,0 +1,70 @@
+"""Which twins super should have."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from syncer.rules import copies, objects
+from syncer.rules.kinds import STORAGE_CLASS
+from syncer.rules.objects import ALIAS, ALIAS_OF, ALIASES, Json
+from syncer.settings import OBJECT_NAME
+
+_NAME = re.compile(OBJECT_NAME)
+
+
+class Twins(NamedTuple):
+    wanted: dict[str, Json]
+    refused: list[tuple[str, str, str]]  # the source, the alias, and why
+
+
+def is_twin(obj: Json) -> bool:
+    return objects.labels(obj).get(ALIAS) == "true" and not objects.is_reflected(obj)
+
+
+def source_of(twin: Json) -> str:
+    return objects.annotations(twin).get(ALIAS_OF, "")
+
+
+def twins_for(classes: Mapping[str, Json]) -> Twins:
+    requests = []
+    for name, source in classes.items():
+        if copies.asks_to_be_published(STORAGE_CLASS, source) and not is_twin(source):
+            for alias in set(re.findall(r"[^,\s]+", objects.annotations(source).get(ALIASES, ""))):
+                # Whoever has an alias keeps it. Among newcomers, the oldest class wins.
+                newcomer = alias not in classes or source_of(classes[alias]) != name
+                requests.append((newcomer, source["metadata"].get("creationTimestamp", ""), name, alias))
+    twins = Twins({}, [])
+    for *_, name, alias in sorted(requests):
+        if not _NAME.fullmatch(alias):
+            twins.refused.append(
+                (name, alias, "a class name has only lower-case letters, digits, '-' and '.'")
+            )
+        elif alias in classes and not is_twin(classes[alias]):
+            twins.refused.append((name, alias, "a class of that name exists"))
+        elif alias in twins.wanted:
+            twins.refused.append((name, alias, f"it is an alias of {source_of(twins.wanted[alias])}"))
+        else:
+            twins.wanted[alias] = _twin(classes[name], alias)
+    return twins
+
+
+def _twin(source: Json, alias: str) -> Json:
+    labels, annotations = (
+        copies.portable(STORAGE_CLASS, source, part, [ALIASES]) for part in copies.SECTIONS
+    )
+    metadata = {
+        "name": alias,
+        "labels": {**labels, ALIAS: "true"},
+        "annotations": {**annotations, ALIAS_OF: source["metadata"]["name"]},
+    }
+    return {"metadata": metadata, **STORAGE_CLASS.spec(source)}
+
+
+def pending(classes: Mapping[str, Json], wanted: Mapping[str, Json]) -> dict[str, Json | None]:
+    """The twins to write, and with None those to delete."""
+    gone = {name: None for name, obj in classes.items() if is_twin(obj) and name not in wanted}
+    return gone | {
+        name: twin
+        for name, twin in wanted.items()
+        if name not in classes or copies.changes(STORAGE_CLASS, classes[name], twin)
+    }

@@ -1,0 +1,46 @@
+"""Which copy is the default. One becomes so only while no other object is, so we never cause two."""
+
+from collections.abc import Collection, Container
+from typing import NamedTuple
+
+from syncer.rules.offer import Found, Offer
+
+
+class Peers(NamedTuple):
+    """What else is in the tenant."""
+
+    names: Container[str]
+    defaults: Collection[Found]
+
+
+class Verdict(NamedTuple):
+    is_default: bool
+    choice: str | None = None  # for the DEFAULT_CHOICE annotation
+    yields_to: str | None = None  # a tenant-made default
+
+
+def settle(offer: Offer, name: str, scope: str, found: Found | None, peers: Peers) -> Verdict:
+    is_default, choice = (found.is_default, found.default_choice) if found else (False, None)
+    rivals = sorted(peer for peer in peers.defaults if peer.name != name and peer.default_scope == scope)
+    if own := [rival.name for rival in rivals if offer.is_tenant_made(rival)]:
+        return Verdict(False, yields_to=own[0])
+    chooses = offer.policy.rules.tenant_chooses_default
+    made_so_by_us = choice == name
+
+    if name not in offer.defaults:
+        if chooses and not made_so_by_us:
+            return Verdict(is_default)
+        # A class that super lacks for a moment stays the default, unless another is offered as such.
+        stays = name not in offer.objects and not offer.defaults and made_so_by_us
+        return Verdict(is_default, choice) if stays else Verdict(False)
+    if not chooses:
+        return Verdict(True, name) if is_default or not rivals else Verdict(False)
+
+    chosen = [rival.name for rival in rivals if rival.default_choice != rival.name]
+    if chosen and (made_so_by_us or not is_default):
+        return Verdict(False, chosen[0])
+    if rivals:
+        return Verdict(is_default, choice if is_default else None)
+    if not is_default and choice is not None and choice in peers.names:
+        return Verdict(False, choice)  # the tenant has unset one default, and may be about to set another
+    return Verdict(True, name)

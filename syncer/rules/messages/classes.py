@@ -1,0 +1,209 @@
+"""What a tenant reads about a class, or an object of another published kind."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from syncer.rules.copies import MARKS, Change
+from syncer.rules.kinds import STORAGE_CLASS
+from syncer.rules.messages.text import (
+    HOW_TO_PUBLISH,
+    SUPER,
+    Notice,
+    closing,
+    listed,
+    plain,
+    quoted,
+    warning,
+)
+from syncer.rules.objects import Json
+from syncer.rules.offer import Offer
+from syncer.rules.plan import Step
+
+_WHY_NOT = f"volumes are provisioned by {SUPER}, so a class made here cannot work"
+
+
+def _title(offer: Offer, name: str) -> str:
+    return f"{offer.kind.name} {quoted(name)}"
+
+
+def fields(changes: Sequence[Change]) -> str:
+    words = {
+        "spec": "{}",
+        "labels": "label {}",
+        "annotations": "annotation {}",
+        "default": "being the default",
+    }
+    shown = [change for change in changes if change[1] not in MARKS] or changes
+    return listed([words[section].format(key) for section, key in shown], 5)
+
+
+def _recover(config_map: str) -> str:
+    command = f"kubectl -n kube-system get configmap {config_map} -o jsonpath='{{.data.manifest\\.yaml}}'"
+    return f"Get its manifest back with `{command}`."
+
+
+def written(offer: Offer, name: str, step: Step, old: Json | None) -> Notice:
+    """After the write of a step."""
+    title, changed = _title(offer, name), fields(step.changes)
+    is_class = offer.kind is STORAGE_CLASS
+    is_default = step.body is not None and offer.kind.is_default(step.body)
+    match step.reason:
+        case "Published":
+            use = f" Ask for it in a claim with storageClassName: {name}." if is_class else ""
+            text = f"{title} is now available, from {SUPER}.{use}{' It is the default.' * is_default}"
+        case "Replaced":
+            text = f"{title} was recreated, because a field that cannot be edited changed in {SUPER}."
+            text += " Existing volumes are not affected; new ones get the new settings." * is_class
+        case "Adopted":
+            was = [f"{key}={old[key]}" for part, key in step.changes if part == "spec" and old and key in old]
+            text = f"{title} matches one that {SUPER} offers, and now follows it. You need do nothing."
+            text += f" These values were overwritten: {listed(was)}." if was else ""
+        case "Restored":
+            what = f"changed here ({changed})" if step.changes else "deleted here"
+            return warning(
+                "Restored",
+                offer,
+                f"{title} was {what} and has been put back, because it is a copy kept by {SUPER}. "
+                "You can add labels and annotations of your own; ask an administrator for other changes.",
+            )
+        case "Withdrawn":
+            effect = " Existing volumes keep their data; new claims need another class." * is_class
+            return warning(
+                "Withdrawn", offer, f"{title} was removed, because {SUPER} no longer offers it.{effect}"
+            )
+        case _:
+            text = f"{title} {_update(step, is_default, changed)}"
+    return Notice("Normal", str(step.reason), text)
+
+
+def _update(step: Step, is_default: bool, changed: str) -> str:
+    if [change for change in step.changes if change[1] not in MARKS] != [("default", "")]:
+        return f"was updated to match {SUPER}: {changed}. You need do nothing."
+    if is_default:
+        return "is now the default, so it is used where none is named."
+    why = f"your own {quoted(step.detail)} is" if step.detail else "the default has changed"
+    return f"is no longer the default, because {why}. You can still ask for it by name."
+
+
+def standing_notice(offer: Offer, name: str, step: Step, obj: Json) -> Notice:
+    """For a step that writes nothing."""
+    title = _title(offer, name)
+    match step.reason:
+        case "NotSupported":
+            text = f"{title} is not supported: {_WHY_NOT}. It stays, but use another. {HOW_TO_PUBLISH}"
+        case "NameConflict":
+            text = (
+                f"{title} was made here, and has the name of one that {SUPER} offers. Yours stays, "
+                "so the offered one cannot be copied here. Delete yours to get it."
+            )
+        case "Withdrawn":
+            text = (
+                f"{title} is no longer offered by {SUPER}. It stays, with your objects, but gets no more "
+                "upgrades. Delete it when you no longer need them."
+            )
+        case "UpgradeHeld":
+            text = (
+                f"{title} was not brought in line with {SUPER}, because {plain(step.detail or '')}, and your "
+                "objects could lose data. To get the new definition, back them up and delete this one."
+            )
+        case _:
+            return blocked_by_finalizers(offer, name, obj["metadata"].get("finalizers") or [])
+    return warning(str(step.reason), offer, text, step.detail or "")
+
+
+def blocked_by_finalizers(offer: Offer, name: str, finalizers: Sequence[str]) -> Notice:
+    text = (
+        f"{_title(offer, name)} is being deleted, but its finalizers hold it: {listed(finalizers, 3)}. "
+        f"Let their owner finish, or remove them with `kubectl edit {offer.kind.name.lower()} {plain(name)}`."
+    )
+    return warning("RemovalBlocked", offer, text, "finalizers")
+
+
+def blocked_by_save(offer: Offer, name: str, why: str) -> Notice:
+    text = (
+        f"{_title(offer, name)} should be removed: {_WHY_NOT}. It stays for now, because nothing is removed "
+        f"without a saved manifest and a notice, and {plain(why, 400)}. You can delete it yourself."
+    )
+    return warning("RemovalBlocked", offer, text, "save")
+
+
+def archive_full(limit: int) -> str:
+    return (
+        f"the limit of {limit:,} saved manifests is reached; delete some of the ConfigMaps "
+        "labelled class-syncer/removed=true in kube-system"
+    )
+
+
+def why_saved(offer: Offer, name: str) -> str:
+    return (
+        f"{_title(offer, name)} is not offered as you wrote it: {_WHY_NOT}. {HOW_TO_PUBLISH} {closing(offer)}"
+    )
+
+
+def removal_scheduled(offer: Offer, name: str, config_map: str, when: float) -> Notice:
+    fate = "replaced by the offered class of that name" if name in offer.objects else "removed"
+    at = datetime.fromtimestamp(when, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    text = (
+        f"{_title(offer, name)} will be {fate} at {at}: {_WHY_NOT}. {_recover(config_map)} {HOW_TO_PUBLISH}"
+    )
+    return warning("RemovalScheduled", offer, text)
+
+
+def removed(offer: Offer, name: str, config_map: str) -> Notice:
+    text = f"{_title(offer, name)} was removed: {_WHY_NOT}. {_recover(config_map)} {HOW_TO_PUBLISH}"
+    return warning("Removed", offer, text)
+
+
+def contested(offer: Offer, kind: str, name: str) -> Notice:
+    text = (
+        f"Something keeps undoing class-syncer's work on {kind} {quoted(name)}, so it has slowed down. "
+        "Look for an operator, a webhook or a GitOps tool that manages it. If you need it as it is, "
+        "ask an administrator."
+    )
+    return warning("Contested", offer, text)
+
+
+def sync_failed(offer: Offer, name: str, answer: str) -> Notice:
+    text = (
+        f"{_title(offer, name)} cannot be brought in line with {SUPER}, because this cluster refuses the "
+        f"change: {plain(answer, 400)}. Nothing was removed. It is tried again until this cluster allows it."
+    )
+    return warning("SyncFailed", offer, text)
+
+
+def refuse_class(offer: Offer, name: str) -> str:
+    problem = (
+        "differs from the offered class of that name" if name in offer.objects else "is not offered here"
+    )
+    return f"{_title(offer, name)} {problem}: {_WHY_NOT}. {HOW_TO_PUBLISH} {closing(offer)}"
+
+
+def refuse_change(offer: Offer, name: str, changes: Sequence[Change], own_default: str | None) -> str:
+    if ("default", "") not in changes:
+        why = (
+            f"is a copy kept by {SUPER}, so this cannot be changed here: {fields(changes)}. "
+            "You can add labels and annotations of your own."
+        )
+    elif own_default:
+        why = f"cannot be the default while your own {quoted(own_default)} is. Unset that one first."
+    else:
+        why = (
+            f"cannot change which class is the default: the administrators of {SUPER} choose it. "
+            "Name the class in your claims, or ask them to turn on tenantChoosesDefault."
+        )
+    return f"{_title(offer, name)} {why} {closing(offer)}"
+
+
+def rejected(user: str, operation: str, refusal: str) -> Notice:
+    return Notice("Warning", "Rejected", f"Refused a request by {quoted(user)} to {operation}. {refusal}")
+
+
+def will_come_back(name: str) -> str:
+    return f"StorageClass {quoted(name)} is a copy kept by {SUPER}, and will come back."
+
+
+def will_be_aligned(name: str, changes: Sequence[Change]) -> str:
+    return (
+        f"StorageClass {quoted(name)} is offered by {SUPER}, whose values will replace yours: "
+        f"{fields(changes)}."
+    )

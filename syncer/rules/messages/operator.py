@@ -1,0 +1,55 @@
+"""What an operator reads, as Events in super."""
+
+from syncer.rules.messages.text import Notice, plain, quoted
+
+_NEXT_STEP = {
+    "invalid": "Nothing is synced there until that is mended.",
+    "unauthorized": "Renew its kubeconfig, or grant the missing permission.",
+    "unreachable": "It catches up by itself when its apiserver answers again.",
+}
+
+
+def tenant_unhealthy(tenant: str, state: str, cause: str) -> Notice:
+    text = f"Tenant {tenant} is {state}: {plain(cause, 600)}. {_NEXT_STEP[state]}"
+    return Notice("Warning", "TenantUnhealthy", text, state if state == "unreachable" else cause)
+
+
+def claims_unexplained(tenant: str, cause: str) -> Notice:
+    text = (
+        f"Claims in tenant {tenant} get no explanations: {plain(cause, 600)}. Its classes are still synced."
+    )
+    return Notice("Warning", "TenantUnhealthy", text, "claims")
+
+
+def contested(tenant: str, kind: str, name: str) -> Notice:
+    text = (
+        f"Something in tenant {tenant} keeps undoing the work on {kind} {quoted(name)}, so it "
+        "has slowed down. "
+        "Look for the platform's own class sync, an operator in the tenant that needs `keep`, "
+        "or one apiserver that is registered twice."
+    )
+    return Notice("Warning", "Contested", text)
+
+
+def sync_failed(tenant: str, kind: str, name: str, answer: str) -> Notice:
+    text = f"Tenant {tenant} refuses the write of {kind} {quoted(name)}: {plain(answer, 400)}. It is retried."
+    return Notice("Warning", "SyncFailed", text)
+
+
+def default_not_offered(tenant: str, policy: str, name: str) -> Notice:
+    text = (
+        f"Policy {quoted(policy)} has defaultClass {quoted(name)}, which is not offered to tenant {tenant}, "
+        "so no copy is its default. Publish that class, or change classSelector or defaultClass."
+    )
+    return Notice("Warning", "DefaultClassNotOffered", text, name)
+
+
+def alias_refused(alias: str, why: str) -> Notice:
+    text = f"The alias {quoted(alias)} cannot be kept: {plain(why, 400)}. The class itself is not affected."
+    return Notice("Warning", "AliasRefused", text, alias + why)
+
+
+def not_published(kind: str, name: str, why: str) -> Notice:
+    return Notice(
+        "Warning", "NotPublished", f"{kind} {quoted(name)} is not published to tenants: {why}.", why
+    )

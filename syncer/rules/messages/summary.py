@@ -1,0 +1,64 @@
+"""The `summary` in a tenant's class-syncer ConfigMap."""
+
+from collections.abc import Collection, Sequence
+
+from syncer.rules.kinds import STORAGE_CLASS
+from syncer.rules.messages.text import HOW_TO_PUBLISH, SUPER, listed, plain
+from syncer.rules.offer import Offer
+
+# A restarted daemon looks for this sentence, to know what the last check found.
+UNREACHABLE = "Admission: this cluster's apiserver cannot reach the class-syncer webhook"
+_MOST = 200
+_MODES = {
+    "enforce": "a class made here cannot work, so it is refused, or saved and then removed",
+    "warn": "a class made here cannot work; it gets a warning, and stays",
+    "allow": "classes made here are left alone",
+}
+
+
+def summary(
+    offers: Sequence[Offer], defaults: Collection[str], webhook_unreachable: bool, limits: Sequence[str]
+) -> str:
+    """`defaults` are the classes that are the default in the tenant now."""
+    policy = offers[0].policy
+    lines = []
+    for offer in offers:
+        if offer.kind is STORAGE_CLASS:
+            lines += _classes(offer, defaults)
+        else:
+            lines.append(f"Offered {offer.kind.name} objects: {listed(offer.objects, _MOST) or 'none'}")
+    if webhook_unreachable:
+        lines.append(f"{UNREACHABLE}, so kubectl shows no refusals or warnings. Events still explain.")
+    lines += [f"Limit: {plain(limit)}" for limit in limits]
+    lines.append(f"Contact: {plain(policy.contact) or 'the administrators of the super cluster'}")
+    lines.append("Recent decisions are under the key `log` of this ConfigMap.")
+    return "\n".join(lines) + "\n"
+
+
+def _classes(offer: Offer, defaults: Collection[str]) -> list[str]:
+    policy, keep = offer.policy, offer.policy.rules.keep
+    lines = [
+        f"These StorageClasses come from {SUPER}.",
+        f"Offered classes: {listed(offer.objects, _MOST) or 'none'}",
+    ]
+    if not offer.objects:
+        why = (
+            "No published class is offered to this cluster; an administrator can change its policy."
+            if policy.rules.class_selector
+            else "No class is published in the super cluster."
+        )
+        lines.append(f"{why} {HOW_TO_PUBLISH}")
+    default = f"Default: {listed(sorted(defaults)) or 'none'}"
+    if offer.missing_default:
+        default += " (the defaultClass of this cluster's policy is not offered; tell an administrator)"
+    elif policy.rules.tenant_chooses_default:
+        default += " (you may move it to another class)"
+    lines += [default, f"Mode: {policy.mode} ({_MODES[policy.mode]})"]
+    if policy.mode != "allow":
+        allowed = (("names", keep.names), ("provisioners", keep.provisioners))
+        lines += [
+            f"Your own classes may stay with these {what}: {listed(kept)}" for what, kept in allowed if kept
+        ]
+    if policy.rules.claims == "deny":
+        lines.append("Claims: a new claim that names a class this cluster lacks is refused")
+    return lines

@@ -1,0 +1,50 @@
+"""The parts that messages share."""
+
+from collections.abc import Collection
+from itertools import islice
+from typing import NamedTuple
+
+from syncer.rules.kinds import STORAGE_CLASS
+from syncer.rules.objects import PUBLIC
+from syncer.rules.offer import Offer
+
+SUPER = "the super cluster (the cluster that hosts this one)"
+HOW_TO_PUBLISH = f"An administrator can publish a class in the super cluster with the label {PUBLIC}=true."
+_LISTED = 12
+
+
+class Notice(NamedTuple):
+    type: str
+    reason: str
+    message: str
+    topic: str = ""  # a lasting notice is said again when this changes, not whenever its wording does
+
+
+def plain(text: str, limit: int = 253) -> str:
+    """Somebody else's text, short, and without characters that would steer a terminal."""
+    clipped = text if len(text) <= limit else text[:limit] + "..."
+    if clipped.isprintable():
+        return clipped
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in clipped)
+
+
+def quoted(text: str) -> str:
+    return f'"{plain(text)}"'
+
+
+def listed(names: Collection[str], most: int = _LISTED) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(plain(name) for name in islice(names, most)) + more
+
+
+def choices(offer: Offer) -> str:
+    what = "Classes" if offer.kind is STORAGE_CLASS else f"{offer.kind.name} objects"
+    return f"{what} you can use: {listed(offer.objects) or 'none yet'}."
+
+
+def closing(offer: Offer) -> str:
+    return choices(offer) + (f" Contact: {plain(offer.policy.contact)}" if offer.policy.contact else "")
+
+
+def warning(reason: str, offer: Offer, text: str, topic: str = "") -> Notice:
+    return Notice("Warning", reason, f"{text} {closing(offer)}", topic)

@@ -1,0 +1,115 @@
+"""What one policy offers of one kind, and where an object in a tenant stands towards it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+from typing import NamedTuple, Self
+
+from syncer.rules import objects
+from syncer.rules.copies import Published
+from syncer.rules.kinds import STORAGE_CLASS, Kind
+from syncer.rules.objects import Json
+from syncer.rules.policy import Policy
+
+
+class Found(NamedTuple):
+    """The little that is asked of an object in a tenant while deciding about others."""
+
+    name: str
+    fingerprint: str
+    sealed: bool  # it matches its own fingerprint annotation
+    managed: bool
+    public: bool
+    is_default: bool
+    default_scope: str
+    default_choice: str | None
+    provisioner: str
+
+    @classmethod
+    def of(cls, kind: Kind, obj: Json) -> Self:
+        fingerprint, labels, marks = kind.fingerprint(obj), objects.labels(obj), objects.annotations(obj)
+        choice = marks.get(objects.DEFAULT_CHOICE)
+        return cls(
+            obj["metadata"]["name"],
+            fingerprint,
+            marks.get(objects.FINGERPRINT) == fingerprint,
+            labels.get(objects.MANAGED) == "true",
+            labels.get(objects.PUBLIC) == "true",
+            kind.is_default(obj),
+            kind.default_scope(obj)[:253],
+            choice and choice[:253],
+            str(obj.get("provisioner", ""))[:317],
+        )
+
+
+class Standing(Enum):
+    COPY = auto()
+    ADOPTABLE = auto()
+    LEFT_ALONE = auto()
+    IN_THE_WAY = auto()  # it may stay, and holds an offered name
+    UNSUPPORTED = auto()  # it may stay, and cannot work
+    TO_COLLECT = auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Offer:
+    kind: Kind
+    policy: Policy
+    published: Mapping[str, Published]
+
+    @cached_property
+    def objects(self) -> Mapping[str, Published]:
+        selector = self.policy.rules.class_selector
+        return {
+            name: item
+            for name, item in sorted(self.published.items())
+            if objects.selects(selector, objects.labels(item.source))
+        }
+
+    @property
+    def _named_default(self) -> str | None:
+        return self.policy.rules.default_class if self.kind is STORAGE_CLASS else None
+
+    @property
+    def missing_default(self) -> str | None:
+        """The policy's defaultClass, if it is not offered. No other class takes its place."""
+        return self._named_default if self._named_default and not self.defaults else None
+
+    @cached_property
+    def defaults(self) -> frozenset[str]:
+        if self._named_default is not None:
+            return frozenset({self._named_default} & self.objects.keys())
+        if self.policy.traits.own_nodes:
+            return frozenset()
+        # As in Kubernetes: the newest counts, and of two equally new the first by name.
+        candidates = [self.published[name] for name in sorted(self.published, reverse=True)]
+        candidates.sort(key=lambda item: item.source["metadata"].get("creationTimestamp", ""))
+        newest = {
+            self.kind.default_scope(item.source): item.name
+            for item in candidates
+            if self.kind.is_default(item.source)
+        }
+        return frozenset(newest.values()).intersection(self.objects)
+
+    def standing(self, found: Found) -> Standing:
+        wanted = self.objects.get(found.name)
+        if self.kind.is_reserved(found.name):
+            return Standing.LEFT_ALONE
+        if found.sealed and (found.managed or wanted):
+            return Standing.COPY
+        identical = wanted is not None and wanted.fingerprint == found.fingerprint
+        if self.kind.tenants_may_own:
+            if identical and found.public:  # the Go syncer's copy
+                return Standing.ADOPTABLE
+            return Standing.IN_THE_WAY if wanted else Standing.LEFT_ALONE
+        if self.policy.mode == "allow" or self.policy.keeps(found.name, found.provisioner):
+            return Standing.IN_THE_WAY if wanted and not identical else Standing.LEFT_ALONE
+        if identical:
+            return Standing.ADOPTABLE
+        if self.policy.mode == "warn":
+            return Standing.IN_THE_WAY if wanted else Standing.UNSUPPORTED
+        return Standing.TO_COLLECT
+
+    def is_tenant_made(self, found: Found) -> bool:
+        return self.standing(found) not in (Standing.COPY, Standing.ADOPTABLE)

@@ -1,0 +1,135 @@
+"""The planner: the next step for one name in one tenant, from present state alone."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from enum import Enum
+from typing import NamedTuple
+
+from syncer.rules import copies, defaults, objects
+from syncer.rules.copies import Change
+from syncer.rules.defaults import Peers
+from syncer.rules.objects import Json
+from syncer.rules.offer import Found, Offer, Standing
+
+
+class Action(Enum):
+    CREATE = "create"
+    UPDATE = "update"
+    REPLACE = "replace"
+    WITHDRAW = "withdraw"
+    COLLECT = "remove"
+    TELL = "tell"  # no write, but the tenant should know
+
+
+class Step(NamedTuple):
+    action: Action
+    reason: str | None  # the Event's; None for a change of our own marks that nobody needs to hear of
+    body: Json | None = None
+    changes: Sequence[Change] = ()
+    detail: str | None = None  # the tenant's own default, or why an upgrade is held
+
+
+def decide(
+    offer: Offer,
+    name: str,
+    obj: Json | None,
+    peers: Peers,
+    *,
+    lingering: bool = False,
+    replaced: Json | None = None,
+) -> Step | None:
+    """`lingering`: super lacks the name, but not yet for long. `replaced`: the copy that we just deleted."""
+    if obj is None:
+        if name not in offer.objects:
+            return None
+        body, _ = _as_wanted(offer, name, replaced, peers)
+        return Step(Action.CREATE, "Replaced" if replaced else "Published", copies.unborn(body))
+    found = Found.of(offer.kind, obj)
+    match offer.standing(found):
+        case Standing.LEFT_ALONE:
+            return None
+        case Standing.IN_THE_WAY:
+            return Step(Action.TELL, "NameConflict")
+        case Standing.UNSUPPORTED:
+            return Step(Action.TELL, "NotSupported")
+        case Standing.TO_COLLECT:
+            return Step(Action.COLLECT, "Removed")
+    return _for_copy(offer, found, obj, peers, lingering)
+
+
+def _for_copy(offer: Offer, found: Found, obj: Json, peers: Peers, lingering: bool) -> Step | None:
+    kind, wanted = offer.kind, offer.objects.get(found.name)
+    if objects.is_deleting(obj):
+        return _default_only(offer, found, obj, peers) or Step(Action.TELL, "RemovalBlocked")
+    if wanted is None:
+        if lingering:
+            return _default_only(offer, found, obj, peers)
+        return Step(Action.WITHDRAW if kind.deletable else Action.TELL, "Withdrawn")
+
+    body, yields_to = _as_wanted(offer, found.name, obj, peers)
+    changes = copies.changes(kind, obj, body)
+    if not changes:
+        return None
+    if wanted.fingerprint != found.fingerprint:
+        if kind.deletable:
+            return Step(Action.REPLACE, "Replaced", copies.unborn(body), changes)
+        return Step(Action.TELL, "UpgradeHeld", detail="it changes a field that cannot be changed in place")
+    if risk := kind.why_hold(obj, body):
+        return Step(Action.TELL, "UpgradeHeld", detail=risk)
+    reason = _why_update(found, obj, wanted.revision, changes, yields_to) if found.sealed else "Adopted"
+    return Step(Action.UPDATE, reason, body, changes, yields_to)
+
+
+def _why_update(
+    found: Found, obj: Json, revision: str, changes: Sequence[Change], yields_to: str | None
+) -> str | None:
+    if objects.annotations(obj).get(objects.REVISION) != revision:
+        return "Updated"
+    visible = [change for change in changes if change[1] != objects.DEFAULT_CHOICE]
+    if visible != [("default", "")]:
+        return "Restored" if visible else None
+    as_we_left_it = found.is_default == (found.default_choice == found.name)
+    fell_back = not found.is_default and found.default_choice != found.name
+    return "Updated" if as_we_left_it or fell_back or yields_to else "Restored"
+
+
+def _as_wanted(offer: Offer, name: str, obj: Json | None, peers: Peers) -> tuple[Json, str | None]:
+    kind, wanted = offer.kind, offer.objects[name]
+    found = Found.of(kind, obj) if obj else None
+    verdict = defaults.settle(offer, name, kind.default_scope(wanted.source), found, peers)
+    body = copies.build(kind, wanted, obj, offer.policy.traits.copy_labels)
+    return copies.with_default(
+        kind, body, verdict.is_default, verdict.choice, wanted.source
+    ), verdict.yields_to
+
+
+def _default_only(offer: Offer, found: Found, obj: Json, peers: Peers) -> Step | None:
+    """A copy on its way out is left as it is, except that it must not block the next default."""
+    verdict = defaults.settle(offer, found.name, found.default_scope, found, peers)
+    if verdict.is_default or not found.is_default:
+        return None
+    body = copies.with_default(offer.kind, obj, False, None, None)
+    return Step(Action.UPDATE, "Updated", body, [("default", "")], verdict.yields_to)
+
+
+def preview(offer: Offer, present: Mapping[str, Json]) -> Iterator[tuple[str, Step]]:
+    """Every step that the daemon would take, delays aside, if nothing else changed."""
+    state = dict(present)
+    found = (Found.of(offer.kind, obj) for obj in state.values())
+    holders = {item.name: item for item in found if item.is_default}
+    waiting = sorted(state.keys() | offer.objects.keys(), key=lambda name: (name not in holders, name))
+    while waiting:
+        changed = []
+        for name in waiting:
+            step = decide(offer, name, state.get(name), Peers(state, holders.values()))
+            if step:
+                yield name, step
+            if step is None or step.action is Action.TELL:
+                continue
+            holders.pop(name, None)
+            state.pop(name, None)
+            if step.body:
+                state[name] = step.body
+                if offer.kind.is_default(step.body):
+                    holders[name] = Found.of(offer.kind, step.body)
+            changed.append(name)
+        waiting = sorted({*changed, *offer.defaults}) if changed else []
