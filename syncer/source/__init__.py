@@ -1,0 +1,1 @@
+"""What super says: the catalog of published objects, the roster of tenants, aliases."""

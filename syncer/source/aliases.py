@@ -1,0 +1,100 @@
+"""Keeps a twin in super under each alias of a published class."""
+
+import time
+
+import structlog
+
+from syncer.kube.client import DRY_RUN, Client, Json
+from syncer.kube.errors import ApiError, KubeError
+from syncer.kube.pacing import TokenBucket, Wakeup, retry_delay
+from syncer.rules import aliases, copies, objects
+from syncer.rules.kinds import STORAGE_CLASS
+from syncer.rules.messages import operator
+from syncer.source.catalog import Catalog
+from syncer.source.reporter import Reporter
+
+log = structlog.get_logger()
+
+
+class AliasKeeper:
+    def __init__(self, client: Client, catalog: Catalog, reporter: Reporter) -> None:
+        self._client, self._catalog, self._reporter = client, catalog, reporter
+        self._classes = catalog.informer
+        self._reported: set[str] = set()
+
+    async def run(self) -> None:
+        wakeup, failures = Wakeup(), 0
+        pace = TokenBucket(burst=30, per_second=0.5)  # in case something in super fights over a twin
+        with self._catalog.touched.connected(wakeup.ring):
+            while True:
+                if self._classes.is_current:
+                    wrote, failed = await self._pass()
+                    failures = failures + 1 if failed else 0
+                    if wrote:
+                        await pace.take()
+                await wakeup.wait(retry_delay(failures) if failures else None)
+
+    async def _pass(self) -> tuple[bool, bool]:
+        classes, began, failed = dict(self._classes.items), time.monotonic(), False
+        wanted, refused = aliases.twins_for(classes)
+        pending = aliases.pending(classes, wanted)
+        for name, twin in pending.items():
+            source = aliases.source_of(twin or classes[name])
+            try:
+                failed |= not await self._align(name, classes.get(name), twin, source, began)
+            except KubeError as error:
+                failed = True
+                if isinstance(error, ApiError) and error.status in (400, 403, 422):
+                    refused.append((source if source in classes else name, name, f"super answers {error}"))
+                elif error.status not in (404, 409):
+                    log.warning("cannot write a twin in super", name=name, error=str(error))
+        self._report(classes, refused)
+        return bool(pending), failed
+
+    async def _align(
+        self, name: str, found: Json | None, twin: Json | None, source: str, began: float
+    ) -> bool:
+        path = self._classes.path
+        if found and twin and STORAGE_CLASS.fingerprint(found) == STORAGE_CLASS.fingerprint(twin):
+            sections = {section: twin["metadata"][section] for section in copies.SECTIONS}
+            self._classes.learn(
+                await self._client.update(path, {**twin, "metadata": found["metadata"] | sections})
+            )
+            log.info("updated a twin", name=name, source=source)
+            return True
+        if found:
+            if objects.is_deleting(found):
+                return True
+            if twin:
+                await self._check_create(twin)
+            believed = self._catalog.published.get(source)
+            if not await self._catalog.confirms(source, believed, began) or not self._still(name, twin):
+                return False
+            version = found["metadata"]["resourceVersion"]
+            await self._client.delete(path, name, found["metadata"]["uid"], version)
+            self._classes.learn_gone(name, version)
+            log.info("deleted a twin", name=name, source=source)
+        if twin:
+            self._classes.learn(await self._client.create(path, twin))
+            log.info("created a twin", name=name, source=source)
+        return True
+
+    def _still(self, name: str, twin: Json | None) -> bool:
+        return aliases.twins_for(self._classes.items).wanted.get(name) == twin
+
+    async def _check_create(self, twin: Json) -> None:
+        try:
+            await self._client.create(self._classes.path, twin, DRY_RUN)
+        except ApiError as error:
+            if error.status != 409:
+                raise
+
+    def _report(self, classes: dict[str, Json], refused: list[tuple[str, str, str]]) -> None:
+        current = set()
+        for source, alias, why in refused:
+            current.add(key := f"alias {source} {alias}")
+            about = STORAGE_CLASS.reference(source, classes[source]["metadata"]["uid"])
+            self._reporter.keep(key, about, operator.alias_refused(alias, why))
+        for key in self._reported - current:
+            self._reporter.keep(key, {}, None)
+        self._reported = current

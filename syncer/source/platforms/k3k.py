@@ -1,0 +1,59 @@
+"""k3k, of Rancher."""
+
+import hashlib
+from collections.abc import Iterator
+
+from syncer.kube.client import Json
+from syncer.kube.listing import Collection
+from syncer.rules import objects
+from syncer.rules.policy import Traits
+from syncer.source.platforms.base import ClaimOrigin, Platform, Registration, identity, register
+from syncer.source.platforms.named_secrets import NamedSecrets
+
+_API = "k3k.io/v1beta1"
+_KEY = "kubeconfig.yaml"
+
+
+def secret_name(cluster: str) -> str:
+    """k3k shortens long names, and ends them with a hash."""
+    name = f"k3k-{cluster}-kubeconfig"
+    if len(name) < 64:
+        return name
+    kept = 57 if name[56].isalnum() else 56
+    return f"{name[:kept]}-{hashlib.sha256(name.encode()).hexdigest()[: 62 - kept]}"
+
+
+def _project(cluster: Json) -> Json:
+    return identity(cluster, shared=(objects.dig(cluster, "spec.mode") or "shared") == "shared")
+
+
+class K3k(Platform):
+    has_counterparts = True
+
+    def start(self) -> None:
+        self._clusters = self.watch(Collection("k3k clusters", (f"/apis/{_API}/clusters",)), _project)
+        self._secrets = NamedSecrets(self, _KEY)
+
+    def registrations(self) -> Iterator[Registration]:
+        for key, cluster in self._clusters.items.items():
+            namespace, name = key.split("/")
+            place = (namespace, secret_name(name))
+            secret = self._secrets.get(*place)
+            if self._secrets.is_missing(*place) or (secret and ("Cluster", name) not in secret["owners"]):
+                continue  # k3k writes its Secret once the cluster is up
+            yield register(
+                cluster,
+                _API,
+                "Cluster",
+                name,
+                self._secrets.kubeconfig(*place, _KEY),
+                traits=Traits(own_nodes=not cluster["shared"]),
+                home=f"k3k {key}" if cluster["shared"] else None,
+            )
+        self._secrets.drop_unused()
+
+    @staticmethod
+    def origin_of(claim: Json) -> ClaimOrigin | None:
+        marks, owner = objects.annotations(claim), objects.labels(claim).get(objects.K3K_OWNER)
+        key = f"{marks.get('k3k.io/namespace')}/{marks.get('k3k.io/name')}"
+        return ClaimOrigin(f"k3k {claim['metadata']['namespace']}/{owner}", key, None) if owner else None

@@ -1,0 +1,70 @@
+"""Who the tenants are, and which policy each has."""
+
+import asyncio
+import time
+from typing import Any, NamedTuple
+
+from syncer.kube.informer import Informer
+from syncer.kube.listing import Collection
+from syncer.kube.pacing import Wakeup
+from syncer.kube.signals import Signal
+from syncer.rules import objects, policy
+from syncer.rules.policy import Policy
+from syncer.settings import Settings
+from syncer.source.platforms import PLATFORMS
+from syncer.source.platforms.base import Registration
+from syncer.source.watches import Watches
+
+_SHARE_OF_CPU = 0.1  # for rebuilding the roster while tenants keep joining
+
+
+class Member(NamedTuple):
+    registration: Registration
+    policy: Policy | None  # None while the labels that decide it are unknown
+    is_current: bool  # if not, the policy rests on labels that may have changed
+
+    @property
+    def is_paused(self) -> bool:
+        return self.registration.asleep or bool(self.policy and self.policy.rules.paused)
+
+
+class Roster:
+    def __init__(self, watches: Watches, settings: Settings, namespace: str) -> None:
+        self.members: dict[str, Member] = {}
+        self.homes: set[str | None] = set()
+        self.changed: Signal[[]] = Signal()
+        self.settled = asyncio.Event()  # every source has answered once, if only with an error
+        self._settings, self._stale = settings, Wakeup()
+        self.platforms = [PLATFORMS[name](watches, namespace, self._stale.ring) for name in settings.sources]
+        self._namespaces: Informer[dict[str, str]] | None = None
+        if any(rules.namespace_selector for rules in settings.policies):
+            collection = Collection("namespaces", ("/api/v1/namespaces",))
+            self._namespaces = watches.start(collection, objects.labels, self._stale.ring, self._stale.ring)
+
+    async def run(self) -> None:
+        while True:
+            await self._stale.wait()
+            began = time.thread_time()
+            members = self._rebuild()
+            if self.settled.is_set() or all(informer.has_answered for informer in self._informers()):
+                self.members = members
+                self.homes = {member.registration.home for member in members.values()}
+                self.settled.set()
+                self.changed.fire()
+            await asyncio.sleep((time.thread_time() - began) / _SHARE_OF_CPU)
+
+    def _informers(self) -> list[Informer[Any]]:
+        own = [self._namespaces] if self._namespaces else []
+        return own + [informer for platform in self.platforms for informer in platform.informers]
+
+    def _rebuild(self) -> dict[str, Member]:
+        members: dict[str, Member] = {}
+        namespaces = self._namespaces.items if self._namespaces else {}
+        for platform in self.platforms:
+            is_current = platform.is_current and (self._namespaces is None or self._namespaces.is_current)
+            for found in platform.registrations():
+                if found.id not in members:
+                    namespace_labels = namespaces.get(found.about["namespace"])
+                    chosen = policy.choose(self._settings, found.traits, found.labels, namespace_labels)
+                    members[found.id] = Member(found, chosen, is_current)
+        return members
