@@ -1,0 +1,86 @@
+"""What the parts of a tenant's worker share."""
+
+import asyncio
+import time
+from dataclasses import dataclass, field
+
+from structlog.typing import FilteringBoundLogger
+
+from syncer.kube.client import Client
+from syncer.kube.signals import Leadership, Signal
+from syncer.rules.offer import Offer
+from syncer.rules.policy import Policy
+from syncer.settings import Settings
+from syncer.source.catalog import Catalog
+from syncer.source.counterparts import Counterparts
+from syncer.source.platforms.base import Registration
+from syncer.source.reporter import Reporter
+from syncer.source.supercluster import Super
+from syncer.tenant.health import Health
+
+_CALM_AFTER = 0.15
+_LONGEST_YIELD = 3.0
+
+
+class Rush:
+    """While a change is on its way from super to the tenants, Events and records let it pass."""
+
+    def __init__(self) -> None:
+        self._until = 0.0
+
+    def extend(self) -> None:
+        self._until = time.monotonic() + _CALM_AFTER
+
+    async def give_way(self) -> None:
+        deadline = time.monotonic() + _LONGEST_YIELD
+        while (wait := min(self._until, deadline) - time.monotonic()) > 0:
+            await asyncio.sleep(wait + 0.001)
+
+
+@dataclass
+class WebhookAddress:
+    url: str
+    ca_bundle: bytes = b""  # empty until there is a certificate
+    changed: Signal[[]] = field(default_factory=Signal)
+
+
+@dataclass
+class Shared:
+    """One for the whole fleet."""
+
+    settings: Settings
+    super: Super
+    reporter: Reporter
+    counterparts: Counterparts
+    leadership: Leadership
+    webhook: WebhookAddress | None
+    rush: Rush = field(default_factory=Rush)
+    fleet_size: int = 0
+
+    @property
+    def patrol_interval(self) -> float:
+        """Between checks of what no watch covers. The fleet as a whole makes about three a second."""
+        return max(15.0, 0.3 * self.fleet_size)
+
+
+@dataclass
+class Context:
+    """One for each connected tenant."""
+
+    shared: Shared
+    client: Client
+    log: FilteringBoundLogger
+    health: Health
+    registration: Registration
+    policy: Policy
+    policy_is_current: bool
+    changed: Signal[[]] = field(default_factory=Signal)  # the policy or the credentials
+    class_removed: Signal[[str]] = field(default_factory=Signal)
+
+    def offer(self, catalog: Catalog) -> Offer:
+        return catalog.offer(self.policy)
+
+    async def may_delete(self, catalog: Catalog, offer: Offer, name: str, since: float) -> bool:
+        """Whether a delete that was decided from `offer` still holds, by live super and today's policy."""
+        confirmed = await catalog.confirms(name, offer.published.get(name), since)
+        return confirmed and self.policy_is_current and self.policy == offer.policy

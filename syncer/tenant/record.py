@@ -1,0 +1,125 @@
+"""The tenant's class-syncer ConfigMap: a summary, and a log that outlives Events."""
+
+import asyncio
+import contextlib
+import random
+import time
+from collections import deque
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+import orjson
+
+from syncer.kube.client import Json, core
+from syncer.kube.errors import KubeError, distrusting
+from syncer.kube.events import Event
+from syncer.kube.pacing import TokenBucket, Wakeup, retry_delay
+from syncer.rules.objects import reference
+from syncer.tenant.context import Context
+
+CONFIG_MAPS = core("configmaps", "kube-system")
+NAME = "class-syncer"
+ABOUT = reference("v1", "ConfigMap", NAME, namespace="kube-system")
+_LOG_LINES = 100
+_LONGEST_LINE = 8192  # 100 of these fit in a ConfigMap, whatever the tenant has written there
+
+# Gets the stored summary, and returns the one to store.
+Summarize = Callable[[str], str]
+
+
+class Record:
+    """The log is read before each write and never cached: every replica appends to it."""
+
+    def __init__(self, context: Context) -> None:
+        self.was_tried = False  # since this replica began to keep the summary
+        self._context = context
+        self._lines: deque[str] = deque()
+        self._summarize: Summarize | None = None
+        self._summary: str | None = None  # as last read or written
+        self._wakeup, self._lock = Wakeup(), asyncio.Lock()
+        self.summary_changed = self._wakeup.ring
+
+    @property
+    def is_flushed(self) -> bool:
+        return not self._lines
+
+    def keep_summary(self, summarize: Summarize | None) -> None:
+        self._summarize, self._summary, self.was_tried = summarize, None, False
+        self._wakeup.ring()
+
+    def add(self, event: Event) -> None:
+        line = {
+            "time": datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+            "reason": event.reason,
+            "kind": event.about["kind"],
+            "name": event.about["name"],
+            "message": event.message[:4000],
+        }
+        self._lines.append(orjson.dumps(line).decode())
+        if len(self._lines) > _LOG_LINES:
+            self._lines.popleft()
+        self._wakeup.ring()
+
+    async def run(self) -> None:
+        shared, failures, patrol_at = self._context.shared, 0, 0.0
+        pace = TokenBucket(burst=10, per_second=1)
+        while True:
+            await self._wakeup.wait(max(patrol_at - time.monotonic(), 0.01) if self._summarize else None)
+            await shared.rush.give_way()
+            if not self._lines and not self._summary_is_due(patrol_at):
+                continue
+            await pace.take()
+            try:
+                await self.flush()
+                failures, patrol_at = 0, time.monotonic() + shared.patrol_interval * random.uniform(0.8, 1)
+                self.was_tried = bool(self._summary)
+            except KubeError as error:
+                failures += 1
+                self.was_tried |= failures >= 3
+                if failures == 3:
+                    self._context.log.warning("cannot write the tenant's record", error=str(error))
+                await asyncio.sleep(max(retry_delay(failures), error.retry_after))
+                self._wakeup.ring()
+
+    def _summary_is_due(self, patrol_at: float) -> bool:
+        if self._summarize is None:
+            return False
+        return (
+            self._summary is None
+            or time.monotonic() >= patrol_at
+            or self._summarize(self._summary) != self._summary
+        )
+
+    async def flush(self) -> None:
+        async with self._lock:
+            client = self._context.client
+            stored = await client.get(CONFIG_MAPS, NAME)
+            new_lines = list(self._lines)
+            with distrusting():
+                before = dict((stored or {}).get("data") or {})
+                data = self._updated(before, new_lines)
+            if data != before and (stored or any(data.values())):
+                body: Json = {**(stored or {"metadata": {"name": NAME}}), "data": data}
+                body["metadata"].pop("managedFields", None)
+                await (client.update if stored else client.create)(CONFIG_MAPS, body)
+            self._summary = data["summary"]
+            written = set(map(id, new_lines))
+            self._lines = deque(line for line in self._lines if id(line) not in written)
+
+    def _updated(self, data: dict[str, str], new_lines: list[str]) -> dict[str, str]:
+        summary, log = data.get("summary", ""), data.get("log", "")
+        if new_lines:
+            kept = [line for line in log.split("\n")[-_LOG_LINES - 1 :] if _is_entry(line)]
+            known = set(kept)  # a write whose reply was lost has put them there already
+            lines = kept + [line for line in new_lines if line not in known]
+            log = "\n".join(lines[-_LOG_LINES:]) + "\n"
+        return {**data, "summary": self._summarize(summary) if self._summarize else summary, "log": log}
+
+    def was_tampered_with(self, stored_summary: str) -> bool:
+        return bool(self._summary) and stored_summary != self._summary
+
+
+def _is_entry(line: str) -> bool:
+    with contextlib.suppress(ValueError):
+        return len(line.encode()) <= _LONGEST_LINE and isinstance(orjson.loads(line), dict)
+    return False

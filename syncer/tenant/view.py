@@ -1,0 +1,90 @@
+"""The objects of one kind in a tenant."""
+
+from typing import NamedTuple
+
+import orjson
+
+from syncer.kube.client import Client, Json
+from syncer.kube.errors import distrusting
+from syncer.kube.informer import Informer
+from syncer.kube.listing import Collection
+from syncer.kube.signals import Signal
+from syncer.rules import objects
+from syncer.rules.claims import Shelf
+from syncer.rules.defaults import Peers
+from syncer.rules.kinds import Kind
+from syncer.rules.offer import Found, Offer
+
+MAX_OBJECTS = 5000
+# A larger object is fetched when its turn comes, which bounds what one tenant can make us hold.
+_LARGEST_KEPT = 8192
+
+
+class Entry(NamedTuple):
+    found: Found
+    uid: str
+    version: str
+    text: bytes | None  # JSON takes a fifth of the memory of the dicts that it parses to
+
+
+class View:
+    def __init__(self, client: Client, kind: Kind) -> None:
+        self.kind = kind
+        self.changed: Signal[[str, Entry | None]] = Signal()
+        self.status_changed: Signal[[]] = Signal()
+        self.defaults: dict[str, Found] = {}
+        self._client = client
+        collection = Collection(f"{kind.name} objects", kind.paths, limit=MAX_OBJECTS)
+        self.informer = Informer(client, collection, self._project, self._on_change, self.status_changed.fire)
+
+    @property
+    def peers(self) -> Peers:
+        return Peers(self.informer.items, self.defaults.values())
+
+    def shelf(self, offer: Offer) -> Shelf:
+        on_its_way = any(name not in self.informer.items for name in offer.defaults)
+        return Shelf(offer, self.informer.items, bool(self.defaults) or on_its_way)
+
+    async def load(self, name: str) -> Json | None:
+        entry = self.informer.items.get(name)
+        if entry is None:
+            return None
+        return await self.refresh(name) if entry.text is None else orjson.loads(entry.text)
+
+    async def refresh(self, name: str) -> Json | None:
+        """Read one object from the server, after a write has shown the cache to be behind."""
+        entry = self.informer.items.get(name)
+        obj = await self._client.get(self.informer.path, name)
+        if obj:
+            with distrusting():
+                self._project(obj)
+            self.informer.learn(obj)
+        elif entry:
+            self.informer.learn_gone(name, entry.version)
+        return obj
+
+    async def delete(self, obj: Json) -> bool:
+        """False if finalizers keep it for now."""
+        name, uid, version = (obj["metadata"][key] for key in ("name", "uid", "resourceVersion"))
+        answer = await self._client.delete(self.informer.path, name, uid, version)
+        if answer["metadata"].get("finalizers"):
+            self.informer.learn(answer)
+            return False
+        entry = self.informer.items.get(name)
+        if entry and entry.uid == uid:
+            self.informer.learn_gone(name, entry.version)
+        return True
+
+    def _project(self, obj: Json) -> Entry:
+        text = orjson.dumps(objects.slim(obj))
+        kept = bytes(memoryview(text)) if len(text) <= _LARGEST_KEPT else None  # orjson over-allocates
+        metadata = obj["metadata"]
+        return Entry(Found.of(self.kind, obj), metadata["uid"], str(int(metadata["resourceVersion"])), kept)
+
+    def _on_change(self, name: str, old: Entry | None) -> None:
+        entry = self.informer.items.get(name)
+        if entry and entry.found.is_default:
+            self.defaults[name] = entry.found
+        else:
+            self.defaults.pop(name, None)
+        self.changed.fire(name, old)

@@ -1,0 +1,45 @@
+"""The requests that carry out a step on a copy."""
+
+from syncer.kube.client import DRY_RUN, Client, Json, Query
+from syncer.kube.errors import ApiError, distrusting
+from syncer.rules import admission, copies
+from syncer.rules.kinds import STORAGE_CLASS, Kind
+
+
+class CopyWriter:
+    def __init__(self, client: Client, kind: Kind, path: str, registration_uid: str) -> None:
+        self._client, self._kind, self._path, self._uid = client, kind, path, registration_uid
+
+    async def create(self, body: Json) -> Json:
+        return await self._client.create(self._path, self._typed(body), self._signature(body))
+
+    async def update(self, body: Json) -> Json:
+        return await self._client.update(self._path, self._typed(body), self._signature(body))
+
+    async def check_create(self, body: Json) -> None:
+        """Raise unless the create half of a replacement would pass: a name is found taken only last."""
+        # The apiserver refuses a second default PriorityClass, even one of the same name.
+        body = {key: value for key, value in body.items() if key != self._kind.default_field}
+        try:
+            await self._client.create(self._path, self._typed(body), {**self._signature(body), **DRY_RUN})
+        except ApiError as error:
+            if error.status != 409:
+                raise
+
+    async def would_change(self, obj: Json, body: Json) -> bool:
+        """An older apiserver drops fields that it does not know, and a newer one fills in others."""
+        if self._kind is STORAGE_CLASS:  # the same in every version
+            return True
+        outcome = await self._client.update(self._path, self._typed(body), DRY_RUN)
+        with distrusting():
+            return bool(copies.changes(self._kind, obj, outcome))
+
+    def _typed(self, body: Json) -> Json:
+        api_version = self._path.removeprefix("/apis/").rpartition("/")[0]
+        return {**body, "apiVersion": api_version, "kind": self._kind.name}
+
+    def _signature(self, body: Json) -> Query:
+        if self._kind is not STORAGE_CLASS:
+            return {}
+        version = body["metadata"].get("resourceVersion", "")
+        return {"fieldManager": admission.signed_manager(self._uid, body, version)}
