@@ -44,6 +44,7 @@ def fetch(*packages: str) -> Path:
 async def _install(packages: tuple[str, ...], prefix: Path) -> None:
     try:
         import rattler
+        from rattler.exceptions import SolverError
     except ImportError:
         raise SandboxError(
             "The sandbox extra is not installed. In a clone, run: pip install '.[sandbox]'"
@@ -53,7 +54,7 @@ async def _install(packages: tuple[str, ...], prefix: Path) -> None:
             ["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect()
         )
         await rattler.install(records, prefix, show_progress=True)
-    except rattler.exceptions.SolverError as error:
+    except SolverError as error:
         raise SandboxError(f"conda-forge has no build for this platform: {error}\n{_OWN_BUILD}") from None
     except Exception as error:  # rattler's other errors share no base class
         raise SandboxError(f"The download failed: {error}\nTry again, or: {_OWN_BUILD}") from None

@@ -1,0 +1,17 @@
+"""Flags in, exit code out."""
+
+import click
+
+from syncer import __version__
+from syncer.cli.plan import plan
+from syncer.cli.run import run
+from syncer.cli.sandbox import sandbox
+from syncer.cli.uninstall import uninstall
+
+
+@click.group(
+    commands=[run, plan, uninstall, sandbox], context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(__version__, message="class-syncer %(version)s")
+def main() -> None:
+    """Publishes a super cluster's StorageClasses to its virtual clusters, and always says why."""

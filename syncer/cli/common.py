@@ -1,0 +1,95 @@
+"""What the commands that talk to super share."""
+
+import asyncio
+import contextlib
+import functools
+import re
+import resource
+import sys
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+import uvloop
+from rich.console import Console
+from rich.progress import Progress
+
+from syncer import settings
+from syncer.kube import own_credentials
+from syncer.kube.client import Client
+from syncer.kube.errors import KubeError
+from syncer.rules.kinds import KINDS
+from syncer.rules.messages.text import plain
+from syncer.settings import Settings
+
+T = TypeVar("T")
+# Names are looked up on threads. With few of them, a few tenants with slow DNS would hold up the rest.
+_RESOLVER_THREADS = 256
+_MOST_OPEN_FILES = 2**20
+
+
+class Failure(click.ClickException):
+    exit_code = 2
+
+
+@dataclass(frozen=True)
+class Target:
+    settings: Settings
+    namespace: str
+    kubeconfig: str | None
+    context: str | None
+
+    @contextlib.asynccontextmanager
+    async def connect(self) -> AsyncIterator[Client]:
+        try:
+            endpoint = await own_credentials.load(self.kubeconfig, self.context)
+        except KubeError as error:
+            raise Failure(f"--kubeconfig{' or --context' * bool(self.context)}: {error}") from None
+        async with Client(endpoint, "super") as client:
+            yield client
+
+
+def with_target(command: Callable[..., None]) -> Callable[..., None]:
+    @click.option("--config", type=click.Path(path_type=Path), metavar="FILE", help="The settings file.")
+    @click.option(
+        "--kubeconfig", metavar="FILE", help="For super. Else KUBECONFIG, in-cluster, ~/.kube/config."
+    )
+    @click.option("--context", help="The kubeconfig's context.")
+    @click.option("--namespace", help="The daemon's own. Default: the pod's, else class-syncer.")
+    @functools.wraps(command)
+    def wrapper(
+        config: Path | None, kubeconfig: str | None, context: str | None, namespace: str | None, **rest: Any
+    ) -> None:
+        namespace = namespace or own_credentials.pod_namespace() or "class-syncer"
+        if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
+            raise Failure(f"--namespace: {namespace!r} is not the name of a namespace")
+        try:
+            loaded = settings.load(config, KINDS) if config else Settings()
+        except settings.SettingsError as error:
+            raise Failure(plain(str(error), 2000)) from None
+        command(Target(loaded, namespace, kubeconfig, context), **rest)
+
+    return wrapper
+
+
+def run_async(work: Coroutine[Any, Any, T]) -> T:
+    async def prepared() -> T:
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_RESOLVER_THREADS))
+        return await work
+
+    hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    with contextlib.suppress(ValueError, OSError):  # the fleet says so if the limit turns out too low
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard if hard > 0 else _MOST_OPEN_FILES, hard))
+    try:
+        return uvloop.run(prepared())
+    except KubeError as error:
+        raise Failure(plain(str(error), 2000)) from None
+
+
+@contextlib.contextmanager
+def progress(total: int) -> Iterator[Callable[[], None]]:
+    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
+        yield functools.partial(bar.advance, bar.add_task("Tenants", total=total))

@@ -1,0 +1,46 @@
+"""syncer sandbox"""
+
+import contextlib
+import signal
+import tempfile
+from pathlib import Path
+
+import click
+
+from syncer.cli.common import Failure
+from syncer.sandbox.binaries import SandboxError
+from syncer.sandbox.planes import ControlPlanes
+from syncer.sandbox.tour import Tour
+
+
+@click.command()
+@click.option(
+    "--tenants", type=click.IntRange(1, 16), default=2, show_default=True, help="About 300 MiB each."
+)
+@click.option(
+    "--dir", "folder", type=click.Path(file_okay=False, path_type=Path), help="For kubeconfigs and logs."
+)
+@click.option("--once", is_flag=True, help="Exit after the tour.")
+def sandbox(tenants: int, folder: Path | None, once: bool) -> None:
+    """Play a short tour on real control planes on loopback, then stay up until Ctrl-C."""
+    for signal_number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(signal_number, signal.default_int_handler)
+    try:
+        with contextlib.ExitStack() as cleanup:
+            if folder:
+                folder.mkdir(parents=True, exist_ok=True)
+            else:
+                folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="class-syncer-")))
+            # Each run has its own state, and its kubeconfigs replace the last run's.
+            state = Path(tempfile.mkdtemp(prefix="run-", dir=folder.resolve()))
+            tour = Tour(cleanup.enter_context(ControlPlanes(state)), tenants, folder.resolve(), cleanup)
+            tour.play()
+            if not once:
+                tour.suggest()
+                tour.stay()
+    except KeyboardInterrupt:
+        click.echo("\nThe sandbox has stopped.")
+    except SandboxError as error:
+        raise Failure(str(error)) from None
+    except OSError as error:
+        raise Failure(f"{error.filename or 'The sandbox'}: {error.strerror}") from None

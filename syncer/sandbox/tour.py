@@ -1,0 +1,163 @@
+"""The tour: the real daemon, real kubectl, and a check of each thing that it shows."""
+
+import contextlib
+import shlex
+import shutil
+import signal
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+import click
+import yaml
+
+from syncer.sandbox.binaries import SandboxError
+from syncer.sandbox.planes import ControlPlane, ControlPlanes
+from syncer.sandbox.process import Process, free_port
+
+_SETTINGS = {"contact": "storage@example.com", "gracePeriod": "5s", "withdrawDelay": "5s"}
+_STANDARD = {
+    "apiVersion": "storage.k8s.io/v1",
+    "kind": "StorageClass",
+    "metadata": {"name": "standard", "annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
+    "provisioner": "csi.example.com",
+}
+_LOCAL = {
+    **_STANDARD,
+    "metadata": {"name": "local-storage"},
+    "provisioner": "kubernetes.io/no-provisioner",
+    "volumeBindingMode": "WaitForFirstConsumer",
+}
+_CLAIM = {
+    "apiVersion": "v1",
+    "kind": "PersistentVolumeClaim",
+    "metadata": {"name": "data"},
+    "spec": {
+        "storageClassName": "standart",
+        "accessModes": ["ReadWriteOnce"],
+        "resources": {"requests": {"storage": "1Gi"}},
+    },
+}
+_COLUMNS = ("-o", "custom-columns=REASON:.reason,MESSAGE:.message")
+_PATIENCE = 60
+
+
+class Tour:
+    def __init__(
+        self, planes: ControlPlanes, tenants: int, folder: Path, cleanup: contextlib.ExitStack
+    ) -> None:
+        click.echo(f"Starting a super cluster and {tenants} tenant{'s' * (tenants > 1)} in {folder}")
+        self._super, *self._tenants = planes.start("super", *(f"tenant-{n + 1}" for n in range(tenants)))
+        self._folder, self._state, self._cleanup = folder, planes.folder, cleanup
+        self._metrics = f"127.0.0.1:{free_port()}"
+        for plane in planes.planes:
+            shutil.copy(plane.kubeconfig, folder)
+
+    def play(self) -> None:
+        in_super, tenant = self._super, self._tenants[0]
+        _heading("Before class-syncer arrives, a tenant makes a class of its own.")
+        self._show(tenant, "apply", "-f", self._file("local-storage", _LOCAL), expect="created")
+
+        _heading("The daemon starts, and an administrator publishes a class with one label.")
+        self._start_daemon()
+        self._show(in_super, "apply", "-f", self._file("standard", _STANDARD), expect="created")
+        self._show(
+            in_super, "label", "sc", "standard", "tenancy.x-k8s.io/super.public=true", expect="labeled"
+        )
+        self._show(self._tenants[-1], "get", "sc", "standard", expect="standard (default)", wait=True)
+
+        _heading("The tenant's own class cannot work. It gets a notice, and then it is removed.")
+        self._show(tenant, *_events("local-storage"), expect="was removed", wait=True)
+
+        _heading("Nothing is lost, and the reason outlives the Events.")
+        saved = ("-n", "kube-system", "get", "cm", "-l", "class-syncer/removed=true")
+        self._show(tenant, *saved, "-o", r"jsonpath={.items[0].data.manifest\.yaml}", expect="no-provisioner")
+        summary = ("-n", "kube-system", "get", "cm", "class-syncer", "-o", "jsonpath={.data.summary}")
+        self._show(tenant, *summary, expect="Default: standard", wait=True)
+
+        _heading("From now on, such a class is refused at once.")
+        self._show(tenant, "apply", "-f", self._file("local-storage", _LOCAL), expect="is not offered here")
+
+        _heading("A claim with a typo stays Pending, and says why.")
+        self._show(tenant, "apply", "-f", self._file("claim", _CLAIM), expect='Did you mean "standard"?')
+        self._show(tenant, *_events("data"), expect="ClassNotOffered", wait=True)
+        _heading("The tour is over, and every outcome was as described.")
+
+    def suggest(self) -> None:
+        click.echo("Try these in another terminal:\n")
+        for alias, plane in (("super", self._super), ("tenant", self._tenants[0])):
+            command = [
+                str(plane.programs / "kubectl"),
+                f"--kubeconfig={self._folder / plane.kubeconfig.name}",
+            ]
+            click.echo(f"  alias {alias}={shlex.quote(shlex.join(command))}")
+        click.echo(
+            "  tenant delete sc standard     # it comes back\n"
+            "  super annotate sc standard class-syncer/aliases=gp2,gp3\n"
+            "  super label sc standard tenancy.x-k8s.io/super.public-\n"
+            "  tenant get events\n"
+            f"  curl http://{self._metrics}/metrics\n"
+            f"  tail -f {shlex.quote(str(self._daemon.log))}\n\nCtrl-C stops everything."
+        )
+
+    def stay(self) -> None:
+        code = self._daemon.popen.wait()
+        raise SandboxError(f"The daemon ended with status {code}:\n{self._daemon.log.read_text()[-2000:]}")
+
+    def _start_daemon(self) -> None:
+        commands = [["create", "namespace", "class-syncer"]]
+        for tenant in self._tenants:
+            commands.append(
+                ["create", "secret", "generic", tenant.name, f"--from-file=kubeconfig={tenant.kubeconfig}"]
+            )
+            commands.append(["label", "secret", tenant.name, "class-syncer/tenant=true"])
+        for command in commands:
+            if (result := self._super.kubectl("-n", "class-syncer", *command)).returncode:
+                raise SandboxError(f"kubectl {shlex.join(command)} failed: {result.stderr}")
+        webhook = f"127.0.0.1:{free_port()}"
+        flags = {
+            "kubeconfig": self._super.kubeconfig,
+            "namespace": "class-syncer",
+            "config": self._state / self._file("settings", _SETTINGS),
+            "metrics-bind-address": self._metrics,
+            "webhook-bind-address": webhook,
+            "webhook-url": f"https://{webhook}",
+        }
+        words = [f"--{flag}={value}" for flag, value in flags.items()]
+        self._daemon = Process([sys.executable, "-m", "syncer", "run", *words], self._state / "syncer.log")
+        self._cleanup.callback(self._daemon.stop, signal.SIGTERM)
+
+    def _file(self, stem: str, content: dict[str, Any]) -> str:
+        (self._state / f"{stem}.yaml").write_text(yaml.safe_dump(content, sort_keys=False))
+        return f"{stem}.yaml"
+
+    def _show(self, plane: ControlPlane, *words: str, expect: str, wait: bool = False) -> None:
+        click.secho(f"{plane.name}$ kubectl {shlex.join(words)}", fg="cyan")
+        deadline = time.monotonic() + (_PATIENCE if wait else 0)
+        while True:
+            with contextlib.chdir(self._state):
+                result = plane.kubectl(*words)
+            output = (result.stderr + result.stdout).rstrip()
+            if expect in output:
+                click.echo(output)
+                return
+            if time.monotonic() > deadline:
+                log = self._state / "syncer.log"
+                ending = log.read_text()[-2000:] if log.exists() else ""
+                raise SandboxError(f"The tour expected {expect!r}, and got:\n{output}\n{ending}")
+            time.sleep(0.5)
+
+
+def _heading(text: str) -> None:
+    click.secho(f"\n# {text}", bold=True)
+
+
+def _events(name: str) -> tuple[str, ...]:
+    return (
+        "get",
+        "events",
+        f"--field-selector=involvedObject.name={name}",
+        "--sort-by=.firstTimestamp",
+        *_COLUMNS,
+    )

@@ -1,0 +1,1 @@
+"""What the daemon serves: probes and metrics, and admission with its certificate."""

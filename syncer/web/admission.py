@@ -1,0 +1,98 @@
+"""The admission endpoint: AdmissionReview v1, at a path of its own for each tenant."""
+
+import asyncio
+import weakref
+from collections.abc import Mapping
+
+import orjson
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from syncer import telemetry
+from syncer.kube.client import Json
+from syncer.kube.errors import Unreachable, distrusting
+from syncer.kube.pacing import TokenBucket
+from syncer.rules import admission, objects
+from syncer.rules.admission import Answer
+from syncer.tenant.worker import Worker
+
+MAX_REQUEST = 8 * 2**20
+_TOO_LARGE = "an admission request may be at most 8 MiB"
+_READ_WITHIN = 2.0  # the apiserver has given up by then
+_BYTES_PER_TOKEN = 32 * 1024
+_KINDS = ("StorageClass", "PersistentVolumeClaim")
+
+
+class _Refused(Exception):
+    def __init__(self, status: int, text: str) -> None:
+        self.status, self.text = status, text
+
+
+class AdmissionEndpoint:
+    def __init__(self, workers: Mapping[str, Worker]) -> None:
+        self._workers = workers
+        self._allowances: weakref.WeakKeyDictionary[Worker, TokenBucket] = weakref.WeakKeyDictionary()
+
+    async def handle(self, request: web.BaseRequest) -> web.Response:
+        try:
+            worker = self._workers.get(request.path.rpartition("/")[2])
+            if worker is None:
+                raise _Refused(404, "not found")
+            if request.method != "POST":
+                raise _Refused(405, "send a POST")
+            body = await self._read(request, worker)
+            with distrusting():
+                review = orjson.loads(body)["request"]
+                uid = "" + review["uid"]
+                return _respond(uid, await _answer(worker, review))
+        except Unreachable:
+            refusal = _Refused(400, "the body is not an AdmissionReview of admission.k8s.io/v1")
+        except _Refused as error:
+            refusal = error
+        telemetry.ADMISSIONS.labels("", "throttled" if refusal.status == 429 else "invalid").inc()
+        return web.Response(status=refusal.status, text=refusal.text + "\n")
+
+    async def _read(self, request: web.BaseRequest, worker: Worker) -> bytearray:
+        if (request.content_length or 0) > MAX_REQUEST:
+            raise _Refused(413, _TOO_LARGE)
+        if (allowance := self._allowances.get(worker)) is None:
+            allowance = self._allowances[worker] = TokenBucket(burst=600, per_second=200)
+        body, cost = bytearray(), 1.0
+        try:
+            async with asyncio.timeout(_READ_WITHIN):
+                while allowance.try_take(cost):
+                    if not (chunk := await request.content.readany()):
+                        return body
+                    body += chunk
+                    cost = len(chunk) / _BYTES_PER_TOKEN
+                    if len(body) > MAX_REQUEST:
+                        raise _Refused(413, _TOO_LARGE)
+        except (OSError, HttpProcessingError, web.RequestPayloadError):
+            raise _Refused(408, "the body did not arrive") from None
+        raise _Refused(429, "this tenant is over the limit of 200 requests or 6 MiB a second")
+
+
+async def _answer(worker: Worker, review: Json) -> Answer:
+    kind, is_dry_run = review["kind"]["kind"], review.get("dryRun")
+    if (
+        is_dry_run
+        and kind == "StorageClass"
+        and objects.dig(review, "object.metadata.name") == admission.PROBE_NAME
+    ):
+        return Answer(admission.PROBE_ANSWER)
+    gate = worker.session and worker.session.gate
+    answer = await gate.review(review) if gate else Answer()
+    if not is_dry_run:
+        decision = "denied" if answer.refusal else "warned" if answer.warnings else "allowed"
+        telemetry.ADMISSIONS.labels(kind if kind in _KINDS else "", decision).inc()
+    return answer
+
+
+def _respond(uid: str, answer: Answer) -> web.Response:
+    response: Json = {"uid": uid, "allowed": answer.refusal is None}
+    if answer.refusal:
+        response["status"] = {"code": 403, "reason": "Forbidden", "message": answer.refusal}
+    if answer.warnings:
+        response["warnings"] = answer.warnings
+    review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+    return web.Response(body=orjson.dumps(review), content_type="application/json")

@@ -1,0 +1,104 @@
+"""The certificate that the webhook serves: from the operator's files, or our own, shared through a Secret."""
+
+import asyncio
+import base64
+import ssl
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+
+import structlog
+from cryptography import x509
+from yarl import URL
+
+from syncer import pki, telemetry
+from syncer.kube.client import Client, Json, core
+from syncer.kube.errors import KubeError
+from syncer.kube.informer import Informer
+from syncer.kube.listing import Collection
+from syncer.kube.pacing import Wakeup, retry_delay
+from syncer.rules import objects
+from syncer.tenant.context import WebhookAddress
+from syncer.web import renewal
+
+SECRET = "class-syncer-webhook"
+_FILES_CHECKED_EVERY = 2
+_RENEWAL_CHECKED_EVERY = 3600
+log = structlog.get_logger()
+
+
+def read_folder(folder: Path) -> dict[str, bytes]:
+    """Raises OSError or ValueError unless the three files can be served."""
+    data = {name: (folder / name).read_bytes() for name in ("tls.crt", "tls.key", "ca.crt")}
+    if not renewal.is_usable(pki.KeyPair(data["tls.crt"], data["tls.key"])):
+        raise ValueError("tls.crt and tls.key are not a PEM certificate and its key")
+    try:
+        x509.load_pem_x509_certificates(data["ca.crt"])
+    except ValueError:
+        raise ValueError("ca.crt holds no PEM certificate") from None
+    return data
+
+
+class Certificate:
+    def __init__(self, address: WebhookAddress) -> None:
+        self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self._address = address
+        self._serving: Mapping[str, bytes] = {}
+
+    def _serve(self, data: Mapping[str, bytes]) -> None:
+        if data == self._serving:
+            return
+        pair = pki.KeyPair(data["tls.crt"], data["tls.key"])
+        # A new context, since one that has held an RSA pair would go on offering it beside an EC one.
+        current = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        pki.load_into(current, pair)
+        self.tls.sni_callback = lambda connection, *_: setattr(connection, "context", current)
+        self._serving, self._address.ca_bundle = data, data["ca.crt"]
+        self._address.changed.fire()
+        ends = pair.certificate.not_valid_after_utc
+        telemetry.CERTIFICATE_EXPIRY.set(ends.timestamp())
+        log.info("serving the webhook's certificate", expires=ends.isoformat())
+
+    async def follow_folder(self, folder: Path) -> None:
+        failures = 0
+        while True:
+            try:
+                self._serve(read_folder(folder))
+                failures = 0
+            except (OSError, ValueError) as error:
+                failures += 1
+                if failures == 2:  # once may be the middle of a renewal
+                    log.warning("keeping the last good certificate", folder=str(folder), error=str(error))
+            await asyncio.sleep(_FILES_CHECKED_EVERY)
+
+    async def keep_secret(self, client: Client, namespace: str) -> None:
+        """Every replica does this. Of two that write at once, one gets a conflict and takes the other's."""
+        path, wakeup, failures = core("secrets", namespace), Wakeup(), 0
+        collection = Collection("secrets", (path,), {"fieldSelector": f"metadata.name={SECRET}"})
+        informer = Informer(client, collection, objects.slim, wakeup.ring, wakeup.ring)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(informer.run())
+            while True:
+                await wakeup.wait(retry_delay(failures) if failures else _RENEWAL_CHECKED_EVERY)
+                try:
+                    await self._renew(client, path, await client.get(path, SECRET))
+                    failures = 0
+                except KubeError as error:
+                    failures += 1
+                    if failures == 3:
+                        log.error("cannot keep the webhook's Secret", namespace=namespace, error=str(error))
+
+    async def _renew(self, client: Client, path: str, secret: Json | None) -> None:
+        stored = {key: base64.b64decode(value) for key, value in ((secret or {}).get("data") or {}).items()}
+        # If the Secret was deleted, what tenants already trust goes back in.
+        data = renewal.renewed(
+            stored or self._serving, URL(self._address.url).raw_host or "", datetime.now(UTC)
+        )
+        if not data.items() <= stored.items():
+            encoded = {key: base64.b64encode(value).decode() for key, value in (stored | data).items()}
+            body = {
+                **(secret or {"metadata": {"name": SECRET}, "type": "kubernetes.io/tls"}),
+                "data": encoded,
+            }
+            await (client.update if secret else client.create)(path, body)
+        self._serve(data)

@@ -1,0 +1,41 @@
+"""Listening."""
+
+import contextlib
+import ssl
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import NamedTuple
+
+from aiohttp import web
+
+
+class Address(NamedTuple):
+    host: str | None  # None for every interface
+    port: int
+
+
+class CannotListen(Exception):
+    pass
+
+
+@contextlib.asynccontextmanager
+async def serving(
+    handle: Callable[[web.BaseRequest], Awaitable[web.StreamResponse]],
+    address: Address,
+    flag: str,
+    tls: ssl.SSLContext | None = None,
+) -> AsyncIterator[None]:
+    server = web.Server(
+        handle, access_log=None, keepalive_timeout=30, lingering_time=1, auto_decompress=False
+    )
+    runner = web.ServerRunner(server, shutdown_timeout=0.5)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, *address, ssl_context=tls, backlog=1024).start()
+        except OSError as error:
+            raise CannotListen(
+                f"{flag}: cannot listen on {address.host or ''}:{address.port}: {error.strerror}"
+            ) from None
+        yield
+    finally:
+        await runner.cleanup()
