@@ -9,7 +9,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import aiohttp
-import uvloop
 from aiohttp import web
 
 from syncer import pki
@@ -20,6 +19,34 @@ _RESPONSE_HEADERS = ("Content-Type", "Retry-After", "Warning")
 
 def _some(headers, names):
     return [(name, value) for name in names for value in headers.getall(name, ())]
+
+
+class _Listener(socket.socket):
+    """Knows every connection, even one in a TLS handshake or goodbye, which aiohttp has no hold of."""
+
+    def __init__(self):
+        super().__init__(socket.AF_INET, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+        self._connections = []
+
+    def accept(self):
+        connection, address = super().accept()
+        self._connections.append(connection)
+        return connection, address
+
+    def outgoing(self, address):
+        self._connections.append(socket.socket(*address[:3]))
+        return self._connections[-1]
+
+    def break_all(self):
+        for connection in self._connections:
+            with contextlib.suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)
+
+    async def wait_closed(self):
+        async with asyncio.timeout(45):
+            while any(connection.fileno() != -1 for connection in self._connections):
+                self.break_all()
+                await asyncio.sleep(0.005)
 
 
 class Exchange:
@@ -72,7 +99,7 @@ class Proxy:
         self._released.set()
 
     def __enter__(self):
-        self._loop = uvloop.new_event_loop()
+        self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
         asyncio.run_coroutine_threadsafe(self._open(), self._loop).result()
@@ -132,31 +159,29 @@ class Proxy:
         return asyncio.run_coroutine_threadsafe(act(), self._loop).result()
 
     async def _open(self):
-        plane = self.cluster.plane
+        plane, self._sockets = self.cluster.plane, _Listener()
         outward = ssl.create_default_context(cadata=plane.ca.cert.decode())
         pki.load_into(outward, plane.admin)
         inward = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cadata=plane.ca.cert.decode())
         inward.verify_mode = ssl.CERT_REQUIRED
         pki.load_into(inward, plane.issue("proxy", hosts=["127.0.0.1", "localhost"]))
-        connector = aiohttp.TCPConnector(ssl=outward, limit=0)
+        connector = aiohttp.TCPConnector(ssl=outward, limit=0, socket_factory=self._sockets.outgoing)
         self._session = aiohttp.ClientSession(
             plane.server, connector=connector, timeout=aiohttp.ClientTimeout()
         )
         self._runner = web.ServerRunner(web.Server(self._handle, handler_cancellation=True, access_log=None))
         await self._runner.setup()
-        listener = socket.create_server(("127.0.0.1", 0))
-        self.server = f"https://127.0.0.1:{listener.getsockname()[1]}"
-        await web.SockSite(self._runner, listener, ssl_context=inward).start()
+        self._sockets.bind(("127.0.0.1", 0))
+        self.server = f"https://127.0.0.1:{self._sockets.getsockname()[1]}"
+        await web.SockSite(self._runner, self._sockets, ssl_context=inward).start()
 
     async def _close(self):
-        # A polite TLS goodbye would wait for a peer that may be dead.
         for site in self._runner.sites:
             await site.stop()
-        for connection in self._runner.server.connections:
-            if connection.transport:
-                connection.transport.abort()
+        self._sockets.break_all()
         await self._runner.cleanup()
         await self._session.close()
+        await self._sockets.wait_closed()
 
     async def _handle(self, request):
         exchange = Exchange(request, await request.content.read(), self._session.request)
