@@ -31,7 +31,12 @@ def used(cluster):
 
 
 def forbidden(cluster):
-    return _asked(entry for entry in cluster.requests() if entry["responseStatus"]["code"] in (401, 403))
+    """By the authorizer's verdict: the daemon's own webhook also answers its probe with a 403."""
+    return _asked(
+        entry
+        for entry in cluster.requests()
+        if entry.get("annotations", {}).get("authorization.k8s.io/decision") != "allow"
+    )
 
 
 def service_account_config(cluster, namespace, name):

@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from syncer import __version__
+from syncer.settings import PolicySettings, Settings
 from tests.deploy.access import granted
 from tests.deploy.chart import CHART, MANIFESTS, MONITORING, ROOT, helm, plain_manifests, render, template
 from tests.deploy.conftest import DEPLOYMENTS
@@ -37,6 +38,15 @@ def test_the_oldest_kubernetes_accepts_the_plain_manifests(oldest):
 def test_the_chart_passes_lint_and_runs_this_version():
     helm("lint", "--strict", CHART)
     assert yaml.safe_load((ROOT / CHART / "Chart.yaml").read_text())["appVersion"] == __version__
+
+
+def test_the_schema_knows_the_keys_that_the_daemon_knows():
+    settings = json.loads((ROOT / CHART / "values.schema.json").read_text())["properties"]["settings"]
+    for schema, model in (
+        (settings, Settings),
+        (settings["properties"]["policies"]["items"], PolicySettings),
+    ):
+        assert set(schema["propertyNames"]["enum"]) == {field.alias for field in model.model_fields.values()}
 
 
 def test_the_pod_passes_the_restricted_profile(sup, install):
@@ -160,6 +170,7 @@ def test_claims_in_super_are_read_only_for_provisioning_stalled():
         ({"replica": 3}, "replica"),
         ({"shards": 0}, "shards"),
         ({"settings": {"mode": "strict"}}, "mode"),
+        ({"settings": {"Sources": ["k3k"]}}, "Sources"),
         ({"settings": {"kinds": ["Pod"]}}, "settings.kinds: Pod is not one of"),
         ({"settings": {"sources": ["kamaji"]}}, "settings.sources: kamaji is not one of"),
         ({"webhook": {"url": "http://syncer.example.com"}}, "url"),

@@ -39,8 +39,12 @@ groups:
           summary: The daemon cannot read {{ $labels.resource }} in the super cluster.
           runbook: docs/runbook.md#classsyncersuperwatchfailing
 
+      # A paused tenant is not synced either, and is no reason to alert.
       - alert: ClassSyncerTenantNotSynced
-        expr: max by (tenant) (syncer_tenant_synced) == 0
+        expr: >-
+          max by (tenant) (
+            syncer_tenant_synced == 0 and on (instance) syncer_tenants{state!~"synced|paused"} > 0
+          )
         for: 15m
         labels: {severity: warning}
         annotations:

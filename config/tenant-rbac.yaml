@@ -1,0 +1,83 @@
+# The least that the daemon needs in a tenant. Apply it there, and register a kubeconfig that holds the
+# token of the Secret at the end.
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: class-syncer
+  namespace: kube-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: class-syncer
+rules:
+  # Its uid tells this cluster from super and from other tenants.
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [kube-system]
+    verbs: [get]
+  # Repeat this rule for each other entry of `kinds`. CustomResourceDefinitions need no delete.
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [get, list, watch, create, update, delete]
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, create, patch]
+  # RBAC cannot limit a create by name. Without admission, leave this rule out.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    verbs: [create]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    resourceNames: [class-syncer]
+    verbs: [get, list, watch, update, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: class-syncer
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: class-syncer
+subjects:
+  - kind: ServiceAccount
+    name: class-syncer
+    namespace: kube-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: class-syncer
+  namespace: kube-system
+rules:
+  # The summary, the log and the saved manifests.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [get, list, create, update, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: class-syncer
+  namespace: kube-system
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: class-syncer
+subjects:
+  - kind: ServiceAccount
+    name: class-syncer
+    namespace: kube-system
+---
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/service-account-token
+metadata:
+  name: class-syncer-token
+  namespace: kube-system
+  annotations:
+    kubernetes.io/service-account.name: class-syncer
