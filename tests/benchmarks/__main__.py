@@ -1,0 +1,83 @@
+"""Measures the daemon, and prints each figure beside its target. Super is always a real apiserver."""
+
+import argparse
+import contextlib
+import dataclasses
+import os
+import platform
+import tempfile
+import time
+from pathlib import Path
+
+from syncer.sandbox import binaries
+from syncer.sandbox.planes import ControlPlanes
+from tests.benchmarks import real, simulated
+from tests.benchmarks.measure import SMALL, Sizes
+from tests.support.cluster import Cluster
+
+REAL = [real.one, real.burst, real.frozen]
+# In this order: the rows after `restart` add classes to the shared fleet.
+SIMULATED = [
+    simulated.claims,
+    simulated.scale,
+    simulated.idle,
+    simulated.restart,
+    simulated.fanout,
+    simulated.admission,
+    simulated.hung,
+]
+NAMES = [row.__name__ for row in (*REAL, *SIMULATED)]
+_LINE = "{:<10} {:<10} {:<50} {:>18} {:>8}  {}"
+
+
+def parse():
+    parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"default: all of {', '.join(NAMES)}")
+    parser.add_argument("--small", action="store_true", help="a quick check, at sizes that judge nothing")
+    parser.add_argument("--plot", metavar="FILE", type=Path, help="draw memory and CPU against tenants")
+    parser.add_argument("--idle-seconds", type=int, metavar="N", help=f"default: {Sizes.idle_seconds}")
+    options = parser.parse_args()
+    if unknown := [name for name in options.rows if name not in NAMES]:
+        parser.error(f"no row is named {unknown[0]}; choose from {', '.join(NAMES)}")
+    options.rows = {*(options.rows or NAMES), *(["idle"] if options.plot else [])}
+    return options
+
+
+def report(rows, fleet, tenants, judged):
+    for row in rows:
+        for result in row(fleet):
+            verdict = ("met" if result.value <= result.target else "MISSED") if judged else "-"
+            value = f"{result.value:.{2 if 0 < result.value < 20 else 0}f} {result.unit}"
+            print(_LINE.format(row.__name__, tenants, result.work, value, f"{result.target:g}", verdict))
+            print(f"{'':<24}{result.detail}", flush=True)
+
+
+def main():
+    options, began = parse(), time.monotonic()
+    if options.plot:
+        from tests.benchmarks.plot import draw  # now, so that a missing extra does not waste a run
+    sizes = SMALL if options.small else Sizes()
+    sizes = dataclasses.replace(sizes, idle_seconds=options.idle_seconds or sizes.idle_seconds)
+    print(
+        f"{os.cpu_count()} cores ({platform.machine()}), load {os.getloadavg()[0]:.1f}, "
+        f"Python {platform.python_version()}, Kubernetes {binaries.KUBERNETES}\n"
+    )
+    print(_LINE.format("Row", "Tenants", "Work", "Measured", "At most", ""), flush=True)
+    with (
+        tempfile.TemporaryDirectory(prefix="class-syncer-bench-") as folder,
+        ControlPlanes(Path(folder)) as planes,
+        contextlib.closing(Cluster(*planes.start("super"))) as sup,
+    ):
+        if rows := [row for row in REAL if row.__name__ in options.rows]:
+            with real.RealFleet(planes, sup, sizes) as fleet:
+                report(rows, fleet.start(), "real", not options.small)
+        with simulated.Fleets(sup, Path(folder), sizes, bool(options.plot)) as fleets:
+            rows = [row for row in SIMULATED if row.__name__ in options.rows]
+            report(rows, fleets, "simulated", not options.small)
+    if options.plot:
+        draw(fleets.points, options.plot)
+    print(f"\nThe run took {time.monotonic() - began:.0f} s.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,67 @@
+"""Sizes, results, and what a process costs."""
+
+import ctypes
+import re
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support.waiting import eventually
+
+
+@dataclass(frozen=True)
+class Sizes:
+    real_tenants: int = 8
+    samples: int = 30
+    slow_samples: int = 7  # for rows where one sample takes seconds
+    fan_outs: int = 3
+    burst: int = 50
+    tenants: int = 1000
+    classes: int = 10
+    claims: int = 50_000
+    idle_seconds: int = 160  # two renewals of each class watch
+
+
+SMALL = Sizes(
+    real_tenants=2, samples=3, slow_samples=2, fan_outs=1, burst=10, tenants=50, claims=5000, idle_seconds=5
+)
+
+
+@dataclass(frozen=True)
+class Result:
+    work: str
+    value: float
+    target: float  # an upper bound
+    unit: str
+    detail: str = ""
+
+
+def cpu_seconds(pid):
+    """From the process's CPU clock: /proc counts in steps of 10 ms."""
+    clock = ctypes.c_int()
+    if ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise ProcessLookupError(pid)
+    return time.clock_gettime(clock.value)
+
+
+def _status_mib(pid, field):
+    return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+
+
+def memory_mib(pid):
+    return _status_mib(pid, "VmRSS")
+
+
+def peak_memory_mib(pid):
+    return _status_mib(pid, "VmHWM")
+
+
+def wait_until_calm(*pids):
+    """Until these processes together use under a tenth of a core."""
+
+    def calm():
+        before = sum(map(cpu_seconds, pids))
+        time.sleep(0.1)
+        return sum(map(cpu_seconds, pids)) - before < 0.01
+
+    eventually(calm, 120)

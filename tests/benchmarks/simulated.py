@@ -1,0 +1,180 @@
+"""The rows on simulated tenants. Admission is on, and each tenant has a few bound claims."""
+
+import asyncio
+import contextlib
+import functools
+import time
+from statistics import median, quantiles
+
+import uvloop
+
+from tests.benchmarks.fleet import Fleet
+from tests.benchmarks.measure import Result, cpu_seconds, memory_mib, peak_memory_mib
+from tests.simulated.admission import Caller, matches, review
+from tests.simulated.kinds import with_defaults
+from tests.simulated.simulator import bound_claim
+from tests.support.objects import NAMESPACES, WEBHOOKS, local_storage
+
+_REVIEWS_PER_SECOND = 100
+
+
+class Fleets(contextlib.ExitStack):
+    """Holds the large fleet that rows share, and the points for the plot."""
+
+    def __init__(self, sup, folder, sizes, plotting):
+        super().__init__()
+        self._sup, self._folder, self.sizes, self.plotting = sup, folder, sizes, plotting
+        self.points = []
+
+    def new(self, size, classes=None):
+        return Fleet(self._sup, self._folder, size, classes or self.sizes.classes)
+
+    @functools.cached_property
+    def large(self):
+        return self.enter_context(self.new(self.sizes.tenants)).start()
+
+
+def claims(fleets):
+    count = fleets.sizes.claims
+    with fleets.new(3) as fleet:
+        pid, heavy = fleet.start().daemon.pid, fleet.simulator.tenant("heavy")
+        for team in range(count // 1000):
+            path = f"{NAMESPACES}/team-{team}/persistentvolumeclaims"
+            heavy.preload(path, bound_claim(fleet.offered[0]), (f"data-postgres-{n}" for n in range(1000)))
+        before, waits = memory_mib(pid), []
+        fleet.register(heavy)
+        deadline = time.monotonic() + 120
+        while not heavy.watches("persistentvolumeclaims"):
+            assert time.monotonic() < deadline, "the daemon did not finish listing the claims"
+            waits.append(fleet.fan_out(fleet.tenants))
+        # It may look through the claims after it has listed them.
+        waits += [fleet.fan_out(fleet.tenants) for _ in range(20)]
+        fleet.settle()
+        peak, kept = peak_memory_mib(pid) - before, memory_mib(pid) - before
+    yield Result(f"{count:,} claims in one tenant", peak, 60, "MiB", f"at the peak; {kept:.0f} MiB after")
+    detail = (
+        f"the longest of {len(waits)} classes published back to back; median {median(waits) * 1e3:.0f} ms"
+    )
+    yield Result("Other tenants during that first list", max(waits) * 1e3, 250, "ms", detail)
+
+
+def scale(fleets):
+    tenants, classes = fleets.sizes.tenants // 10, fleets.sizes.classes
+
+    def measured(*size):
+        with fleets.new(*size) as fleet:
+            return fleet.start()
+
+    empty, usual, many_classes = measured(0), measured(tenants), measured(tenants, classes * 10)
+    for step, tenfold in (
+        (f"{classes} to {classes * 10} classes", many_classes),
+        (f"{tenants} to {tenants * 10:,} tenants", fleets.large),
+    ):
+        for what, field, unit in (
+            ("first sync", "first_sync_seconds", "s"),
+            ("memory", "settled_mib", "MiB"),
+        ):
+            fixed, before, after = (getattr(fleet, field) for fleet in (empty, usual, tenfold))
+            detail = f"{before:.1f} to {after:.1f} {unit}, of which {fixed:.1f} with no tenants"
+            yield Result(f"{step}: {what}", after / before, 10, "x", detail)
+
+
+def idle(fleets):
+    large, seconds = fleets.large, fleets.sizes.idle_seconds
+    with contextlib.ExitStack() as stack:
+        # The plot's smaller fleets idle through the same window, to save minutes.
+        sizes = [large.size * tenths // 10 for tenths in (0, 1, 3)] if fleets.plotting else []
+        running = [*(stack.enter_context(fleets.new(size)).start() for size in sizes), large]
+        requests, before = large.simulator.counts()["requests"], [cpu_seconds(f.daemon.pid) for f in running]
+        time.sleep(seconds)
+        fleets.points = [
+            (fleet.size, memory_mib(fleet.daemon.pid), (cpu_seconds(fleet.daemon.pid) - cpu) / seconds * 100)
+            for fleet, cpu in zip(running, before, strict=True)
+        ]
+    rate = (large.simulator.counts()["requests"] - requests) / seconds
+    _, memory, cpu = fleets.points[-1]
+    work = f"{large.size:,} idle tenants, {large.classes} classes"
+    yield Result(
+        f"{work}: memory", memory, 450, "MiB", f"{peak_memory_mib(large.daemon.pid):.0f} at the peak"
+    )
+    yield Result(
+        f"{work}: CPU", cpu, 4.7, "% of a core", f"over {seconds} s, at {rate:.1f} requests a second"
+    )
+
+
+def restart(fleets):
+    fleet = fleets.large
+    before = fleet.simulator.counts()["writes"]
+    seconds = fleet.restart()
+    fleet.settle()
+    work = f"Restart with {fleet.size:,} converged tenants"
+    yield Result(f"{work}: all synced", seconds, 30, "s", "from the start of the process")
+    yield Result(
+        f"{work}: writes", fleet.simulator.counts()["writes"] - before, 0, "writes", "dry runs aside"
+    )
+
+
+def fanout(fleets):
+    fleet, delays = fleets.large, []
+    cpu, writes = cpu_seconds(fleet.daemon.pid), fleet.simulator.counts()["writes"]
+    for _ in range(fleets.sizes.fan_outs):
+        delays.append(fleet.fan_out(fleet.tenants))
+        fleet.settle()
+    cpu, writes = cpu_seconds(fleet.daemon.pid) - cpu, fleet.simulator.counts()["writes"] - writes
+    detail = (
+        f"{writes:,} writes of classes, Events and records, with their admission; "
+        f"the last tenant had the class after {median(delays):.2f} s"
+    )
+    yield Result(f"One class to {fleet.size:,} tenants: CPU", cpu / writes * 1e3, 0.6, "ms a write", detail)
+
+
+def admission(fleets):
+    fleet, waits = fleets.large, []
+    for _ in range(fleets.sizes.fan_outs):
+        waits += uvloop.run(_reviews_during_fan_out(fleet))
+        fleet.settle()
+    detail = f"{len(waits)} refusals; median {median(waits) * 1e3:.1f} ms, longest {max(waits) * 1e3:.0f} ms"
+    p99 = quantiles(waits, n=100, method="inclusive")[98]
+    yield Result("Admission during that fan-out: p99", p99 * 1e3, 100, "ms", detail)
+
+
+async def _reviews_during_fan_out(fleet):
+    """Asked from here, since the simulator is busy; and on a schedule, so that a stall delays many."""
+    hooks = fleet.tenants[0].get(WEBHOOKS, "class-syncer")["webhooks"]
+    hook = next(hook for hook in hooks if matches(hook, "CREATE", "storageclasses"))
+    made, caller = with_defaults("storageclasses", local_storage()), Caller()
+
+    async def ask():
+        began = time.monotonic()
+        answer = await caller.post(hook, review("CREATE", "storageclasses", made, None, dry_run=True))
+        assert not answer["allowed"]
+        return time.monotonic() - began
+
+    async with caller.session:
+        await ask()  # opens the connection
+        asked = []
+        spreading = asyncio.create_task(asyncio.to_thread(fleet.fan_out, fleet.tenants))
+        while not spreading.done() or len(asked) < 2:
+            asked.append(asyncio.create_task(ask()))
+            await asyncio.sleep(1 / _REVIEWS_PER_SECOND)
+        await spreading
+        return await asyncio.gather(*asked)
+
+
+def hung(fleets):
+    fleet = fleets.large
+    victims = fleet.tenants[::10]
+    healthy = [tenant for tenant in fleet.tenants if tenant not in victims]
+
+    def delay():
+        seconds = fleet.fan_out(healthy)
+        fleet.settle()
+        return seconds
+
+    usual = median(delay() for _ in range(fleets.sizes.fan_outs))
+    fleet.simulator.hang(victims)
+    beside_hung = median(delay() for _ in range(fleets.sizes.fan_outs))
+    fleet.simulator.wake()
+    detail = f"{beside_hung * 1e3:.0f} ms against {usual * 1e3:.0f} ms, medians of {fleets.sizes.fan_outs}"
+    work = f"One class, with {len(victims)} of {fleet.size:,} hung"
+    yield Result(work, beside_hung / usual, 1.2, "x usual", detail)
