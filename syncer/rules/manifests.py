@@ -52,7 +52,7 @@ class Saved(NamedTuple):
 
     @property
     def expires(self) -> float:
-        return max(self.created, self.remove_after, self.removed_at) + KEPT_FOR
+        return (max(self.remove_after, self.removed_at) or self.created) + KEPT_FOR
 
     def marks(self) -> dict[str, str]:
         times = {"remove-after": self.remove_after, "removed-at": self.removed_at}

@@ -2,6 +2,7 @@
 
 import asyncio
 import hmac
+import re
 import time
 
 from syncer.kube.client import Json
@@ -13,6 +14,7 @@ from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.messages import classes as say
 from syncer.rules.messages.text import plain
 from syncer.rules.offer import Offer
+from syncer.settings import OBJECT_NAME
 from syncer.source.catalog import Catalog
 from syncer.tenant.context import Context
 from syncer.tenant.journal import Journal
@@ -37,12 +39,11 @@ class Gate:
             async with asyncio.timeout(_CONFIRM_WITHIN):
                 live = await self._catalog.live.since(arrived)
                 if request["kind"]["kind"] == "PersistentVolumeClaim":  # its class may be a moment old
-                    await self._classes.refresh(claims.class_of(request["object"]) or "")
-        except TimeoutError:
+                    name = claims.class_of(request["object"]) or ""
+                    if re.fullmatch(OBJECT_NAME, name):
+                        await self._classes.refresh(name)
+        except (TimeoutError, KubeError):
             return Answer()
-        except KubeError as error:
-            if error.status != 400:  # which says that no class can have such a name
-                return Answer()
         if live is None:
             return Answer()
         answer = self._judge(request, Offer(STORAGE_CLASS, context.policy, live))

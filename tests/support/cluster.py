@@ -70,6 +70,10 @@ class Cluster:
         self._made.append(f"{path.partition('?')[0]}/{made['metadata']['name']}")
         return made
 
+    def adopt(self, path, name):
+        """Have `reset` delete an object that something else creates."""
+        self._made.append(f"{path}/{name}")
+
     def get(self, path, name):
         status, answer = self.call("GET", f"{path}/{name}")
         assert status in (200, 404), answer

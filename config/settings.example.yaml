@@ -1,0 +1,42 @@
+# Settings for `syncer run --config`. Every key is optional; docs/reference.md has the defaults.
+
+contact: "storage@example.com" # ends every refusal and warning
+sources: [secret, virtualcluster, vcluster] # of two that give one id, the earlier wins
+kinds: [StorageClass, VolumeSnapshotClass, CustomResourceDefinition]
+
+mode: enforce # for tenant-made classes. enforce: refuse and remove; warn: only explain; allow: say nothing
+gracePeriod: 5m # from the notice to the removal
+withdrawDelay: 30s # longer than a chart upgrade takes to delete and recreate a class
+stallAfter: 2m # how long a claim waits for its provisioner in super before the tenant is told
+dropMetadata: ["finance.example.com/*"] # label and annotation keys that stay in super
+
+# The first policy that matches wins. What it omits is as for a tenant with no match.
+policies:
+  # Label a tenant to keep the daemon out of it, for example during a restore.
+  - name: maintenance
+    tenantSelector:
+      matchLabels: {maintenance: "true"}
+    paused: true
+
+  # One team gets every class, gold included, and picks its own default.
+  - name: ml-team
+    tenantSelector:
+      matchExpressions:
+        - {key: example.com/ml-team, operator: Exists}
+    tenantChoosesDefault: true
+    keep: # its backup operator needs a class of its own
+      provisioners: ["s3.csi.example.com"]
+
+  # Tenants in development namespaces default to cheap disks, and a mistyped class is refused.
+  - name: development
+    namespaceSelector:
+      matchLabels: {env: dev}
+    classSelector: &not-gold
+      matchExpressions:
+        - {key: tier, operator: NotIn, values: [gold]}
+    defaultClass: cheap
+    claims: deny
+
+  # Without this last policy, every other tenant would be offered gold too.
+  - name: everyone-else
+    classSelector: *not-gold

@@ -1,0 +1,77 @@
+"""syncer plan, syncer uninstall and syncer sandbox."""
+
+import contextlib
+import json
+import os
+from pathlib import Path
+
+from syncer.sandbox.process import free_port
+from tests.cluster.helpers import guarding, has_classes
+from tests.support.daemon import run_command
+from tests.support.objects import CLASSES, DEFAULT, WEBHOOKS, local_storage, published
+
+
+def test_plan_shows_what_run_then_does_and_writes_nothing(sup, tenant, start, syncer):
+    sup.create(CLASSES, published("standard", annotations={**DEFAULT, "class-syncer/aliases": "gp2"}))
+    tenant.create(CLASSES, local_storage(annotations=DEFAULT))
+    tenant_id = sup.register(tenant)
+    settings = {"policies": [{"name": "[bold]everyone"}], "kinds": ["StorageClass", "VolumeSnapshotClass"]}
+    reader = sup.grant("reader", [(["*"], ["*"], ["get", "list"])])
+
+    result = syncer("plan", "-o", "json", kubeconfig=reader, **settings)
+    assert result.returncode == 1, result.stderr
+    document = json.loads(result.stdout)
+    [report] = document["tenants"]
+    assert (report["id"], report["state"], report["policy"]) == (tenant_id, "syncing", "[bold]everyone")
+    planned = sorted((change["action"], change["name"]) for change in report["changes"])
+    assert planned == [("create", "gp2"), ("create", "standard"), ("remove", "local-storage")]
+    assert [(change["action"], change["name"]) for change in document["super"]["changes"]] == [
+        ("create", "gp2")
+    ]
+    table = syncer("plan", mode="warn", **settings).stdout
+    assert "[bold]everyone" in table
+    assert "mode enforce would remove it" in table
+    assert not sup.writes() + tenant.writes()
+
+    daemon = start(**settings)
+    has_classes(tenant, "standard", "gp2")
+    daemon.wait_for("synced")
+    assert syncer("plan", **settings).returncode == 0
+
+    down = sup.register(tenant.config(f"https://127.0.0.1:{free_port()}"), "down")
+    result = syncer("plan", **settings)
+    assert result.returncode == 2
+    assert [line for line in result.stdout.splitlines() if line.split()[:2] == [down, "unreachable"]]
+    assert syncer("plan", "--tenant", tenant_id, **settings).returncode == 0
+    assert "is not registered" in syncer("plan", "--tenant", "no/such").stderr
+    assert "cannot read" in syncer("plan", kubeconfig=sup.plane.config_for("bad-token")).stderr
+
+
+def test_uninstall_waits_for_the_daemon_to_stop_and_takes_only_the_webhook(sup, tenant, start, syncer):
+    sup.create(CLASSES, published("standard"))
+    tenant.create(CLASSES, local_storage())
+    sup.register(tenant)
+    down = sup.register(tenant.config(f"https://127.0.0.1:{free_port()}"), "down")
+    daemon = guarding(start("--leader-elect", admission=True))
+    tenant.event("Removed")
+
+    refused = syncer("uninstall", "--yes")
+    assert (refused.returncode, "holds the Lease" in refused.stderr) == (2, True)
+    assert daemon.stop() == 0
+    assert tenant.get(WEBHOOKS, "class-syncer")
+    result = syncer("uninstall", "--yes")
+    assert (result.returncode, f"{down}: not reached" in result.stdout) == (2, True)
+    assert tenant.get(WEBHOOKS, "class-syncer") is None
+    assert (list(tenant.classes()), len(tenant.saved())) == (["standard"], 1)
+
+
+def test_the_sandbox_plays_its_tour_and_leaves_no_process(tenant, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"))
+    result = run_command(tmp_path, "sandbox", "--once", "--tenants=1", f"--dir={tmp_path}")
+    assert result.returncode == 0, result.stderr
+    for shown in ("RemovalScheduled", "denied the request", "ClassNotOffered", "The tour is over"):
+        assert shown in result.stdout
+    assert (tmp_path / "tenant-1.kubeconfig").exists()
+    for command_line in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            assert bytes(tmp_path) not in command_line.read_bytes()

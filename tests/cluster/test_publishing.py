@@ -1,0 +1,222 @@
+"""Published classes reach every tenant, and follow every change."""
+
+import pytest
+
+from tests.cluster.helpers import (
+    annotate,
+    annotations,
+    apply,
+    come_to_rest,
+    copy_of,
+    has_classes,
+    label,
+    labels,
+    restart_writes_nothing,
+    uid,
+    watch_history,
+)
+from tests.support.objects import CLASSES, CONFIG_MAPS, DEFAULT, PUBLIC, published, storage_class
+from tests.support.waiting import consistently, eventually
+
+NOT_DEFAULT = dict.fromkeys(DEFAULT, "false")
+UNPUBLISH = {"metadata": {"labels": dict.fromkeys(PUBLIC)}}
+
+
+@pytest.mark.parametrize("versions", [("sup", "oldest"), ("oldest", "tenant")], ids="-to-".join)
+def test_a_class_is_published_changed_replaced_and_withdrawn(versions, request, start):
+    sup, tenant = map(request.getfixturevalue, versions)
+    tenant_id = sup.register(tenant)
+    sup.create(CLASSES, storage_class("private"))
+    daemon = start(kubeconfig=sup.config()).wait_for("synced")
+    sup.create(
+        CLASSES, published("fast", {"tier": "gold", "old": "x"}, {"note": "a"}, parameters={"iops": "1"})
+    )
+    first = has_classes(tenant, "fast")["fast"]
+    assert labels(first) == {"tier": "gold", "old": "x", "class-syncer/managed": "true"}
+    assert tenant.event("Published", "fast")["involvedObject"]["uid"] == uid(first)
+    assert "Published" in tenant.kubectl("describe", "sc", "fast").stdout
+
+    tenant.patch(CLASSES, "fast", label(mine="yes"))
+    sup.patch(CLASSES, "fast", {"allowVolumeExpansion": True, **label(old=None)})
+    updated = copy_of(tenant, "fast", lambda found: found.get("allowVolumeExpansion"))
+    assert uid(updated) == uid(first)
+    assert labels(updated) == {"tier": "gold", "mine": "yes", "class-syncer/managed": "true"}
+
+    sup.delete(CLASSES, "fast")
+    sup.create(CLASSES, published("fast", parameters={"iops": "2"}))
+    replaced = copy_of(tenant, "fast", lambda found: found["parameters"] == {"iops": "2"})
+    assert labels(replaced)["mine"] == "yes"
+    assert "note" not in annotations(replaced)
+
+    sup.patch(CLASSES, "fast", UNPUBLISH)
+    has_classes(tenant)
+    story = ["Published", "Updated", "Replaced", "Withdrawn"]
+    eventually(lambda: [line["reason"] for line in tenant.log()] == story)
+    assert set(tenant.log()[0]) == {"time", "reason", "kind", "name", "message"}
+    for reason in story:
+        assert tenant.event(reason, "fast")["metadata"]["namespace"] == "default"
+        assert daemon.logs(tenant=tenant_id, reason=reason, kind="StorageClass", name="fast")
+        assert daemon.metric("syncer_decisions_total", kind="StorageClass", reason=reason) == 1
+    assert daemon.metric("syncer_propagation_seconds_count") >= 3
+    assert daemon.stop() == 0
+
+
+def test_a_converged_fleet_gets_no_writes_even_after_a_restart(sup, tenant, other, start):
+    sup.create(CLASSES, published("standard", annotations={**DEFAULT, "class-syncer/aliases": "gp2"}))
+    sup.register(tenant)
+    sup.register(other, labels={"mode": "warn"})
+    other.create(CLASSES, storage_class("own"))
+    settings = {"policies": [{"tenantSelector": {"matchLabels": {"mode": "warn"}}, "mode": "warn"}]}
+    daemon = start(**settings).wait_for("synced", 2)
+    other.event("NotSupported")
+    restart_writes_nothing(daemon, lambda: start(**settings), sup, tenant, other, tenants=2)
+
+
+def test_a_class_recreated_unchanged_within_the_delay_is_not_touched(sup, tenant, start):
+    sup.register(tenant)
+    sup.create(CLASSES, published("standard", annotations=DEFAULT))
+    daemon = start(withdrawDelay="1h").wait_for("synced")
+    sup.delete(CLASSES, "standard")
+    eventually(lambda: daemon.metric("syncer_published_objects") == 0)
+    come_to_rest(tenant)
+    sup.create(CLASSES, published("standard", annotations=DEFAULT))
+    eventually(lambda: daemon.metric("syncer_published_objects") == 1)
+    come_to_rest(tenant)
+    assert [write[0] for write in tenant.writes("storageclasses")] == ["create"]
+
+
+def test_changes_made_while_the_daemon_is_down_arrive_once(sup, tenant, start):
+    sup.register(tenant)
+    for name in ("changed", "dropped"):
+        sup.create(CLASSES, published(name))
+    assert start().wait_for("synced").stop() == 0
+    sup.delete(CLASSES, "dropped")
+    sup.delete(CLASSES, "changed")
+    sup.create(CLASSES, published("changed", parameters={"type": "new"}))
+    start()
+    tenant.event("Withdrawn", "dropped")
+    tenant.event("Replaced", "changed")
+    assert has_classes(tenant, "changed")["changed"]["parameters"] == {"type": "new"}
+    assert [verb for verb, _, name, _ in tenant.writes("storageclasses") if name == "changed"] == [
+        "create",
+        "delete",
+        "create",
+    ]
+
+
+def test_the_default_moves_without_there_ever_being_two(sup, tenant, start):
+    sup.register(tenant)
+    since = tenant.must("GET", CLASSES)["metadata"]["resourceVersion"]
+    sup.create(CLASSES, published("b", annotations=DEFAULT))
+    start(withdrawDelay="1h").wait_for("synced")
+    sup.create(CLASSES, published("a", annotations=DEFAULT))  # newer, or as new and first by name
+    eventually(lambda: tenant.defaults() == ["a"])
+    sup.patch(CLASSES, "a", annotate(NOT_DEFAULT))
+    eventually(lambda: tenant.defaults() == ["b"])
+    sup.delete(CLASSES, "b")  # its copy lingers, and must not keep the default from the next
+    sup.create(CLASSES, published("c", annotations=DEFAULT))
+    eventually(lambda: tenant.defaults() == ["c"])
+    state = {}
+    for _, changed in watch_history(tenant, CLASSES, since):
+        state[changed["metadata"]["name"]] = DEFAULT.items() <= annotations(changed).items()
+        assert sum(state.values()) <= 1
+    assert state == {"a": False, "b": False, "c": True}
+    assert not tenant.events("Restored")
+
+
+def test_no_copy_is_the_default_while_a_tenant_made_class_is(sup, tenant, start):
+    sup.register(tenant)
+    sup.create(CLASSES, published("standard", annotations=DEFAULT))
+    start(mode="allow").wait_for("synced")
+    tenant.create(CLASSES, storage_class("own", annotations=DEFAULT))
+    eventually(lambda: tenant.defaults() == ["own"])
+    assert '"own"' in tenant.event("Updated", "standard")["message"]
+    tenant.delete(CLASSES, "own")
+    eventually(lambda: tenant.defaults() == ["standard"])
+
+
+def test_a_copy_that_the_tenant_changes_or_deletes_is_put_back(sup, tenant, start):
+    sup.register(tenant)
+    for name in ("edited", "deleted", "promoted", "stripped"):
+        sup.create(CLASSES, published(name))
+    start().wait_for("synced")
+    tenant.patch(CLASSES, "edited", {"mountOptions": ["debug"]})
+    tenant.delete(CLASSES, "deleted")
+    tenant.patch(CLASSES, "promoted", annotate({"storageclass.beta.kubernetes.io/is-default-class": "true"}))
+    tenant.patch(CLASSES, "stripped", {"metadata": {"labels": None, "annotations": None}})
+    for name in ("edited", "deleted", "promoted", "stripped"):
+        assert tenant.event("Restored", name)["type"] == "Warning"
+    classes = tenant.classes()
+    assert "mountOptions" not in classes["edited"]
+    assert not any("is-default-class" in key for key in annotations(classes["promoted"]))
+    assert all(labels(found)["class-syncer/managed"] == "true" for found in classes.values())
+
+
+def test_deployment_tools_cannot_take_a_copy_for_their_own(sup, tenant, start):
+    tracked_labels = {
+        "app.kubernetes.io/instance": "storage",
+        "app.kubernetes.io/managed-by": "Helm",
+        "kustomize.toolkit.fluxcd.io/name": "infra",
+        "addonmanager.kubernetes.io/mode": "Reconcile",
+    }
+    tracked = {
+        "argocd.argoproj.io/tracking-id": "x",
+        "meta.helm.sh/release-name": "x",
+        "corp.example/cost": "1",
+    }
+    source = published("standard", {**tracked_labels, "tier": "a"}, {**tracked, "note": "kept"})
+    source["metadata"]["finalizers"] = ["example.com/hold"]
+    assert apply(sup, source).returncode == 0
+    sup.register(tenant)
+    start(dropMetadata=["corp.example/*"])
+    copy = copy_of(tenant, "standard")
+    assert labels(copy) == {"tier": "a", "class-syncer/managed": "true"}
+    assert [key for key in annotations(copy) if not key.startswith("class-syncer/")] == ["note"]
+    assert "finalizers" not in copy["metadata"]
+
+
+def test_identical_classes_and_the_go_syncers_copies_are_adopted_in_place(sup, tenant, start):
+    legacy = published("legacy", {"app.kubernetes.io/instance": "storage"}, DEFAULT)
+    sup.create(CLASSES, legacy)
+    sup.create(CLASSES, published("shipped"))
+    before = [uid(tenant.create(CLASSES, legacy))]
+    assert apply(tenant, storage_class("shipped", {"app.kubernetes.io/instance": "mine"})).returncode == 0
+    before.append(uid(tenant.get(CLASSES, "shipped")))
+    sup.register(tenant)
+    start().wait_for("synced")
+    classes = tenant.classes()
+    assert [uid(classes["legacy"]), uid(classes["shipped"])] == before
+    assert labels(classes["legacy"]) == {"class-syncer/managed": "true"}
+    assert labels(classes["shipped"]) == {
+        "class-syncer/managed": "true",
+        "app.kubernetes.io/instance": "mine",
+    }
+    assert tenant.defaults() == ["legacy"]
+    assert not tenant.saved()
+
+
+def test_a_reflected_class_is_never_published_and_an_empty_summary_says_why(sup, tenant, start):
+    sup.create(CLASSES, published("a", {"vcluster.loft.sh/managed-by": "x"}))
+    sup.create(CLASSES, published("b", {"k3k.io/clusterName": "x"}))
+    sup.create(CLASSES, published("c", annotations={"tenancy.x-k8s.io/cluster": "x"}))
+    sup.register(tenant)
+    start().wait_for("synced")
+    consistently(lambda: not tenant.classes(), 0.5)
+    summary = tenant.summary()
+    for part in ("No class is published", "administrator", "super.public=true", "storage@example.com"):
+        assert part in summary
+    tenant.delete(CONFIG_MAPS, "class-syncer")
+    eventually(lambda: tenant.summary() == summary)
+
+
+def test_a_finalizer_on_a_copy_holds_up_its_replacement_and_says_so(sup, tenant, start):
+    sup.register(tenant)
+    sup.create(CLASSES, published("standard"))
+    start().wait_for("synced")
+    tenant.patch(CLASSES, "standard", {"metadata": {"finalizers": ["example.com/hold"]}})
+    sup.delete(CLASSES, "standard")
+    sup.create(CLASSES, published("standard", reclaimPolicy="Retain"))
+    assert "example.com/hold" in tenant.event("RemovalBlocked", "standard")["message"]
+    tenant.patch(CLASSES, "standard", {"metadata": {"finalizers": None}})
+    tenant.event("Replaced", "standard")
+    assert tenant.get(CLASSES, "standard")["reclaimPolicy"] == "Retain"

@@ -1,0 +1,46 @@
+"""Offers and tenants for the pure rules."""
+
+from syncer.rules import copies, policy
+from syncer.rules.defaults import Peers
+from syncer.rules.kinds import KINDS, STORAGE_CLASS
+from syncer.rules.offer import Found, Offer
+from syncer.rules.plan import Action, decide, preview
+from syncer.settings import Settings
+
+
+def offer_of(*sources, own_nodes=False, **rules):
+    settings = Settings.model_validate({"policies": [rules]}, context=KINDS)
+    chosen = policy.choose(settings, policy.Traits(own_nodes), {}, {})
+    items = (copies.publish(STORAGE_CLASS, source) for source in sources)
+    return Offer(STORAGE_CLASS, chosen, {item.name: item for item in items if item})
+
+
+def stored(obj):
+    return {**obj, "metadata": {"uid": "uid", **obj["metadata"]}}
+
+
+def peers_of(tenant):
+    found = [Found.of(STORAGE_CLASS, obj) for obj in tenant.values()]
+    return Peers(tenant, [each for each in found if each.is_default])
+
+
+def step_for(offer, name, tenant, **options):
+    return decide(offer, name, tenant.get(name), peers_of(tenant), **options)
+
+
+def take(step, name, tenant):
+    if step.body:
+        tenant[name] = stored(step.body)
+    elif step.action is not Action.TELL:
+        del tenant[name]
+
+
+def converged(offer, tenant=()):
+    tenant = dict(tenant)
+    for name, step in list(preview(offer, tenant)):
+        take(step, name, tenant)
+    return tenant
+
+
+def defaults_of(tenant):
+    return {name for name, obj in tenant.items() if STORAGE_CLASS.is_default(obj)}
