@@ -1,0 +1,152 @@
+"""Past each documented limit: a refusal that names it, from a daemon with capped memory that serves on."""
+
+import base64
+import contextlib
+import http.client
+import json
+import resource
+import ssl
+from urllib.parse import urlsplit
+
+import pytest
+
+from tests.faults import injections
+from tests.faults.settling import mirrors
+from tests.simulated.admission import review
+from tests.simulated.simulator import bound_claim
+from tests.support.objects import (
+    CLAIMS,
+    CLASSES,
+    CONFIG_MAPS,
+    WEBHOOKS,
+    claim,
+    local_storage,
+    published,
+    storage_class,
+)
+from tests.support.waiting import consistently, eventually
+
+MIB = 2**20
+MEMORY_CAP = 400 * MIB
+
+
+def numbered(count):
+    return (f"item-{number}" for number in range(count))
+
+
+@pytest.fixture
+def capped(sup, start, simulator):
+    """Starts a daemon under the cap. When the test ends, it must still serve a bystander."""
+    bystander = simulator.tenant("bystander")
+    sup.create(CLASSES, published("fast"))
+    sup.register(bystander)
+
+    def start_capped(**settings):
+        daemon = start(ready=False, **settings)
+        resource.prlimit(daemon.pid, resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+        return daemon.ready()
+
+    yield start_capped
+    sup.create(CLASSES, published("afterwards"))
+    eventually(lambda: mirrors(bystander, sup))
+
+
+def says(daemon, tenant_id, limit):
+    return eventually(lambda: any(limit in json.dumps(line) for line in daemon.logs(tenant=tenant_id)))
+
+
+def test_classes_in_a_tenant(sup, capped, simulator):
+    full, over, growing = simulator.tenants(3)
+    for tenant, count in ((full, 4999), (over, 5001), (growing, 1)):
+        tenant.preload(CLASSES, local_storage(), numbered(count))
+    ids = [sup.register(tenant) for tenant in (full, over, growing)]
+    daemon = capped(mode="allow").wait_for("synced", 3)
+    eventually(lambda: len(full.classes()) == 5000 and growing.watches("storageclasses"))
+    growing.preload(CLASSES, local_storage(), numbered(5001))
+    daemon.wait_for("invalid", 2)
+    assert all(says(daemon, tenant_id, "5,000") for tenant_id in ids[1:])
+    assert daemon.metric("syncer_tenant_synced", tenant=ids[0]) == 1
+    assert over.writes("storageclasses") == []
+
+
+def test_claims_in_a_tenant(sup, capped, simulator):
+    full, over = simulator.tenants(2)
+    for tenant, count in ((full, 49_999), (over, 50_000)):
+        tenant.preload(CLAIMS, bound_claim("fast"), numbered(count))
+        tenant.create(CLAIMS, claim("lost", storageClassName="missing"))
+    sup.register(full)
+    over_id = sup.register(over)
+    daemon = capped()
+    full.event("ClassNotOffered", "lost")
+    says(daemon, over_id, "50,000")
+    eventually(lambda: mirrors(over, sup))
+    assert over.events("ClassNotOffered") == []
+
+
+def test_one_object_and_one_watch_line(sup, capped, simulator, behind_proxy):
+    under, over, endless = simulator.tenants(3)
+    for tenant, size in ((under, 4 * MIB - 2000), (over, 4 * MIB)):
+        tenant.preload(CLASSES, storage_class("", annotations={"padding": "x" * size}), numbered(2))
+    proxy = behind_proxy(endless)
+    proxy.inject(injections.oversized_line, injections.class_watch)
+    sup.register(under)
+    refused = sup.register(over), sup.register(proxy.config(), endless.name)
+    daemon = capped(mode="allow")
+    assert all(says(daemon, tenant_id, "4 MiB") for tenant_id in refused)
+    eventually(lambda: under.get(CLASSES, "fast"))
+    daemon.wait_for("invalid")
+
+
+def test_saved_manifests_in_a_tenant(sup, capped, simulator):
+    tenant = simulator.tenant("hoarder")
+    saved = {"metadata": {"labels": {"class-syncer/removed": "true"}}, "data": {"manifest.yaml": ""}}
+    tenant.preload(CONFIG_MAPS, saved, numbered(999))
+    tenant.preload(CLASSES, local_storage(), ["one", "two"])
+    sup.register(tenant)
+    capped(gracePeriod="100ms")
+    blocked = tenant.event("RemovalBlocked")
+    assert "1,000" in blocked["message"]
+    left = {"fast", blocked["involvedObject"]["name"]}
+    eventually(lambda: tenant.classes().keys() == left)
+    consistently(lambda: tenant.classes().keys() == left, 0.5)
+    assert len(tenant.saved()) == 1000
+
+
+def test_an_admission_request(sup, capped, simulator):
+    tenant = simulator.tenant("asker")
+    sup.register(tenant)
+    capped(admission=True)
+    target = eventually(lambda: tenant.get(WEBHOOKS, "class-syncer"))["webhooks"][0]["clientConfig"]
+    url = urlsplit(target["url"])
+    trust = ssl.create_default_context(cadata=base64.b64decode(target["caBundle"]).decode())
+
+    def ask(size):
+        question = json.dumps(review("CREATE", "storageclasses", local_storage(), None, dry_run=True))
+        with contextlib.closing(
+            http.client.HTTPSConnection(url.netloc, context=trust, timeout=45)
+        ) as webhook:
+            webhook.request("POST", url.path, question.ljust(size), {"Content-Type": "application/json"})
+            response = webhook.getresponse()
+            return response.status, response.read().decode()
+
+    status, text = ask(8 * MIB + 1)
+    assert (status, "8 MiB" in text) == (413, True)
+    eventually(lambda: json.loads(ask(8 * MIB)[1])["response"]["allowed"] is False)
+
+
+def test_a_small_kubeconfig_that_expands_without_end(sup, capped):
+    levels = [f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 10)}]" for n in range(1, 12)]
+    ids = sup.register("\n".join(["a0: &a0 x", *levels]), "aliases"), sup.register("[" * 500_000, "nesting")
+    daemon = capped().wait_for("invalid", 2)
+    assert all(says(daemon, tenant_id, "the kubeconfig cannot be read") for tenant_id in ids)
+
+
+@pytest.mark.parametrize("file", ["kubeconfig", "settings"])
+def test_a_file_of_the_operators(sup, syncer, file):
+    padding = "x" * MIB
+    large = (
+        {"kubeconfig": {**sup.config(), "padding": padding}} if file == "kubeconfig" else {"contact": padding}
+    )
+    result = syncer("plan", **large)
+    assert (result.returncode, "1 MiB" in result.stderr) == (2, True)
+    assert len(result.stderr) < 1000
