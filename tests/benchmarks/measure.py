@@ -19,7 +19,8 @@ class Sizes:
     tenants: int = 1000
     classes: int = 10
     claims: int = 50_000
-    idle_seconds: int = 160  # two renewals of each class watch
+    # A shorter window would miss work that comes every five minutes: probes, and renewing claim watches.
+    idle_seconds: int = 330
 
 
 SMALL = Sizes(
