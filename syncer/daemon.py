@@ -101,7 +101,5 @@ def _export(shared: Shared, fleet: Fleet, shard: Shard) -> None:
     informers = [catalog.informer for catalog in shared.super.catalogs]
     telemetry.BUILD.labels(__version__, str(shard)).set(1)
     telemetry.LEADER.set_function(lambda: bool(shared.leadership))
-    telemetry.SUPER_CONTACT.set_function(
-        lambda: min((each.last_contact for each in informers if not each.is_absent), default=0)
-    )
+    telemetry.SUPER_CONTACT.set_function(lambda: min(each.last_contact for each in informers))
     REGISTRY.register(fleet)

@@ -12,7 +12,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from syncer.kube.pacing import TokenBucket, Wakeup, reconnect_delay
-from syncer.rules.admission import webhook_token
+from syncer.rules.seals import webhook_token
 from syncer.rules.shards import Shard
 from syncer.source.roster import Member
 from syncer.tenant.context import Shared
@@ -124,8 +124,11 @@ class Fleet(Collector):
         reached = GaugeMetricFamily(
             "syncer_tenant_webhook_reachable", "1 if its apiserver reaches the webhook.", labels=["tenant"]
         )
+        paused = GaugeMetricFamily("syncer_tenant_paused", "1 for each paused tenant.", labels=["tenant"])
         for id_, worker in workers.items():
+            if states[id_] == "paused":
+                paused.add_metric([id_], 1)
             synced.add_metric([id_], states[id_] == "synced")
             if worker.session and (reachable := worker.session.webhook_reachable) is not None:
                 reached.add_metric([id_], reachable)
-        yield from (tenants, synced, reached)
+        yield from (tenants, synced, paused, reached)

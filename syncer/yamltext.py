@@ -44,7 +44,7 @@ def load(data: bytes) -> Any:
         raise BadYaml(f"{line}not valid YAML: {error.problem}{hint}") from None
     except yaml.reader.ReaderError as error:
         raise BadYaml(f"byte {error.position}: not UTF-8 text ({error.reason})") from None
-    except (ValueError, LookupError, AttributeError):
+    except (ValueError, LookupError, AttributeError, TypeError):
         raise BadYaml("not valid YAML: a value does not fit its !!tag") from None
     if len(documents) > 1:
         raise BadYaml("it holds several YAML documents; keep one")

@@ -31,12 +31,17 @@ def uninstall(target: Target, yes: bool) -> None:
             click.echo(f"{report.id}: paused, so not contacted")
         else:
             click.echo(f"{report.id}: {report.state}")
-    if any(report.error or report.state == "paused" for report in reports):
+    sources = ", ".join(target.settings.sources)
+    click.echo(f"Tenants found: {len(reports)} (sources: {sources}; namespace: {target.namespace}).")
+    if not reports:
+        click.echo("If you expected some, pass the daemon's --config and --namespace.")
+    if missed := sum(bool(report.error) or report.state == "paused" for report in reports):
+        by_hand = f"kubectl delete validatingwebhookconfiguration {webhook.NAME}"
         click.echo(
-            f"For those, run this again, or: kubectl delete validatingwebhookconfiguration {webhook.NAME}"
+            f"Not reached: {missed}. Run this again once they are awake and not paused, or in each: {by_hand}"
         )
     click.echo("Classes and saved manifests were left as they are.")
-    sys.exit(2 if any(report.error for report in reports) else 0)
+    sys.exit(2 if missed else 0)
 
 
 async def _uninstall(target: Target) -> list[Report]:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import math
 import random
 import time
 from collections.abc import Callable
@@ -21,6 +22,7 @@ RELAXED = (280, 320)
 _WATCH_GRACE = 5
 # A new list now and then repairs what no watch reports, such as an etcd restore under a running apiserver.
 _RELIST_AFTER = (1500, 2100)
+_BLIND_FOR = 3.0
 _STEADY_AFTER = 20  # a watch that lasted this long ends the backoff
 
 
@@ -68,15 +70,17 @@ class Informer(Generic[T]):
     async def run(self) -> None:
         failures = 0
         while True:
-            began = time.monotonic()
+            began, longest = time.monotonic(), math.inf
             if await self.list_once():
+                listed = time.monotonic()
                 await self._watch_until_broken()
-                if time.monotonic() - began > _STEADY_AFTER and not isinstance(self.error, OverLimit):
+                if self.error is None:  # we still count as current, so must not stay blind for long
+                    longest = max(_BLIND_FOR, 10 * (listed - began))
+                if time.monotonic() - listed > _STEADY_AFTER and not isinstance(self.error, OverLimit):
                     failures = 0
             failures += 1
-            await self._pause.wait(
-                max(reconnect_delay(failures), self.error.retry_after if self.error else 0)
-            )
+            asked = self.error.retry_after if self.error else 0
+            await self._pause.wait(max(min(reconnect_delay(failures), longest), asked))
 
     async def list_once(self) -> bool:
         """Build the new content aside, and swap it in only when it is whole."""
@@ -181,4 +185,6 @@ class Informer(Generic[T]):
 
     def _fail(self, error: KubeError) -> None:
         self.error = error.with_traceback(None)  # its frames hold whole pages
+        if self.is_absent:
+            self.last_contact = time.time()
         self._on_status()

@@ -94,11 +94,12 @@ def _decoded(section: dict[str, Any], key: str) -> bytes:
 def _server(text: str) -> URL:
     try:
         url = URL(_BRACKETED_NAME.sub(r"\1", text))
+        host = url.host
     except ValueError:
         raise Unusable("the kubeconfig's server is not a URL") from None
     if url.scheme == "http":
         raise Unusable("the kubeconfig is unsafe: its server is plain http; use https")
-    if url.scheme != "https" or not url.host or url.user or url.password or url.query_string or url.fragment:
+    if url.scheme != "https" or not host or url.user or url.password or url.query_string or url.fragment:
         raise Unusable("the kubeconfig's server must be https://host[:port][/path]")
     return url
 

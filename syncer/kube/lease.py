@@ -59,12 +59,15 @@ class Elector:
         """Call it only once all writing has stopped."""
         if self._seen.get("holderIdentity") != self._identity:
             return
-        with contextlib.suppress(KubeError, TimeoutError):
+        with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(2):
-                lease = await self._client.get(self._collection, self._name)
-                if lease and lease["spec"].get("holderIdentity") == self._identity:
-                    lease["spec"]["holderIdentity"] = ""
-                    await self._client.update(self._collection, lease)
+                for _ in range(2):  # a renewal that was under way may still land, and cause a conflict
+                    with contextlib.suppress(KubeError):
+                        lease = await self._client.get(self._collection, self._name)
+                        if lease and lease["spec"].get("holderIdentity") == self._identity:
+                            lease["spec"]["holderIdentity"] = ""
+                            await self._client.update(self._collection, lease)
+                        return
 
     async def _renew(self, term: asyncio.Timeout) -> None:
         loop = asyncio.get_running_loop()

@@ -10,12 +10,15 @@ import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
-from syncer import pki
+import structlog
+
+from syncer import pki, yamltext
 from syncer.kube.endpoint import Endpoint, tls_context
 from syncer.kube.errors import Unusable
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _TOKEN_REFRESH = 30.0
+log = structlog.get_logger()
 
 
 def pod_namespace() -> str | None:
@@ -49,8 +52,11 @@ def _in_cluster() -> Endpoint:
 async def _from_file(path: str, context: str | None) -> Endpoint:
     from kubernetes_asyncio import client, config
 
-    if not any(Path(part).expanduser().is_file() for part in path.split(os.pathsep)):
+    parts = [Path(part).expanduser() for part in path.split(os.pathsep) if part]
+    if not (sizes := [part.stat().st_size for part in parts if part.exists()]):
         raise Unusable(f"{path} does not exist; name the super cluster's kubeconfig")
+    if max(sizes) > yamltext.MAX_BYTES:
+        raise Unusable(f"{path} is larger than the limit of 1 MiB")
     settings = client.Configuration()
     # The loader writes embedded keys to files, and leaves them there.
     with contextlib.ExitStack() as cleanup:
@@ -69,8 +75,8 @@ async def _from_file(path: str, context: str | None) -> Endpoint:
         tls.verify_mode = ssl.CERT_NONE
 
     async def reload_token() -> str | None:
-        await loader.load_and_set(settings)
-        return await settings.get_api_key_with_prefix("BearerToken")
+        await loader._load_authentication()  # its public methods want the files that are gone by now
+        return loader.token
 
     token = await settings.get_api_key_with_prefix("BearerToken")
     return Endpoint(
@@ -91,9 +97,10 @@ def _refreshing(
         nonlocal token, loaded
         async with lock:
             if time.monotonic() - loaded > _TOKEN_REFRESH:
-                # If the plugin fails, the old token may still be good; if not, the server says so.
-                with contextlib.suppress(Exception):
+                try:
                     token = await reload()
+                except Exception as error:  # the old token may still be good
+                    log.warning("cannot renew the token for super", error=type(error).__name__)
                 loaded = time.monotonic()
         return token and token.strip()
 

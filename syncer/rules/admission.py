@@ -1,17 +1,14 @@
 """Admission asks the planner, and refuses exactly what the planner would take back."""
 
-import hashlib
-import hmac
 from typing import NamedTuple
 
 from syncer.rules import claims, copies, objects
-from syncer.rules.claims import Claim, Shelf
+from syncer.rules.claims import Claim
 from syncer.rules.defaults import Peers
-from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.messages import classes as say
 from syncer.rules.messages.claims import refuse_claim
 from syncer.rules.objects import Json
-from syncer.rules.offer import Found, Offer, Standing
+from syncer.rules.offer import Found, Offer, Shelf, Standing
 from syncer.rules.plan import Action, decide
 
 # A dry-run create of this name is answered with this refusal, which shows that the webhook was reached.
@@ -59,7 +56,7 @@ def _judge_update(offer: Offer, new: Json, old: Json, peers: Peers) -> Answer:
     step = decide(offer, name, marked, peers, lingering=True)
     undone = set(step.changes if step else ())
     if name in offer.objects:
-        undone |= {("annotations", key) for key in copies.MARKS - {objects.DEFAULT_CHOICE, objects.MANAGED}}
+        undone.add(("annotations", objects.FINGERPRINT))
     if offending := [change for change in touched if change in undone]:
         return Answer(say.refuse_change(offer, name, offending, step.detail if step else None))
     return Answer()
@@ -71,19 +68,5 @@ def judge_claim(new: Json, shelf: Shelf) -> Answer:
     if shelf.offer.policy.rules.claims == "deny":
         for problem in problems:
             if problem.reason == "ClassNotOffered":
-                return Answer(refuse_claim(shelf.offer, problem.topic))
+                return Answer(refuse_claim(shelf, problem.topic))
     return Answer(warnings=tuple(problem.message for problem in problems))
-
-
-def webhook_token(registration_uid: str) -> str:
-    """The tenant's path. Every replica can derive it from super, and no tenant can."""
-    return hmac.new(registration_uid.encode(), b"path", hashlib.sha256).hexdigest()[:40]
-
-
-def signed_manager(registration_uid: str, obj: Json, old_version: str) -> str:
-    """A field manager that vouches for this one write, whatever the answering replica knows of super.
-
-    A tenant can read it back, but it is good for no other content and no later version.
-    """
-    write = f"{STORAGE_CLASS.fingerprint(obj)} {old_version} {STORAGE_CLASS.is_default(obj)}".encode()
-    return f"class-syncer-{hmac.new(registration_uid.encode(), write, hashlib.sha256).hexdigest()[:12]}"

@@ -44,20 +44,25 @@ def twins_for(classes: Mapping[str, Json]) -> Twins:
         elif alias in twins.wanted:
             twins.refused.append((name, alias, f"it is an alias of {source_of(twins.wanted[alias])}"))
         else:
-            twins.wanted[alias] = _twin(classes[name], alias)
+            twins.wanted[alias] = _twin(classes[name], alias, classes.get(alias))
     return twins
 
 
-def _twin(source: Json, alias: str) -> Json:
-    labels, annotations = (
-        copies.portable(STORAGE_CLASS, source, part, [ALIASES]) for part in copies.SECTIONS
-    )
+def _twin(source: Json, alias: str, found: Json | None) -> Json:
+    """On top of what others have added to `found`, so that a controller that labels classes is not fought."""
+    copied = {part: copies.portable(STORAGE_CLASS, source, part, [ALIASES]) for part in copies.SECTIONS}
     metadata = {
-        "name": alias,
-        "labels": {**labels, ALIAS: "true"},
-        "annotations": {**annotations, ALIAS_OF: source["metadata"]["name"]},
+        "labels": {**copied["labels"], ALIAS: "true"},
+        "annotations": {
+            **copied["annotations"],
+            **copies.key_lists(copied),
+            ALIAS_OF: source["metadata"]["name"],
+        },
     }
-    return {"metadata": metadata, **STORAGE_CLASS.spec(source)}
+    wanted = copies.Published({"metadata": {"name": alias}}, STORAGE_CLASS.spec(source), metadata, "", "")
+    return copies.with_default(
+        STORAGE_CLASS, copies.build(STORAGE_CLASS, wanted, found, ()), False, None, None
+    )
 
 
 def pending(classes: Mapping[str, Json], wanted: Mapping[str, Json]) -> dict[str, Json | None]:

@@ -1,7 +1,6 @@
 """What there is to say about a PersistentVolumeClaim."""
 
 import sys
-from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple, Self
 
@@ -9,7 +8,7 @@ from syncer.rules import objects
 from syncer.rules.messages import claims as say
 from syncer.rules.messages.text import Notice
 from syncer.rules.objects import Json
-from syncer.rules.offer import Offer
+from syncer.rules.offer import Shelf
 
 BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
 _LONGEST_NAME = 254  # one more than any class has: the annotation is not validated, and may be huge
@@ -83,41 +82,30 @@ def _creator(metadata: Json) -> str:
     return str(entry.get("manager", "its creator")) + "".join(owners[:1])
 
 
-class Shelf(NamedTuple):
-    """The classes that a claim in this tenant can have."""
-
-    offer: Offer
-    present: Collection[str]
-    has_default: bool
-
-    def lacks(self, name: str) -> bool:
-        return name not in self.present and name not in self.offer.objects
-
-
 def problems(claim: Claim, shelf: Shelf) -> list[Notice]:
     """Why the claim may wait for good. The same at admission, and for as long as it is Pending."""
     if not claim.waits_for_provisioning:
         return []
-    found = mismatch(claim, shelf.offer)
+    found = _mismatch(claim, shelf)
     if claim.class_name is None:
         if not shelf.has_default:
-            found.append(say.no_default_class(shelf.offer))
+            found.append(say.no_default_class(shelf))
     elif not claim.class_name:
-        found.append(say.empty_class_name(shelf.offer))
+        found.append(say.empty_class_name(shelf))
     elif shelf.lacks(claim.class_name):
-        found.append(say.class_not_offered(shelf.offer, claim.class_name))
+        found.append(say.class_not_offered(shelf, claim.class_name))
     return found
 
 
-def mismatch(claim: Claim, offer: Offer) -> list[Notice]:
+def surprises(claim: Claim, shelf: Shelf) -> list[Notice]:
+    """What a new claim's author may not expect, even though the claim works."""
+    found = _mismatch(claim, shelf)
+    if claim.defaulted_for and claim.class_name and not claim.static:
+        found.append(say.default_class_applied(shelf, claim.class_name, claim.defaulted_for))
+    return found
+
+
+def _mismatch(claim: Claim, shelf: Shelf) -> list[Notice]:
     if claim.overruled is None or claim.static:
         return []
-    return [say.class_mismatch(offer, claim.class_name or "", claim.overruled)]
-
-
-def surprises(claim: Claim, offer: Offer) -> list[Notice]:
-    """What a new claim's author may not expect, even though the claim works."""
-    found = mismatch(claim, offer)
-    if claim.defaulted_for and claim.class_name and not claim.static:
-        found.append(say.default_class_applied(offer, claim.class_name, claim.defaulted_for))
-    return found
+    return [say.class_mismatch(shelf, claim.class_name or "", claim.overruled)]

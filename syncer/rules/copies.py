@@ -65,15 +65,17 @@ def portable(kind: Kind, source: Json, section: str, drop: Sequence[str] = ()) -
     }
 
 
+def key_lists(copied: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
+    return {COPIED_KEYS[section]: ",".join(sorted(keys)) for section, keys in copied.items() if keys}
+
+
 def publish(kind: Kind, source: Json, drop: Sequence[str] = ()) -> Published | None:
     if not asks_to_be_published(kind, source) or kind.why_unpublishable(source):
         return None
     spec, fingerprint = kind.spec(source), kind.fingerprint(source)
     copied = {section: portable(kind, source, section, (*drop, PUBLIC)) for section in SECTIONS}
     revision = objects.digest([spec, copied])
-    marks = {
-        COPIED_KEYS[section]: ",".join(sorted(copied[section])) for section in SECTIONS if copied[section]
-    }
+    marks = key_lists(copied)
     metadata = {
         "labels": {**copied["labels"], MANAGED: "true"},
         "annotations": {**copied["annotations"], **marks, FINGERPRINT: fingerprint, REVISION: revision},

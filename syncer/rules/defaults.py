@@ -1,6 +1,6 @@
 """Which copy is the default. One becomes so only while no other object is, so we never cause two."""
 
-from collections.abc import Collection, Container
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from syncer.rules.offer import Found, Offer
@@ -9,7 +9,7 @@ from syncer.rules.offer import Found, Offer
 class Peers(NamedTuple):
     """What else is in the tenant."""
 
-    names: Container[str]
+    get: Callable[[str], Found | None]
     defaults: Collection[Found]
 
 
@@ -19,7 +19,10 @@ class Verdict(NamedTuple):
     yields_to: str | None = None  # a tenant-made default
 
 
-def settle(offer: Offer, name: str, scope: str, found: Found | None, peers: Peers) -> Verdict:
+def settle(
+    offer: Offer, name: str, scope: str, found: Found | None, peers: Peers, *, creating: bool = False
+) -> Verdict:
+    """When `creating`, `found` is the copy that is being replaced, if any."""
     is_default, choice = (found.is_default, found.default_choice) if found else (False, None)
     rivals = sorted(peer for peer in peers.defaults if peer.name != name and peer.default_scope == scope)
     if own := [rival.name for rival in rivals if offer.is_tenant_made(rival)]:
@@ -28,11 +31,15 @@ def settle(offer: Offer, name: str, scope: str, found: Found | None, peers: Peer
     made_so_by_us = choice == name
 
     if name not in offer.defaults:
+        if chooses and creating:  # the tenant's choice outlives its copy
+            noted = any((peer := peers.get(each)) and peer.default_choice == name for each in offer.defaults)
+            return Verdict(not rivals and (noted or (is_default and not made_so_by_us)))
         if chooses and not made_so_by_us:
             return Verdict(is_default)
         # A class that super lacks for a moment stays the default, unless another is offered as such.
         stays = name not in offer.objects and not offer.defaults and made_so_by_us
         return Verdict(is_default, choice) if stays else Verdict(False)
+    is_default = is_default and not (creating and rivals)
     if not chooses:
         return Verdict(True, name) if is_default or not rivals else Verdict(False)
 
@@ -41,6 +48,6 @@ def settle(offer: Offer, name: str, scope: str, found: Found | None, peers: Peer
         return Verdict(False, chosen[0])
     if rivals:
         return Verdict(is_default, choice if is_default else None)
-    if not is_default and choice is not None and choice in peers.names:
+    if not is_default and choice is not None and (choice in offer.objects or peers.get(choice)):
         return Verdict(False, choice)  # the tenant has unset one default, and may be about to set another
     return Verdict(True, name)

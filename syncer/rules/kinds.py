@@ -24,6 +24,7 @@ class Kind:
     default_field: str | None = None
     default_per: str | None = None  # there is one default for each value of this field
     tenants_may_own: bool = True
+    copied_by_go_syncer: bool = False  # then one with the public label may be its copy, to be adopted
     deletable: bool = True
     reserved_prefix: str | None = None
     why_unpublishable: Callable[[Json], str | None] = lambda _: None
@@ -103,6 +104,7 @@ _ROWS = (
         implied={"preemptionPolicy": "PreemptLowerPriority"},
         default_field="globalDefault",
         reserved_prefix="system-",
+        copied_by_go_syncer=True,
     ),
     Kind(
         "IngressClass",
@@ -117,6 +119,7 @@ _ROWS = (
         "apiextensions.k8s.io",
         "customresourcedefinitions",
         immutable=("spec.scope", "spec.names.kind"),
+        copied_by_go_syncer=True,
         deletable=False,
         why_unpublishable=crds.why_unpublishable,
         why_hold=crds.data_at_risk,

@@ -36,18 +36,26 @@ class Saved(NamedTuple):
     stage: str
     remove_after: float
     removed_at: float  # stays when the same manifest is applied, and saved, again
+    seal: str = ""  # of remove_after
     created: float = 0.0
 
     @classmethod
     def of(cls, config_map: Json) -> Self:
         metadata, marks = config_map["metadata"], objects.annotations(config_map)
-        name, uid, digest, stage, remove_after, removed_at = (
-            marks.get(_PREFIX + key, "")[:253]
-            for key in ("name", "uid", "digest", "stage", "remove-after", "removed-at")
-        )
-        created = _seconds(metadata.get("creationTimestamp") or "")
+
+        def text(key: str) -> str:
+            return marks.get(_PREFIX + key, "")[:253]
+
         return cls(
-            metadata["name"], name, uid, digest, stage, _seconds(remove_after), _seconds(removed_at), created
+            metadata["name"],
+            text("name"),
+            text("uid"),
+            text("digest"),
+            text("stage"),
+            _seconds(text("remove-after")),
+            _seconds(text("removed-at")),
+            text("seal"),
+            _seconds(metadata.get("creationTimestamp") or ""),
         )
 
     @property
@@ -56,7 +64,13 @@ class Saved(NamedTuple):
 
     def marks(self) -> dict[str, str]:
         times = {"remove-after": self.remove_after, "removed-at": self.removed_at}
-        fields = {"name": self.name, "uid": self.uid, "digest": self.digest, "stage": str(self.stage)}
+        fields = {
+            "name": self.name,
+            "uid": self.uid,
+            "digest": self.digest,
+            "stage": str(self.stage),
+            "seal": self.seal,
+        }
         fields |= {key: datetime.fromtimestamp(at, UTC).isoformat() for key, at in times.items() if at}
         return {_PREFIX + key: value for key, value in fields.items()}
 

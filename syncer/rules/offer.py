@@ -1,6 +1,6 @@
 """What one policy offers of one kind, and where an object in a tenant stands towards it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
@@ -100,7 +100,7 @@ class Offer:
             return Standing.COPY
         identical = wanted is not None and wanted.fingerprint == found.fingerprint
         if self.kind.tenants_may_own:
-            if identical and found.public:  # the Go syncer's copy
+            if identical and found.public and self.kind.copied_by_go_syncer:
                 return Standing.ADOPTABLE
             return Standing.IN_THE_WAY if wanted else Standing.LEFT_ALONE
         if self.policy.mode == "allow" or self.policy.keeps(found.name, found.provisioner):
@@ -113,3 +113,22 @@ class Offer:
 
     def is_tenant_made(self, found: Found) -> bool:
         return self.standing(found) not in (Standing.COPY, Standing.ADOPTABLE)
+
+
+class Shelf(NamedTuple):
+    """The classes that a claim in one tenant can have."""
+
+    offer: Offer
+    present: frozenset[str]
+    usable: tuple[str, ...]  # the offered ones, and those of its own that the tenant may keep
+    has_default: bool
+
+    @classmethod
+    def of(cls, offer: Offer, classes: Iterable[Found]) -> Self:
+        found = {each.name: each for each in classes}
+        own = [name for name, each in found.items() if offer.standing(each) is Standing.LEFT_ALONE]
+        has_default = any(each.is_default for each in found.values()) or bool(offer.defaults - found.keys())
+        return cls(offer, frozenset(found), tuple(sorted({*offer.objects, *own})), has_default)
+
+    def lacks(self, name: str) -> bool:
+        return name not in self.present and name not in self.offer.objects

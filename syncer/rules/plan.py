@@ -41,7 +41,7 @@ def decide(
     if obj is None:
         if name not in offer.objects:
             return None
-        body, _ = _as_wanted(offer, name, replaced, peers)
+        body, _ = _as_wanted(offer, name, replaced, peers, creating=True)
         return Step(Action.CREATE, "Replaced" if replaced else "Published", copies.unborn(body))
     found = Found.of(offer.kind, obj)
     match offer.standing(found):
@@ -92,10 +92,12 @@ def _why_update(
     return "Updated" if as_we_left_it or fell_back or yields_to else "Restored"
 
 
-def _as_wanted(offer: Offer, name: str, obj: Json | None, peers: Peers) -> tuple[Json, str | None]:
+def _as_wanted(
+    offer: Offer, name: str, obj: Json | None, peers: Peers, *, creating: bool = False
+) -> tuple[Json, str | None]:
     kind, wanted = offer.kind, offer.objects[name]
     found = Found.of(kind, obj) if obj else None
-    verdict = defaults.settle(offer, name, kind.default_scope(wanted.source), found, peers)
+    verdict = defaults.settle(offer, name, kind.default_scope(wanted.source), found, peers, creating=creating)
     body = copies.build(kind, wanted, obj, offer.policy.traits.copy_labels)
     return copies.with_default(
         kind, body, verdict.is_default, verdict.choice, wanted.source
@@ -114,22 +116,22 @@ def _default_only(offer: Offer, found: Found, obj: Json, peers: Peers) -> Step |
 def preview(offer: Offer, present: Mapping[str, Json]) -> Iterator[tuple[str, Step]]:
     """Every step that the daemon would take, delays aside, if nothing else changed."""
     state = dict(present)
-    found = (Found.of(offer.kind, obj) for obj in state.values())
-    holders = {item.name: item for item in found if item.is_default}
+    found = {name: Found.of(offer.kind, obj) for name, obj in state.items()}
+    holders = {name: item for name, item in found.items() if item.is_default}
     waiting = sorted(state.keys() | offer.objects.keys(), key=lambda name: (name not in holders, name))
     while waiting:
         changed = []
         for name in waiting:
-            step = decide(offer, name, state.get(name), Peers(state, holders.values()))
+            step = decide(offer, name, state.get(name), Peers(found.get, holders.values()))
             if step:
                 yield name, step
             if step is None or step.action is Action.TELL:
                 continue
-            holders.pop(name, None)
-            state.pop(name, None)
+            for table in (state, found, holders):
+                table.pop(name, None)
             if step.body:
-                state[name] = step.body
-                if offer.kind.is_default(step.body):
-                    holders[name] = Found.of(offer.kind, step.body)
+                state[name], found[name] = step.body, Found.of(offer.kind, step.body)
+                if found[name].is_default:
+                    holders[name] = found[name]
             changed.append(name)
         waiting = sorted({*changed, *offer.defaults}) if changed else []

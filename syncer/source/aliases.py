@@ -56,10 +56,7 @@ class AliasKeeper:
     ) -> bool:
         path = self._classes.path
         if found and twin and STORAGE_CLASS.fingerprint(found) == STORAGE_CLASS.fingerprint(twin):
-            sections = {section: twin["metadata"][section] for section in copies.SECTIONS}
-            self._classes.learn(
-                await self._client.update(path, {**twin, "metadata": found["metadata"] | sections})
-            )
+            self._classes.learn(await self._client.update(path, twin))
             log.info("updated a twin", name=name, source=source)
             return True
         if found:
@@ -75,7 +72,7 @@ class AliasKeeper:
             self._classes.learn_gone(name, version)
             log.info("deleted a twin", name=name, source=source)
         if twin:
-            self._classes.learn(await self._client.create(path, twin))
+            self._classes.learn(await self._client.create(path, copies.unborn(twin)))
             log.info("created a twin", name=name, source=source)
         return True
 
@@ -84,7 +81,7 @@ class AliasKeeper:
 
     async def _check_create(self, twin: Json) -> None:
         try:
-            await self._client.create(self._classes.path, twin, DRY_RUN)
+            await self._client.create(self._classes.path, copies.unborn(twin), DRY_RUN)
         except ApiError as error:
             if error.status != 409:
                 raise

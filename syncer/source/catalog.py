@@ -38,6 +38,10 @@ class Catalog:
         self.informer = watches.start(collection, objects.slim, self._on_change, self._on_status)
         telemetry.PUBLISHED.labels(kind.name).set_function(self.published.__len__)
 
+    @property
+    def has_been_read(self) -> bool:
+        return self.informer.was_listed or self.informer.is_absent
+
     def offer(self, policy: Policy) -> Offer:
         if (offer := self._offers.get(policy)) is None:
             offer = self._offers[policy] = Offer(self.kind, policy, dict(self.published))

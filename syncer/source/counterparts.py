@@ -110,7 +110,7 @@ class Counterparts:
     def _project(self, claim: Json) -> _Waiting | None:
         pending = objects.dig(claim, "status.phase") == "Pending" and not objects.is_deleting(claim)
         origins = tuple(filter(None, (platform.origin_of(claim) for platform in self._roster.platforms)))
-        if not pending or not origins or claim["spec"].get("volumeName"):
+        if not pending or not origins or claim["spec"].get("volumeName") or claim["spec"].get("selector"):
             return None
         metadata, has_consumer = (
             claim["metadata"],

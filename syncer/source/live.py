@@ -8,10 +8,10 @@ from typing import Generic, TypeVar
 import structlog
 
 from syncer.kube.errors import KubeError
-from syncer.kube.pacing import Wakeup
+from syncer.kube.pacing import TokenBucket, Wakeup
 
 T = TypeVar("T")
-_PAUSE = 0.1  # between reads, however many callers there are
+_READS_PER_SECOND = 15  # however many callers there are
 _TIMEOUT = 5
 log = structlog.get_logger()
 
@@ -32,9 +32,10 @@ class LiveRead(Generic[T]):
         return self._result
 
     async def run(self) -> None:
-        failing = False
+        failing, pace = False, TokenBucket(burst=3, per_second=_READS_PER_SECOND)
         while True:
             await self._wanted.wait()
+            await pace.take()
             began = time.monotonic()
             try:
                 async with asyncio.timeout(_TIMEOUT):
@@ -47,4 +48,3 @@ class LiveRead(Generic[T]):
             failing, self._began = self._result is None, began
             self._finished.set()
             self._finished.clear()
-            await asyncio.sleep(_PAUSE)

@@ -59,11 +59,13 @@ class Roster:
 
     def _rebuild(self) -> dict[str, Member]:
         members: dict[str, Member] = {}
+        taken: set[str] = set()  # one object registers one tenant, even if two sources recognise it
         namespaces = self._namespaces.items if self._namespaces else {}
         for platform in self.platforms:
             is_current = platform.is_current and (self._namespaces is None or self._namespaces.is_current)
             for found in platform.registrations():
-                if found.id not in members:
+                if not found.leaving and found.id not in members and found.about["uid"] not in taken:
+                    taken.add(found.about["uid"])
                     namespace_labels = namespaces.get(found.about["namespace"])
                     chosen = policy.choose(self._settings, found.traits, found.labels, namespace_labels)
                     members[found.id] = Member(found, chosen, is_current)

@@ -1,6 +1,7 @@
 """Everything that is read from super, started together."""
 
 import asyncio
+import contextlib
 import itertools
 
 from syncer.kube.client import Client
@@ -47,8 +48,7 @@ class Super:
 
     @property
     def has_been_read(self) -> bool:
-        first = (self.classes or self.catalogs[0]).informer
-        return self.roster.settled.is_set() and (first.was_listed or first.is_absent)
+        return self.roster.settled.is_set() and (self.classes or self.catalogs[0]).has_been_read
 
     async def first_answers(self) -> None:
         """Wait until every informer has been heard from, so that nothing is decided on half a view."""
@@ -69,6 +69,9 @@ class Super:
     async def refuse_itself(self, tenant: Client, registration: Registration) -> None:
         """Raise unless this is shown to be another cluster: in super, we would collect the real classes."""
         uid = await _cluster_uid(tenant)
+        if self._uid is None:  # the permission may have come since
+            with contextlib.suppress(KubeError):
+                self._uid = await _cluster_uid(self.client)
         if tenant.endpoint.server == self.client.endpoint.server:
             is_super = True
         elif uid is not None and self._uid is not None:
@@ -80,10 +83,9 @@ class Super:
             except ApiError as error:
                 if error.status != 403:
                     raise
-                raise ApiError(
-                    403,
-                    "it is forbidden: User cannot get namespace kube-system, which tells a tenant from super",
-                ) from None
+                where = "the tenant" if uid is None else "super"
+                lacking = f"User cannot get namespace kube-system in {where}, which tells a tenant from super"
+                raise ApiError(403, f"it is forbidden: {lacking}") from None
             is_super = twin is not None and twin["metadata"].get("uid") == registration.about["uid"]
         if is_super:
             raise Unusable("its kubeconfig points at the super cluster itself")

@@ -54,10 +54,9 @@ class Archive:
         if same is None:
             await self._check_room()
             same = Saved(manifests.config_map_name(name, uid, digest), name, uid, digest, Stage.SAVED, 0, 0)
-        stage, remove_after = (own.stage, own.remove_after) if own else (Stage.SAVED, 0)
-        saved = await self.write(
-            same._replace(uid=uid, stage=stage, remove_after=remove_after), manifest, reason
-        )
+        notice = own or same._replace(stage=Stage.SAVED, remove_after=0, seal="")
+        same = same._replace(uid=uid, stage=notice.stage, remove_after=notice.remove_after, seal=notice.seal)
+        saved = await self.write(same, manifest, reason)
         if own:
             await self.write(own._replace(stage=Stage.REMOVED))
         return saved

@@ -15,7 +15,7 @@ from syncer.rules.claims import Claim
 from syncer.rules.messages import claims as say
 from syncer.rules.messages import operator
 from syncer.rules.messages.text import Notice
-from syncer.rules.offer import Offer
+from syncer.rules.offer import Shelf
 from syncer.source.catalog import Catalog
 from syncer.source.reporter import note_decision
 from syncer.tenant.context import Context
@@ -66,6 +66,10 @@ class ClaimExplainer:
                         if index % 200 == 199:
                             await asyncio.sleep(0)
 
+    @property
+    def _shelf(self) -> Shelf:
+        return self._classes.shelf(self._context.offer(self._catalog))
+
     def _sweep_soon(self, *_: object) -> None:
         if self._informer.items or self._removed_classes:
             self._queue.add_after(_SWEEP, _SETTLE)
@@ -114,7 +118,7 @@ class ClaimExplainer:
             self._summary.changed()
 
     def _sweep(self) -> None:
-        removed = {name for name in self._removed_classes if name not in self._classes.informer.items}
+        removed = {name for name in self._removed_classes if self._shelf.lacks(name)}
         self._removed_classes.clear()
         counterparts = self._context.shared.counterparts
         for key, claim in self._informer.items.items():
@@ -136,14 +140,14 @@ class ClaimExplainer:
                     self._context.log.warning("cannot write an Event", name=key, error=str(error))
 
     async def _explain(self, key: str, claim: Claim) -> None:
-        offer = self._context.offer(self._catalog)
+        shelf = self._shelf
         if key in self._new:
-            await self._say(key, claim, claims.surprises(claim, offer))
+            await self._say(key, claim, claims.surprises(claim, shelf))
             self._new.discard(key)
         if key in self._orphaned:
-            await self._say(key, claim, [say.class_withdrawn(offer, claim.class_name or "")])
+            await self._say(key, claim, [say.class_withdrawn(shelf, claim.class_name or "")])
             self._orphaned.discard(key)
-        lasting = claims.problems(claim, self._classes.shelf(offer)) + self._stall(key, claim, offer)
+        lasting = claims.problems(claim, shelf) + self._stall(key, claim, shelf)
         if not lasting:
             self._said.pop(key, None)
             return
@@ -155,14 +159,17 @@ class ClaimExplainer:
             self._said[key] = (gist, again_at)
             self._queue.add_after(key, again_at - time.monotonic() + 0.01)
 
-    def _stall(self, key: str, claim: Claim, offer: Offer) -> list[Notice]:
-        shared, offered = self._context.shared, offer.objects.get(claim.class_name or "")
+    def _stall(self, key: str, claim: Claim, shelf: Shelf) -> list[Notice]:
+        shared, name = self._context.shared, claim.class_name
         stall = shared.counterparts.stall_of(self._home, key, claim.uid) if self._home else None
-        if stall is None or offered is None or claim.static:
+        if stall is None or not name or (claim.static and claim.pending):
             return []
+        if (offered := shelf.offer.objects.get(name)) is None:
+            # k3k shows a claim as Bound while its counterpart waits, which hides it from `problems`.
+            return [say.class_not_offered(shelf, name)] if not claim.pending and shelf.lacks(name) else []
         remark = stall.remark
         if remark and remark.is_warning:
-            return [say.provisioning_failed(offer, offered.name, remark.reason, remark.message)]
+            return [say.provisioning_failed(shelf, offered.name, remark.reason, remark.message)]
         waits_for_consumer = offered.spec.get("volumeBindingMode") == "WaitForFirstConsumer"
         since = stall.consumer_since if waits_for_consumer else stall.created
         if since is None:
@@ -171,7 +178,7 @@ class ClaimExplainer:
             self._queue.add_after(key, wait + 0.01)
             return []
         provisioner = offered.spec["provisioner"]
-        return [say.provisioner_silent(offer, offered.name, provisioner, remark.message if remark else "")]
+        return [say.provisioner_silent(shelf, offered.name, provisioner, remark.message if remark else "")]
 
     async def _say(self, key: str, claim: Claim, notices: list[Notice]) -> float:
         """Returns how long these Events will do."""

@@ -8,7 +8,7 @@ import time
 from syncer.kube.client import Json
 from syncer.kube.errors import ApiError, KubeError, OverLimit
 from syncer.kube.queue import WorkQueue
-from syncer.rules import manifests, objects
+from syncer.rules import manifests, objects, seals
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.manifests import Saved, Stage
 from syncer.rules.messages import classes as say
@@ -22,13 +22,14 @@ from syncer.tenant.view import View
 
 _HOUSEKEEPING = ""  # no class has this name
 _HOUSEKEEPING_EVERY = 6 * 3600
+_REFUSALS = (400, 403, 422)
 
 
 class Collector:
     """It has a queue of its own, so that a flood of classes does not delay that tenant's copies."""
 
     def __init__(self, context: Context, journal: Journal, catalog: Catalog, view: View) -> None:
-        self.queue = WorkQueue()
+        self._queue = WorkQueue()
         self._context, self._journal, self._catalog, self._view = context, journal, catalog, view
         self._archive = Archive(context.client)
         self._contest = Contest(context, journal, catalog, free_rounds=3)
@@ -41,25 +42,26 @@ class Collector:
             self._view.status_changed.connected(self._consider_all),
             self._context.changed.connected(self._consider_all),
         ):
-            self.queue.add(_HOUSEKEEPING)
+            self._queue.add(_HOUSEKEEPING)
             self._consider_all()
             while True:
-                names = await self.queue.take()
+                names = await self._queue.take()
                 began = time.monotonic()
                 for name in names:
                     if self._view.informer.is_current:  # if not, _consider_all follows
                         await self._visit(name, began)
                         await asyncio.sleep(0)
+                self._queue.add_after(_HOUSEKEEPING, _HOUSEKEEPING_EVERY)
 
     def _consider(self, name: str, *_: object) -> None:
         entry = self._view.informer.items.get(name)
         suspect = entry is not None and not (entry.found.sealed and entry.found.managed)
         if suspect or name in self._blocked or self._archive.of(name):
-            self.queue.add(name)
+            self._queue.add(name)
 
     def _consider_all(self) -> None:
         if not self._archive.is_loaded:
-            self.queue.hurry([_HOUSEKEEPING])
+            self._queue.hurry([_HOUSEKEEPING])
         for name in {
             *self._view.informer.items,
             *self._blocked,
@@ -73,17 +75,16 @@ class Collector:
                 await self._archive.load()
                 self._consider_all()
             if await self._keep_house() if name == _HOUSEKEEPING else await self._reconcile(name, began):
-                self.queue.succeeded(name)
+                self._queue.succeeded(name)
             else:
-                self.queue.retry(name)
+                self._queue.retry(name)
         except KubeError as error:
-            failures = self.queue.retry(name, error.retry_after)
+            failures = self._queue.retry(name, error.retry_after)
             if error.status in (404, 409) and failures < 4 and name:
                 with contextlib.suppress(KubeError):
                     await self._view.refresh(name)
-            elif failures >= 3 or isinstance(error, OverLimit) or error.status in (400, 403, 422):
-                why = str(error) if isinstance(error, OverLimit) else f"a step failed ({error})"
-                self._say_blocked(name, why)
+            elif failures >= 5 or isinstance(error, OverLimit) or error.status in _REFUSALS:
+                self._say_blocked(name, say.save_failed(str(error)))
 
     def _is_doomed(self, offer: Offer, name: str) -> bool:
         entry = self._view.informer.items.get(name)
@@ -94,7 +95,7 @@ class Collector:
         if self._is_doomed(offer, name):
             self._blocked.add(name)
             about = STORAGE_CLASS.reference(name, self._view.informer.items[name].uid)
-            self._journal.keep(f"collect/{name}", about, say.blocked_by_save(offer, name, why))
+            self._journal.keep(f"collect/{name}", about, say.removal_blocked(offer, name, why))
 
     async def _reconcile(self, name: str, began: float) -> bool:
         """False if it must be tried again."""
@@ -111,11 +112,11 @@ class Collector:
             notice = say.blocked_by_finalizers(offer, name, obj["metadata"].get("finalizers") or [])
             self._journal.keep(f"collect/{name}", about, notice)
             return True
-        if saved.stage not in (Stage.SCHEDULED, Stage.REMOVING):
+        if saved.stage not in (Stage.SCHEDULED, Stage.REMOVING) or saved.seal != self._seal(saved):
             saved = await self._give_notice(offer, about, saved)
         if (wait := saved.remove_after - time.time()) > 0:
             self._unblock(name)
-            self.queue.add_after(name, wait + 0.01)
+            self._queue.add_after(name, wait + 0.01)
             return True
         return await self._remove(offer, obj, saved, reason, began)
 
@@ -124,20 +125,26 @@ class Collector:
         # Rounded up to the second that the notice shows, so that nothing goes before the time given.
         when = math.ceil(time.time() + delay) if delay else time.time()
         await self._journal.tell_now(about, say.removal_scheduled(offer, saved.name, saved.config_map, when))
-        return await self._archive.write(saved._replace(stage=Stage.SCHEDULED, remove_after=when))
+        saved = saved._replace(stage=Stage.SCHEDULED, remove_after=when)
+        return await self._archive.write(saved._replace(seal=self._seal(saved)))
+
+    def _seal(self, saved: Saved) -> str:
+        return seals.promise(self._context.registration.about["uid"], saved.uid, saved.remove_after)
 
     async def _remove(self, offer: Offer, obj: Json, saved: Saved, reason: str, began: float) -> bool:
         name = saved.name
         if not await self._context.may_delete(self._catalog, offer, name, began):
             return False
         # Written whole once more: the tenant may have changed or deleted the ConfigMap meanwhile.
-        removing = saved._replace(stage=Stage.REMOVING, removed_at=time.time())
-        await self._archive.write(removing, manifests.manifest_of(obj), reason)
+        await self._archive.write(saved._replace(stage=Stage.REMOVING), manifests.manifest_of(obj), reason)
         if not await self._context.may_delete(self._catalog, offer, name, began):
             return False
         try:
             await self._view.delete(obj)
         except ApiError as error:
+            if error.status in _REFUSALS:
+                self._say_blocked(name, say.delete_refused(error.message))
+                return False
             if error.status != 404:
                 raise
             await self._view.refresh(name)
@@ -169,5 +176,4 @@ class Collector:
             entry = self._view.informer.items.get(saved.name)
             if saved.expires < time.time() and not (entry and entry.uid == saved.uid):
                 await self._archive.discard_if_expired(saved)
-        self.queue.add_after(_HOUSEKEEPING, _HOUSEKEEPING_EVERY)
         return True

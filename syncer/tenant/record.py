@@ -12,7 +12,7 @@ import orjson
 
 from syncer.kube.client import Json, core
 from syncer.kube.errors import KubeError, distrusting
-from syncer.kube.events import Event
+from syncer.kube.events import Event, timestamp
 from syncer.kube.pacing import TokenBucket, Wakeup, retry_delay
 from syncer.rules.objects import reference
 from syncer.tenant.context import Context
@@ -21,6 +21,7 @@ CONFIG_MAPS = core("configmaps", "kube-system")
 NAME = "class-syncer"
 ABOUT = reference("v1", "ConfigMap", NAME, namespace="kube-system")
 _LOG_LINES = 100
+_RECALLED_FOR = 600
 _LONGEST_LINE = 8192  # 100 of these fit in a ConfigMap, whatever the tenant has written there
 
 # Gets the stored summary, and returns the one to store.
@@ -72,7 +73,7 @@ class Record:
             try:
                 await self.flush()
                 failures, patrol_at = 0, time.monotonic() + shared.patrol_interval * random.uniform(0.8, 1)
-                self.was_tried = bool(self._summary)
+                self.was_tried = self._summarize is not None and bool(self._summary)
             except KubeError as error:
                 failures += 1
                 self.was_tried |= failures >= 3
@@ -98,6 +99,8 @@ class Record:
             with distrusting():
                 before = dict((stored or {}).get("data") or {})
                 data = self._updated(before, new_lines)
+                if self._summarize and self._summary is None:
+                    self._recall_removals(before.get("log", ""))
             if data != before and (stored or any(data.values())):
                 body: Json = {**(stored or {"metadata": {"name": NAME}}), "data": data}
                 body["metadata"].pop("managedFields", None)
@@ -109,14 +112,29 @@ class Record:
     def _updated(self, data: dict[str, str], new_lines: list[str]) -> dict[str, str]:
         summary, log = data.get("summary", ""), data.get("log", "")
         if new_lines:
-            kept = [line for line in log.split("\n")[-_LOG_LINES - 1 :] if _is_entry(line)]
+            kept = _entries(log)
             known = set(kept)  # a write whose reply was lost has put them there already
             lines = kept + [line for line in new_lines if line not in known]
             log = "\n".join(lines[-_LOG_LINES:]) + "\n"
         return {**data, "summary": self._summarize(summary) if self._summarize else summary, "log": log}
 
+    def _recall_removals(self, log: str) -> None:
+        """Our predecessor may have stopped before it told these classes' claims."""
+        since = timestamp(time.time() - _RECALLED_FOR)
+        for entry in map(orjson.loads, _entries(log)):
+            is_removal = entry.get("kind") == "StorageClass" and entry.get("reason") in (
+                "Withdrawn",
+                "Removed",
+            )
+            if is_removal and str(entry.get("time")) > since:
+                self._context.class_removed.fire(str(entry.get("name")))
+
     def was_tampered_with(self, stored_summary: str) -> bool:
         return bool(self._summary) and stored_summary != self._summary
+
+
+def _entries(log: str) -> list[str]:
+    return [line for line in log.split("\n")[-_LOG_LINES - 1 :] if _is_entry(line)]
 
 
 def _is_entry(line: str) -> bool:

@@ -29,7 +29,8 @@ class Summary:
 
     def _text(self, stored: str) -> str:
         context = self._context
-        offers = [context.offer(each) for each in context.shared.super.catalogs if each.informer.was_listed]
+        answered = (each for each in context.shared.super.catalogs if each.has_been_read)
+        offers = [context.offer(each) for each in answered]
         if not offers or (self._classes and not self._classes.informer.was_listed):
             return stored
         missing = next((offer.missing_default for offer in offers if offer.missing_default), None)

@@ -10,10 +10,9 @@ from syncer.kube.informer import Informer
 from syncer.kube.listing import Collection
 from syncer.kube.signals import Signal
 from syncer.rules import objects
-from syncer.rules.claims import Shelf
 from syncer.rules.defaults import Peers
 from syncer.rules.kinds import Kind
-from syncer.rules.offer import Found, Offer
+from syncer.rules.offer import Found, Offer, Shelf
 
 MAX_OBJECTS = 5000
 # A larger object is fetched when its turn comes, which bounds what one tenant can make us hold.
@@ -34,16 +33,22 @@ class View:
         self.status_changed: Signal[[]] = Signal()
         self.defaults: dict[str, Found] = {}
         self._client = client
+        self._shelf: Shelf | None = None
         collection = Collection(f"{kind.name} objects", kind.paths, limit=MAX_OBJECTS)
         self.informer = Informer(client, collection, self._project, self._on_change, self.status_changed.fire)
 
     @property
     def peers(self) -> Peers:
-        return Peers(self.informer.items, self.defaults.values())
+        return Peers(self.found, self.defaults.values())
+
+    def found(self, name: str) -> Found | None:
+        entry = self.informer.items.get(name)
+        return entry.found if entry else None
 
     def shelf(self, offer: Offer) -> Shelf:
-        on_its_way = any(name not in self.informer.items for name in offer.defaults)
-        return Shelf(offer, self.informer.items, bool(self.defaults) or on_its_way)
+        if self._shelf is None or self._shelf.offer is not offer:
+            self._shelf = Shelf.of(offer, (entry.found for entry in self.informer.items.values()))
+        return self._shelf
 
     async def load(self, name: str) -> Json | None:
         entry = self.informer.items.get(name)
@@ -59,7 +64,7 @@ class View:
             with distrusting():
                 self._project(obj)
             self.informer.learn(obj)
-        elif entry:
+        elif entry and entry is self.informer.items.get(name):
             self.informer.learn_gone(name, entry.version)
         return obj
 
@@ -82,7 +87,7 @@ class View:
         return Entry(Found.of(self.kind, obj), metadata["uid"], str(int(metadata["resourceVersion"])), kept)
 
     def _on_change(self, name: str, old: Entry | None) -> None:
-        entry = self.informer.items.get(name)
+        entry, self._shelf = self.informer.items.get(name), None
         if entry and entry.found.is_default:
             self.defaults[name] = entry.found
         else:

@@ -11,7 +11,7 @@ from syncer.kube.errors import KubeError, distrusting
 from syncer.kube.informer import RELAXED, Informer
 from syncer.kube.listing import Collection
 from syncer.kube.pacing import Wakeup, retry_delay
-from syncer.rules import admission, objects
+from syncer.rules import admission, objects, seals
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.source.catalog import Catalog
 from syncer.tenant.contest import Contest
@@ -116,7 +116,7 @@ class WebhookKeeper:
             self._found(False, f"its configuration cannot be kept: {error}")
         if not self._informer.is_current or not self._address.ca_bundle:
             return None
-        token = admission.webhook_token(self._context.registration.about["uid"])
+        token = seals.webhook_token(self._context.registration.about["uid"])
         wanted = webhooks(f"{self._address.url}/{token}", self._address.ca_bundle)
         found = self._informer.items.get(NAME)
         if wanted != self._aim:

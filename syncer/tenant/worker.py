@@ -21,7 +21,12 @@ from syncer.tenant.session import Session
 def endpoint_of(registration: Registration) -> Endpoint:
     if registration.kubeconfig is None:
         raise Unusable(registration.problem or "its kubeconfig has not been read")
-    return kubeconfig.parse(registration.kubeconfig, registration.correct_server)
+    try:
+        return kubeconfig.parse(registration.kubeconfig, registration.correct_server)
+    except KubeError:
+        raise
+    except Exception as error:  # no text may stop the fleet; nor be quoted, since it may be a credential
+        raise Unusable(f"the kubeconfig is malformed ({type(error).__name__})") from None
 
 
 def _is_workable(member: Member) -> bool:

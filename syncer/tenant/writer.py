@@ -2,7 +2,7 @@
 
 from syncer.kube.client import DRY_RUN, Client, Json, Query
 from syncer.kube.errors import ApiError, distrusting
-from syncer.rules import admission, copies
+from syncer.rules import copies, seals
 from syncer.rules.kinds import STORAGE_CLASS, Kind
 
 
@@ -42,4 +42,4 @@ class CopyWriter:
         if self._kind is not STORAGE_CLASS:
             return {}
         version = body["metadata"].get("resourceVersion", "")
-        return {"fieldManager": admission.signed_manager(self._uid, body, version)}
+        return {"fieldManager": seals.signed_manager(self._uid, body, version)}

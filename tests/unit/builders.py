@@ -20,8 +20,8 @@ def stored(obj):
 
 
 def peers_of(tenant):
-    found = [Found.of(STORAGE_CLASS, obj) for obj in tenant.values()]
-    return Peers(tenant, [each for each in found if each.is_default])
+    found = {name: Found.of(STORAGE_CLASS, obj) for name, obj in tenant.items()}
+    return Peers(found.get, [each for each in found.values() if each.is_default])
 
 
 def step_for(offer, name, tenant, **options):

@@ -82,14 +82,15 @@ def test_label_values_mean_what_was_typed(load):
         ("- mode", "must be a mapping"),
         (b"contact: caf\xe9", "not UTF-8"),
         pytest.param("#" * (2**20 + 1), "limit of 1 MiB", id="large"),
-        pytest.param("[" * 500_000, "limit of 32 levels", id="deep"),
+        pytest.param("[" * 40 + "]" * 40, "limit of 32 levels", id="deep"),
+        pytest.param("{a: " * 200_000, "line 1: not valid YAML|limit of 32", id="deepest"),
         pytest.param(BOMB, "100,000 values", id="aliases"),
     ],
 )
 def test_a_mistake_is_named_with_its_place(load, text, message):
     with pytest.raises(SettingsError) as error:
         load(text)
-    assert message in str(error.value)
+    assert any(part in str(error.value) for part in message.split("|"))
 
 
 @pytest.mark.parametrize(

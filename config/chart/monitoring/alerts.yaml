@@ -41,10 +41,7 @@ groups:
 
       # A paused tenant is not synced either, and is no reason to alert.
       - alert: ClassSyncerTenantNotSynced
-        expr: >-
-          max by (tenant) (
-            syncer_tenant_synced == 0 and on (instance) syncer_tenants{state!~"synced|paused"} > 0
-          )
+        expr: max by (tenant) (syncer_tenant_synced) == 0 unless max by (tenant) (syncer_tenant_paused)
         for: 15m
         labels: {severity: warning}
         annotations:

@@ -1,65 +1,64 @@
 """What a tenant reads about a claim. Super may bind what the tenant cannot explain: never promise failure."""
 
 import difflib
-import functools
 import re
 
 from syncer.rules.messages.text import SUPER, Notice, choices, closing, listed, plain, quoted, warning
-from syncer.rules.offer import Offer
+from syncer.rules.offer import Shelf
 
+_MOST_COMPARED = 200
 _RECREATE = "A claim's class cannot be edited, so create the claim again"
 # Request ids, times and counts, which differ in each repeat of one failure.
 _VARYING = re.compile(r"[0-9a-f-]*[0-9][0-9a-f-]*")
 
 
-@functools.lru_cache(maxsize=256)
-def _lacks(offer: Offer, name: str) -> str:
-    near = difflib.get_close_matches(name.lower().strip(), offer.objects, n=1)
+def _lacks(shelf: Shelf, name: str) -> str:
+    near = difflib.get_close_matches(name.lower().strip(), shelf.usable[:_MOST_COMPARED], n=1)
     hint = f" Did you mean {quoted(near[0])}?" if near else ""
     return f"This claim asks for StorageClass {quoted(name)}, which this cluster does not have.{hint}"
 
 
-def class_not_offered(offer: Offer, name: str) -> Notice:
+def class_not_offered(shelf: Shelf, name: str) -> Notice:
     text = (
-        f"{_lacks(offer, name)} It may stay Pending unless a matching volume exists. "
+        f"{_lacks(shelf, name)} It may stay Pending unless a matching volume exists. "
         f"{_RECREATE} with another."
     )
-    return warning("ClassNotOffered", offer, text, name)
+    return warning("ClassNotOffered", shelf, text, name)
 
 
-def refuse_claim(offer: Offer, name: str) -> str:
-    return f"{_lacks(offer, name)} Use another class, or name or select a volume. {closing(offer)}"
+def refuse_claim(shelf: Shelf, name: str) -> str:
+    return f"{_lacks(shelf, name)} Use another class, or name or select a volume. {closing(shelf)}"
 
 
-def no_default_class(offer: Offer) -> Notice:
+def no_default_class(shelf: Shelf) -> Notice:
     text = (
         "This claim names no StorageClass, and this cluster has no default, so it may stay Pending. "
         "Set spec.storageClassName; if an operator or chart made the claim, check that it "
         "passes the class on."
     )
-    return warning("NoDefaultClass", offer, text)
+    return warning("NoDefaultClass", shelf, text)
 
 
-def empty_class_name(offer: Offer) -> Notice:
+def empty_class_name(shelf: Shelf) -> Notice:
     text = (
         'This claim\'s class is "", which turns off dynamic provisioning and the default class, so it waits '
         "for an existing volume with no class. To get a new volume, create the claim again with a class, "
-        f"or with none at all for the default. {choices(offer)}"
+        f"or with none at all for the default. {choices(shelf)}"
     )
     return Notice("Normal", "EmptyClassName", text)
 
 
-def class_mismatch(offer: Offer, annotation: str, field: str) -> Notice:
+def class_mismatch(shelf: Shelf, annotation: str, field: str) -> Notice:
     text = (
         f"The annotation volume.beta.kubernetes.io/storage-class says {quoted(annotation)} and "
         f"spec.storageClassName says {quoted(field)}. The annotation counts, so the class is "
         f"{quoted(annotation)}. Remove the annotation from your manifest, and keep the field."
     )
-    return warning("ClassMismatch", offer, text)
+    return warning("ClassMismatch", shelf, text)
 
 
-def default_class_applied(offer: Offer, name: str, creator: str) -> Notice:
-    others = [other for other in offer.objects if other != name]
+def default_class_applied(shelf: Shelf, name: str, creator: str) -> Notice:
+    others = [other for other in shelf.usable if other != name]
     text = (
         f"This claim, created by {quoted(creator)}, named no StorageClass and got the default, "
         f"{quoted(name)}."
@@ -69,29 +68,29 @@ def default_class_applied(offer: Offer, name: str, creator: str) -> Notice:
     return Notice("Normal", "DefaultClassApplied", text)
 
 
-def class_withdrawn(offer: Offer, name: str) -> Notice:
+def class_withdrawn(shelf: Shelf, name: str) -> Notice:
     text = (
         f"This claim's StorageClass {quoted(name)} was removed from this cluster. The data is safe and the "
         "volume keeps working, but it cannot be resized. To grow it, copy the data to a claim "
         "of another class."
     )
-    return warning("ClassWithdrawn", offer, text, name)
+    return warning("ClassWithdrawn", shelf, text, name)
 
 
-def provisioning_failed(offer: Offer, name: str, reason: str, message: str) -> Notice:
+def provisioning_failed(shelf: Shelf, name: str, reason: str, message: str) -> Notice:
     text = (
         f"The volume for this claim is provisioned by {SUPER}, which reports {plain(reason, 64)}: "
         f"{plain(message, 600)} (class {quoted(name)}). It keeps trying. If the cause is not in your claim, "
         "show this to an administrator."
     )
-    return warning("ProvisioningStalled", offer, text, reason + _VARYING.sub("", message))
+    return warning("ProvisioningStalled", shelf, text, reason + _VARYING.sub("", message))
 
 
-def provisioner_silent(offer: Offer, name: str, provisioner: str, message: str) -> Notice:
+def provisioner_silent(shelf: Shelf, name: str, provisioner: str, message: str) -> Notice:
     said = f" It reports: {plain(message, 400)}" if message else ""
     text = (
         f"The volume for this claim is provisioned by {SUPER}, which is still waiting for the provisioner "
         f"{quoted(provisioner)} of class {quoted(name)}.{said.rstrip('.')}{'.' * bool(said)} "
         "Ask an administrator whether that provisioner is running."
     )
-    return warning("ProvisioningStalled", offer, text)
+    return warning("ProvisioningStalled", shelf, text)

@@ -112,19 +112,30 @@ def standing_notice(offer: Offer, name: str, step: Step, obj: Json) -> Notice:
 
 
 def blocked_by_finalizers(offer: Offer, name: str, finalizers: Sequence[str]) -> Notice:
-    text = (
-        f"{_title(offer, name)} is being deleted, but its finalizers hold it: {listed(finalizers, 3)}. "
-        f"Let their owner finish, or remove them with `kubectl edit {offer.kind.name.lower()} {plain(name)}`."
+    # The finalizers of other kinds are Kubernetes' own, and protect objects that are in use.
+    advice = (
+        f"Let their owner finish, or remove them with `kubectl edit storageclass {plain(name)}`."
+        if offer.kind is STORAGE_CLASS
+        else "It goes when the objects that use it have gone."
     )
-    return warning("RemovalBlocked", offer, text, "finalizers")
+    text = f"{_title(offer, name)} is being deleted, but its finalizers hold it: {listed(finalizers, 3)}."
+    return warning("RemovalBlocked", offer, f"{text} {advice}", "finalizers")
 
 
-def blocked_by_save(offer: Offer, name: str, why: str) -> Notice:
+def removal_blocked(offer: Offer, name: str, why: str) -> Notice:
     text = (
-        f"{_title(offer, name)} should be removed: {_WHY_NOT}. It stays for now, because nothing is removed "
-        f"without a saved manifest and a notice, and {plain(why, 400)}. You can delete it yourself."
+        f"{_title(offer, name)} should be removed: {_WHY_NOT}. It stays for now, because {why}. "
+        "You can delete it yourself."
     )
-    return warning("RemovalBlocked", offer, text, "save")
+    return warning("RemovalBlocked", offer, text, why[:20])
+
+
+def save_failed(error: str) -> str:
+    return f"nothing is removed without a saved manifest and a notice, which failed ({plain(error, 400)})"
+
+
+def delete_refused(answer: str) -> str:
+    return f"this cluster refuses the delete ({plain(answer, 400)})"
 
 
 def archive_full(limit: int) -> str:

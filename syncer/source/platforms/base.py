@@ -26,6 +26,7 @@ class Registration:
     problem: str | None = None
     traits: Traits = field(default_factory=Traits)
     asleep: bool = False
+    leaving: bool = False  # its object is being deleted
     home: str | None = None  # equal to the `home` of its claims' counterparts
     correct_server: Callable[[URL], URL] = field(default=lambda url: url, compare=False)
 
@@ -66,7 +67,7 @@ class Platform(abc.ABC):
         self, collection: Collection, keep: Callable[[Json], Json | None], *, optional: bool = False
     ) -> Informer[Json]:
         def project(obj: Json) -> Json | None:
-            return None if objects.is_reflected(obj) or objects.is_deleting(obj) else keep(obj)
+            return None if objects.is_reflected(obj) else keep(obj)
 
         informer = self._watches.start(collection, project, self._changed, self._changed, optional=optional)
         self.informers.add(informer)
@@ -82,7 +83,7 @@ class Platform(abc.ABC):
 def identity(obj: Json, **more: object) -> Json:
     """Without the version, so that a change that does not matter here is no change."""
     metadata = {key: obj["metadata"].get(key) for key in ("name", "namespace", "uid", "labels")}
-    return {"metadata": metadata, **more}
+    return {"metadata": metadata, "deleting": objects.is_deleting(obj), **more}
 
 
 def secret_with(*keys: str) -> Callable[[Json], Json]:
@@ -112,5 +113,5 @@ def register(
     own_name, namespace, uid = (obj["metadata"][key] for key in ("name", "namespace", "uid"))
     path = f"/api{'s' * ('/' in api_version)}/{api_version}/namespaces/{namespace}/{kind.lower()}s/{own_name}"
     about = objects.reference(api_version, kind, own_name, uid, namespace)
-    more.setdefault("labels", objects.labels(obj))
+    more = {"labels": objects.labels(obj), "leaving": obj["deleting"], **more}
     return Registration(f"{namespace}/{name}", about, path, kubeconfig=found[0], problem=found[1], **more)

@@ -39,6 +39,7 @@ class ClusterApi(Platform):
         secrets = Collection("cluster-api secrets", ("/api/v1/secrets",), selectors)
         self._secrets = self.watch(secrets, _kubeconfig_secret)
         self._clusters = self.watch(Collection("cluster-api clusters", _CLUSTERS), _project)
+        self._with_cluster: set[str] = set()
 
     @property
     def is_current(self) -> bool:
@@ -46,9 +47,14 @@ class ClusterApi(Platform):
 
     def registrations(self) -> Iterator[Registration]:
         known = self._clusters.was_listed or self._clusters.is_absent
+        had_cluster, self._with_cluster = self._with_cluster, set()
         for secret in self._secrets.items.values():
-            name = objects.labels(secret)[_NAME]
+            name, uid = objects.labels(secret)[_NAME], secret["metadata"]["uid"]
             cluster = self._clusters.items.get(f"{secret['metadata']['namespace']}/{name}")
+            if cluster or uid in had_cluster:
+                self._with_cluster.add(uid)
+                if not cluster or cluster["deleting"]:
+                    continue  # without its Cluster's labels, it would fall to another policy
             # People label the Cluster, not the Secret that its controller makes.
             labels = (objects.labels(cluster) if cluster else {}) | objects.labels(secret)
             yield register(

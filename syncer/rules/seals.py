@@ -1,0 +1,32 @@
+"""Values that every replica can derive from super, and that no tenant can.
+
+The key is the uid of the object that registers the tenant.
+"""
+
+import hashlib
+import hmac
+
+from syncer.rules.kinds import STORAGE_CLASS
+from syncer.rules.objects import Json
+
+
+def _seal(key: str, text: str, length: int) -> str:
+    return hmac.new(key.encode(), text.encode(), hashlib.sha256).hexdigest()[:length]
+
+
+def webhook_token(key: str) -> str:
+    return _seal(key, "path", 40)
+
+
+def signed_manager(key: str, obj: Json, old_version: str) -> str:
+    """A field manager that vouches for one write, whatever the answering replica knows of super.
+
+    A tenant can read it back, but it is good for no other content and no later version.
+    """
+    write = f"{STORAGE_CLASS.fingerprint(obj)} {old_version} {STORAGE_CLASS.is_default(obj)}"
+    return f"class-syncer-{_seal(key, write, 12)}"
+
+
+def promise(key: str, class_uid: str, remove_after: float) -> str:
+    """Shows that a removal's time is the one that we announced."""
+    return _seal(key, f"{class_uid} {int(remove_after)}", 16)
