@@ -8,7 +8,7 @@ import pytest
 from tests.faults import injections as faults
 from tests.faults.scenarios import SCENARIOS
 from tests.faults.settling import class_writes, mirrors, was_saved_and_announced
-from tests.support.objects import CLASSES, published
+from tests.support.objects import CLASSES, DEFAULT, published
 from tests.support.waiting import consistently, eventually
 
 READ_FAULTS = {
@@ -102,6 +102,24 @@ def test_each_write_fails_once_and_takes_effect_once(sup, tenant, connect, fault
     assert len(tenant.saved()) == 1
     assert sorted(class_writes(tenant, "delete")) == ["local-storage", "retired", "upgraded"]
     assert sorted(class_writes(tenant, "create")) == sorted([*sup.classes(), "retired", "upgraded"])
+
+
+def test_a_write_of_unknown_outcome_leads_to_no_second_default(sup, tenant, connect):
+    _, proxy = connect()
+    proxy.hold_watches()
+
+    def first_choice(exchange):
+        return exchange.is_write and exchange.path == f"{CLASSES}/kept"
+
+    proxy.inject(faults.error_after_the_write, first_choice)
+    proxy.inject(faults.status(503), first_choice, times=math.inf)
+    sup.patch(CLASSES, "kept", {"metadata": {"annotations": DEFAULT}})
+    eventually(lambda: tenant.defaults() == ["kept"])
+    sup.patch(CLASSES, "kept", {"metadata": {"annotations": None}})
+    sup.patch(CLASSES, "tampered", {"metadata": {"annotations": DEFAULT}})
+    consistently(lambda: len(tenant.defaults()) == 1, 1)
+    proxy.heal()
+    eventually(lambda: tenant.defaults() == ["tampered"])
 
 
 def test_a_429_is_not_retried_before_its_retry_after(sup, tenant, connect):
