@@ -18,12 +18,13 @@ def test_a_twin_follows_its_source_from_first_to_last(sup, tenant, start):
     assert not marks.keys() & annotations(twin).keys()
     assert sup.defaults() == tenant.defaults() == ["standard"]
 
-    sup.patch(CLASSES, "gp2", annotate(DEFAULT))
+    sup.patch(CLASSES, "gp2", annotate({**DEFAULT, "added-by": "a controller"}))
     sup.delete(CLASSES, "gp3")
     sup.patch(CLASSES, "standard", {"allowVolumeExpansion": True})
     for name in ("gp2", "gp3"):
         copy_of(tenant, name, lambda found: found.get("allowVolumeExpansion"))
     assert sup.defaults() == ["standard"]
+    assert "added-by" in annotations(sup.get(CLASSES, "gp2"))
 
     sup.delete(CLASSES, "standard")
     sup.create(CLASSES, published("standard", annotations={ALIASES: "gp3"}, parameters={"new": "yes"}))
@@ -44,7 +45,8 @@ def test_an_alias_that_cannot_be_kept_is_a_warning_on_its_source_and_changes_not
     text = " ".join(event["message"] for event in messages)
     for why in ("lower-case", "a class of that name exists", "alias of z-first"):
         assert why in text
-    assert has_classes(sup, "real", "z-first", "a-second", "shared", "good")["real"] == real
+    has_classes(sup, "real", "z-first", "a-second", "shared", "good")
+    assert sup.get(CLASSES, "real") == real
     come_to_rest(sup)
     sup.delete(CLASSES, "real")
     copy_of(sup, "real", lambda found: found["provisioner"] == "csi.example.com")

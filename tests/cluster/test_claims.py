@@ -115,6 +115,14 @@ def test_removing_a_class_tells_the_claims_that_use_it(sup, tenant, start):
     assert "data is safe" in tenant.event("ClassWithdrawn")["message"]
 
 
+def test_a_tenants_own_working_classes_are_suggested_too(sup, tenant, start):
+    sup.register(tenant)
+    tenant.create(CLASSES, local_storage("gp3"))
+    tenant.create(CLAIMS, claim("typo", storageClassName="gp33"))
+    start(mode="allow")
+    assert 'Did you mean "gp3"?' in tenant.event("ClassNotOffered")["message"]
+
+
 def test_admission_warns_of_a_claim_and_refuses_only_under_deny(sup, tenant, other, start):
     sup.create(CLASSES, published("standard"))
     sup.register(tenant)

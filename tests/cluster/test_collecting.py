@@ -83,6 +83,19 @@ def test_a_restart_never_shortens_the_grace_period(sup, tenant, start):
     assert tenant.get(CLASSES, "local-storage")
 
 
+def test_a_tenant_cannot_put_off_a_removal_by_editing_its_time(sup, tenant, start):
+    sup.register(tenant)
+    tenant.create(CLASSES, local_storage())
+    daemon = start(gracePeriod="1h")
+    tenant.event("RemovalScheduled")
+    come_to_rest(tenant)
+    daemon.kill()
+    later = annotate({"class-syncer/remove-after": "2400-01-01T00:00:00+00:00"})
+    tenant.patch(CONFIG_MAPS, tenant.saved()[0]["metadata"]["name"], later)
+    start()
+    tenant.event("Removed")
+
+
 def test_what_is_saved_is_the_class_as_it_last_was(sup, tenant, start):
     sup.register(tenant)
     start(gracePeriod="3s").wait_for("synced")

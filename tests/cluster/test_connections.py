@@ -37,7 +37,7 @@ def test_unsafe_broken_and_expired_kubeconfigs_cost_only_their_own_tenant(
                 "file path",
             ),
             "http": (other.config(f"http://{bait}"), "invalid", "plain http"),
-            "garbage": ("{{{ not: yaml", "invalid", "line 1"),
+            "garbage": ("{{{ not: yaml", "invalid", "not valid YAML"),
             "wrong-ca": (other.config(tenant.plane.server), "invalid", "does not verify"),
             "itself": (sup.config(), "invalid", "super cluster itself"),
             "itself-renamed": (
@@ -66,6 +66,16 @@ def test_unsafe_broken_and_expired_kubeconfigs_cost_only_their_own_tenant(
     assert {resource for _, resource, *_ in sup.writes()} == {"events"}
     assert "revoked-token" not in daemon.text()
     assert daemon.get("/readyz")[0] == daemon.get("/healthz")[0] == 200
+
+
+def test_a_running_tenant_whose_kubeconfig_breaks_is_invalid_until_it_is_mended(sup, tenant, start):
+    sup.register(tenant)
+    daemon = start().wait_for("synced")
+    for broken in (tenant.config("https://xn--a:1"), "a: !!map [b]"):
+        sup.register(broken, "red")
+        daemon.wait_for("invalid")
+        sup.register(tenant)
+        daemon.wait_for("synced")
 
 
 def test_super_is_recognised_without_permission_to_read_its_namespaces(sup, tenant, start):

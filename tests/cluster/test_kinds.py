@@ -65,6 +65,14 @@ def contains(found, part):
     return found == part
 
 
+def unprotected(cluster, kind):
+    """The shared object. In place of kube-controller-manager, this lets go of one that is being deleted."""
+    found = cluster.get(path(kind), "shared")
+    if found and "deletionTimestamp" in found["metadata"]:
+        cluster.purge(f"{path(kind)}/shared")
+    return found
+
+
 @pytest.mark.parametrize(
     "versions", [("sup", "tenant"), ("sup", "oldest"), ("oldest", "tenant")], ids="-to-".join
 )
@@ -89,19 +97,17 @@ def test_each_kind_is_published_changed_replaced_and_withdrawn(versions, request
             sup.patch(path(kind), "shared", change)
             copy_of(tenant, "shared", lambda found, change=change: contains(found, change), path(kind))
     for kind in kinds:
-        sup.delete(path(kind), "shared")
+        sup.purge(f"{path(kind)}/shared")
         body = example(kind, **EXAMPLES[kind].recreated)
         eventually(lambda kind=kind, body=body: sup.call("POST", path(kind), body)[0] == 201)
-        copy_of(
-            tenant, "shared", lambda found, kind=kind: contains(found, EXAMPLES[kind].recreated), path(kind)
-        )
+        eventually(lambda kind=kind: contains(unprotected(tenant, kind), EXAMPLES[kind].recreated))
     assert copy_of(tenant, "shared", path=path("PriorityClass"))["globalDefault"]
     come_to_rest(tenant)
 
     for kind in kinds:
-        sup.delete(path(kind), "shared")
+        sup.purge(f"{path(kind)}/shared")
     for kind in kinds:
-        eventually(lambda kind=kind: tenant.get(path(kind), "shared") is None)
+        eventually(lambda kind=kind: unprotected(tenant, kind) is None)
         eventually(
             lambda kind=kind: daemon.metric("syncer_decisions_total", kind=kind, reason="Withdrawn") == 1
         )

@@ -2,8 +2,10 @@
 
 from tests.cluster.helpers import (
     annotate,
+    annotations,
     apply,
     come_to_rest,
+    copy_of,
     guarding,
     has_classes,
     label,
@@ -113,9 +115,17 @@ def test_a_tenant_that_may_choose_its_default_keeps_its_choice(sup, tenant, star
     restart_writes_nothing(daemon, lambda: start(**settings), tenant)
     assert tenant.defaults() == ["slow"]
 
+    for name in ("fast", "slow") * 3:
+        tenant.patch(CLASSES, tenant.defaults()[0], annotate(NOT_DEFAULT))
+        tenant.patch(CLASSES, name, annotate(DEFAULT))
+        copy_of(tenant, "standard", lambda found, name=name: name in annotations(found).values())
+    assert not tenant.events("Restored") + tenant.events("Contested")
+
+    tenant.delete(CLASSES, "slow")
+    tenant.event("Restored", "slow")
+    assert tenant.defaults() == ["slow"]
     sup.delete(CLASSES, "slow")
     eventually(lambda: tenant.defaults() == ["standard"])
-    assert not tenant.events("Restored")
 
 
 def test_a_default_class_that_is_not_offered_is_reported_and_not_guessed_around(sup, tenant, start):

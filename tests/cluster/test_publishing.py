@@ -128,11 +128,25 @@ def test_no_copy_is_the_default_while_a_tenant_made_class_is(sup, tenant, start)
     sup.register(tenant)
     sup.create(CLASSES, published("standard", annotations=DEFAULT))
     start(mode="allow").wait_for("synced")
-    tenant.create(CLASSES, storage_class("own", annotations=DEFAULT))
-    eventually(lambda: tenant.defaults() == ["own"])
-    assert '"own"' in tenant.event("Updated", "standard")["message"]
-    tenant.delete(CLASSES, "own")
-    eventually(lambda: tenant.defaults() == ["standard"])
+    for _ in range(4):
+        tenant.create(CLASSES, storage_class("own", annotations=DEFAULT))
+        eventually(lambda: tenant.defaults() == ["own"])
+        tenant.delete(CLASSES, "own")
+        eventually(lambda: tenant.defaults() == ["standard"])
+    come_to_rest(tenant)
+    assert any('your own "own"' in event["message"] for event in tenant.events("Updated", "standard"))
+    assert not tenant.events("Contested")
+
+
+def test_a_write_that_failed_is_not_announced_when_super_takes_it_back(sup, tenant, start):
+    rules = [(["*"], ["*"], ["get", "list", "watch"]), ([""], ["events", "configmaps"], ["*"])]
+    sup.register(tenant.grant("reader", rules), "red")
+    daemon = start().wait_for("synced")
+    sup.create(CLASSES, published("never"))
+    daemon.wait_for("unauthorized")
+    sup.delete(CLASSES, "never")
+    daemon.wait_for("synced")
+    assert not daemon.logs(reason="Published")
 
 
 def test_a_copy_that_the_tenant_changes_or_deletes_is_put_back(sup, tenant, start):

@@ -126,6 +126,9 @@ def test_tenants_with_their_own_nodes_keep_their_classes_and_get_no_default(sup,
     eventually(lambda: tenant.defaults() == ["standard"])
     sup.patch(platforms.CLUSTER_API_CLUSTERS, "red", {"spec": {"paused": True}})
     daemon.wait_for("paused")
+    sup.delete(platforms.CLUSTER_API_CLUSTERS, "red")  # its Secret outlives it, and has none of its labels
+    eventually(lambda: daemon.metric("syncer_tenants") == 1)
+    assert tenant.defaults() == ["standard"]
 
 
 def test_it_backs_off_from_a_platform_sync_that_wins_and_tells_the_operator_once(sup, tenant, start):
