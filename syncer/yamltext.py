@@ -9,6 +9,11 @@ MAX_BYTES = 2**20
 _MAX_DEPTH = 32
 _MAX_NODES = 100_000
 _RESOLVED = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
+_USUAL_SUSPECTS = {
+    b"```": "remove the ``` lines",
+    b"\t": "indent with spaces, not tabs",
+    "\N{NO-BREAK SPACE}".encode(): "it has a no-break space; type a plain one",
+}
 
 
 class BadYaml(Exception):
@@ -40,7 +45,7 @@ def load(data: bytes) -> Any:
         documents = [document for document in yaml.load_all(data, _Loader) if document is not None]
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        hint = " (indent with spaces, not tabs)" if b"\t" in data else ""
+        hint = next((f" ({advice})" for mark, advice in _USUAL_SUSPECTS.items() if mark in data), "")
         raise BadYaml(f"{line}not valid YAML: {error.problem}{hint}") from None
     except yaml.reader.ReaderError as error:
         raise BadYaml(f"byte {error.position}: not UTF-8 text ({error.reason})") from None

@@ -85,6 +85,7 @@ class Informer(Generic[T]):
     async def list_once(self) -> bool:
         """Build the new content aside, and swap it in only when it is whole."""
         fresh: dict[str, T] = {}
+        self._ahead.clear()
 
         def take(obj: Json) -> None:
             if (item := self._project(obj)) is not None:
@@ -98,9 +99,11 @@ class Informer(Generic[T]):
                 if error.status != 404 or path == self._collection.paths[-1]:
                     self._fail(error)
                     return False
+        # What we wrote while the list was on its way is newer than the list.
+        self._ahead = {key: version for key, version in self._ahead.items() if version > self._version}
+        fresh |= {key: self.items[key] for key in self._ahead if key in self.items}
         stale, self.items = self.items, fresh
         self.path, self.was_listed, self.error, self.last_contact = path, True, None, time.time()
-        self._ahead.clear()
         for key in stale.keys() - fresh.keys():
             self._on_change(key, stale[key])
         for key, item in fresh.items():

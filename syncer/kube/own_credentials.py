@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import functools
 import os
 import ssl
 import sys
@@ -29,7 +30,7 @@ async def load(kubeconfig: str | None, context: str | None) -> Endpoint:
     path = kubeconfig or os.environ.get("KUBECONFIG")
     try:
         if not path and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
-            return _in_cluster()
+            return await _in_cluster()
         return await _from_file(path or "~/.kube/config", context)
     except Unusable:
         raise
@@ -38,15 +39,14 @@ async def load(kubeconfig: str | None, context: str | None) -> Endpoint:
         raise Unusable(f"{path or 'the default configuration'} cannot be used: {detail}") from None
 
 
-def _in_cluster() -> Endpoint:
+async def _in_cluster() -> Endpoint:
     from kubernetes_asyncio import client, config  # slow to import, and `--help` does not need it
 
     settings = client.Configuration()
     config.load_incluster_config(client_configuration=settings)
     tls = tls_context(Path(str(settings.ssl_ca_cert)).read_text(), None)
-    return Endpoint(
-        str(settings.host), tls, authorization=lambda: settings.get_api_key_with_prefix("BearerToken")
-    )
+    token = functools.partial(settings.get_api_key_with_prefix, "BearerToken")
+    return Endpoint(str(settings.host), tls, authorization=_refreshing(await token(), token))
 
 
 async def _from_file(path: str, context: str | None) -> Endpoint:

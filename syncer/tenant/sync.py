@@ -34,6 +34,7 @@ class Sync:
         self._readable = Wakeup()
         self._policy = context.policy
         self._offered_defaults: frozenset[str] = frozenset()
+        self._maybe_default: set[str] = set()  # we tried to make these the default, and got no clear answer
         self._replaced: dict[str, Json] = {}  # deleted copies, whose successors inherit the tenant's labels
 
     async def run(self) -> None:
@@ -114,6 +115,9 @@ class Sync:
 
     async def _reconcile(self, name: str, began: float) -> float | None:
         """Take the next step. Returns None, or how long at least to wait before trying it again."""
+        for doubtful in list(self._maybe_default):
+            await self._view.refresh(doubtful)
+            self._maybe_default.discard(doubtful)
         narrator, entry = self._narrator, self._view.informer.items.get(name)
         standing = self._offer().standing(entry.found) if entry else None
         obj = None if standing in _NOT_OURS else await self._view.load(name)
@@ -147,6 +151,8 @@ class Sync:
         context, narrator, informer = self._context, self._narrator, self._view.informer
         writer = CopyWriter(context.client, self._kind, informer.path, context.registration.about["uid"])
         narrator.attempting(name, step, obj)
+        if step.body and self._kind.is_default(step.body):
+            self._maybe_default.add(name)
         if obj is None:
             result = await writer.create(step.body or {})
         elif step.body is None or step.action is Action.REPLACE:
@@ -164,6 +170,7 @@ class Sync:
                 replacement = Step(Action.REPLACE, "Replaced", copies.unborn(step.body))
                 return await self._delete(writer, offer, replacement, obj, began)
         informer.learn(result)
+        self._maybe_default.discard(name)
         self._replaced.pop(name, None)
         if (
             obj

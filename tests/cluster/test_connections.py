@@ -5,10 +5,13 @@ import socket
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from kubernetes_asyncio.config import incluster_config
 
 from syncer import pki
+from syncer.kube import own_credentials
+from syncer.kube.client import Client
 from tests.cluster.helpers import has_classes
-from tests.support.objects import CLASSES, SECRETS, local_storage, published, storage_class
+from tests.support.objects import CLASSES, NAMESPACES, SECRETS, local_storage, published, storage_class
 from tests.support.proxy import Proxy
 from tests.support.waiting import consistently, eventually
 
@@ -173,3 +176,16 @@ def test_a_tenant_that_leaves_takes_its_series_and_keeps_its_classes(sup, tenant
     eventually(lambda: tenant_id not in daemon.get("/metrics")[1])
     sup.create(CLASSES, published("later"))
     consistently(lambda: list(tenant.classes()) == ["standard"], 1)
+
+
+async def test_a_pods_service_account_is_used_without_a_kubeconfig(sup, tmp_path, monkeypatch):
+    sup.create(f"{NAMESPACES}/default/serviceaccounts", {"metadata": {"name": "pod"}})
+    (tmp_path / "token").write_text(sup.kubectl("create", "token", "pod").stdout + "\n")
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
+    monkeypatch.setattr(incluster_config, "SERVICE_CERT_FILENAME", str(sup.plane.folder / "ca.crt"))
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(sup.plane.port))
+    monkeypatch.delenv("KUBECONFIG", raising=False)
+    async with Client(await own_credentials.load(None, None), "super") as client:
+        review = await client.create("/apis/authentication.k8s.io/v1/selfsubjectreviews", {"metadata": {}})
+    assert review["status"]["userInfo"]["username"] == "system:serviceaccount:default:pod"
