@@ -38,7 +38,7 @@ def test_a_tenant_that_refuses_copies_is_told_and_keeps_the_old_one(sup, tenant,
 
 @pytest.mark.parametrize(
     ("path", "value"),
-    [("/allowVolumeExpansion", True), ("/parameters", {"zone": "a"})],
+    [("/allowVolumeExpansion", True), pytest.param("/parameters", {"zone": "a"}, marks=pytest.mark.soak)],
     ids=["mutable-field", "immutable-field"],
 )
 def test_a_tenant_that_rewrites_copies_is_not_fought(sup, tenant, other, start, path, value):

@@ -26,6 +26,12 @@ WRITE_FAULTS = {
     "502-after-the-write": faults.error_after_the_write,
     "503": faults.status(503),
 }
+# Each has a near twin in the quick set.
+LEFT_TO_SOAK = {"list-500", "list-too-deep", "502-after-the-write"}
+
+
+def cases(names):
+    return [pytest.param(name, marks=[pytest.mark.soak] * (name in LEFT_TO_SOAK)) for name in names]
 
 
 @pytest.fixture
@@ -51,7 +57,7 @@ def follows_both_sides(sup, tenant, seconds=45):
     assert class_writes(tenant, "delete") == []
 
 
-@pytest.mark.parametrize("fault", READ_FAULTS)
+@pytest.mark.parametrize("fault", cases(READ_FAULTS))
 def test_a_bad_read_deletes_nothing_and_loses_nothing(sup, tenant, connect, fault):
     proxies = connect()
     injected = [proxy.inject(*READ_FAULTS[fault]) for proxy in proxies]
@@ -61,7 +67,7 @@ def test_a_bad_read_deletes_nothing_and_loses_nothing(sup, tenant, connect, faul
     follows_both_sides(sup, tenant)
 
 
-@pytest.mark.parametrize("side", [0, 1], ids=["super", "tenant"])
+@pytest.mark.parametrize("side", [0, pytest.param(1, marks=pytest.mark.soak)], ids=["super", "tenant"])
 def test_a_stale_list_changes_no_copy(sup, tenant, connect, side):
     stale = (sup, tenant)[side].must("GET", CLASSES)
     proxy = connect()[side]
@@ -76,7 +82,7 @@ def test_a_stale_list_changes_no_copy(sup, tenant, connect, side):
     follows_both_sides(sup, tenant)
 
 
-@pytest.mark.parametrize("fault", WRITE_FAULTS)
+@pytest.mark.parametrize("fault", cases(WRITE_FAULTS))
 def test_each_write_fails_once_and_takes_effect_once(sup, tenant, connect, fault):
     for scenario in SCENARIOS:
         scenario.prepare(sup)
