@@ -11,7 +11,7 @@ import structlog
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from syncer.kube.pacing import TokenBucket, Wakeup, reconnect_delay
+from syncer.kube.pacing import Wakeup, reconnect_delay
 from syncer.rules.seals import webhook_token
 from syncer.rules.shards import Shard
 from syncer.source.roster import Member
@@ -32,8 +32,6 @@ class Fleet(Collector):
         self._workers: dict[str, Worker] = {}
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._served: dict[str, bool] = {}
-        # A pace and not a pool, in which a few hung tenants would take every slot.
-        self._starts = TokenBucket(burst=50, per_second=100)
         self._files_warned_at = 0
 
     async def run(self) -> None:
@@ -91,7 +89,6 @@ class Fleet(Collector):
             await asyncio.wait([predecessor])
             del predecessor
         for crashes in itertools.count(1):
-            await self._starts.take()
             try:
                 await self._workers[id_].run()
             except Exception:  # a defect that one tenant brings out must not stop the others

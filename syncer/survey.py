@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from syncer.kube.client import Client, Json
 from syncer.kube.errors import ApiError, KubeError, Unusable
-from syncer.kube.pacing import TokenBucket
 from syncer.kube.signals import scoped_tasks
+from syncer.kube.throttle import Throttle, Urgency
 from syncer.rules import aliases, copies
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.messages import preview as say
@@ -56,7 +56,7 @@ async def visit_all(
     advance: Callable[[], None],
 ) -> list[Report]:
     """A paused tenant is not contacted."""
-    pace = TokenBucket(burst=50, per_second=100)
+    throttle = Throttle()
 
     async def one(member: Member) -> Report:
         registration, policy, _ = member
@@ -68,9 +68,9 @@ async def visit_all(
         if member.is_paused:
             report.state = "paused"
         else:
-            await pace.take()
+            await throttle.let_pass(Urgency.NEW_TENANT)
             try:
-                async with Client(endpoint_of(registration), "tenant") as client:
+                async with Client(endpoint_of(registration), "tenant", throttle) as client:
                     await in_super.refuse_itself(client, registration)
                     await visit(client, member, report)
             except KubeError as error:

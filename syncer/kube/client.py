@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import functools
-import socket
 from collections.abc import AsyncIterator, Callable, Mapping
 from typing import Any, Literal, Self
 from urllib.parse import quote, urlencode
@@ -11,11 +10,12 @@ from urllib.parse import quote, urlencode
 import aiohttp
 import orjson
 from prometheus_client import Counter
-from yarl import URL
 
-from syncer import __version__, telemetry
+from syncer import telemetry
+from syncer.kube.connections import Connections
 from syncer.kube.endpoint import Endpoint
-from syncer.kube.errors import ApiError, OverLimit, Silent, Unreachable, Unusable, distrusting
+from syncer.kube.errors import ApiError, OverLimit, Unreachable, distrusting
+from syncer.kube.throttle import Throttle, Urgency
 
 Json = dict[str, Any]
 Query = Mapping[str, str | int]
@@ -23,16 +23,9 @@ Query = Mapping[str, str | int]
 MAX_OBJECT = 4 * 2**20
 OBJECT_TOO_LARGE = "an object is larger than the limit of 4 MiB"
 DRY_RUN = {"dryRun": "All"}
-CONNECT_TIMEOUT = 10
 REQUEST_TIMEOUT = 30
 _LONGEST_RETRY_AFTER = 60.0
 _METHODS = {"get": "GET", "list": "GET", "watch": "GET", "create": "POST", "update": "PUT"}
-_HEADERS = {
-    "User-Agent": f"class-syncer/{__version__}",
-    "Accept": "application/json",
-    "Content-Type": "application/json",
-    "X-Sleep-Mode-Ignore": "true",  # our requests must not wake a sleeping vcluster
-}
 
 
 def path_to(collection: str, name: str) -> str:
@@ -44,23 +37,21 @@ def core(resource: str, namespace: str) -> str:
 
 
 class Client:
-    def __init__(self, endpoint: Endpoint, target: Literal["super", "tenant"]) -> None:
-        self.endpoint = endpoint
-        self._target = target
-        self._session = _session()
-        self._users = {self._session: 0}  # every open session, with its number of requests under way
+    def __init__(
+        self, endpoint: Endpoint, target: Literal["super", "tenant"], throttle: Throttle | None = None
+    ) -> None:
+        self._connections, self._target = Connections(endpoint, throttle), target
+        self.rotate = self._connections.rotate
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for session in list(self._users):
-            await session.close()
+        await self._connections.close()
 
-    def rotate(self, endpoint: Endpoint) -> None:
-        """Later requests use these credentials. Watches under way run out on the old ones."""
-        self.endpoint, self._session = endpoint, _session()
-        self._users[self._session] = 0
+    @property
+    def endpoint(self) -> Endpoint:
+        return self._connections.endpoint
 
     async def get(self, collection: str, name: str) -> Json | None:
         try:
@@ -131,92 +122,29 @@ class Client:
         headers: Mapping[str, str] | None,
         deadline: float,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        endpoint, session, response = self.endpoint, self._session, None
-        url = URL(
-            f"{endpoint.server}{path}?{urlencode(query)}" if query else endpoint.server + path, encoded=True
-        )
+        target = f"{path}?{urlencode(query)}" if query else path
         # A dry run is no write, and must not look like one on a dashboard.
         counted_as = "dry-run" if query and "dryRun" in query else verb
-        self._users[session] += 1
+        # Core objects are Events, records and claims. They can wait for the copies.
+        urgency = Urgency.OTHER_REQUEST if path.startswith("/api/") else Urgency.COPY
+        status: int | str = "error"
         try:
-            async with asyncio.timeout(deadline):
-                if endpoint.authorization and (authorization := await endpoint.authorization()):
-                    headers = {**(headers or {}), "Authorization": authorization}
-                response = await session.request(
-                    _METHODS.get(verb, verb),
-                    url,
-                    data=None if body is None else orjson.dumps(body),
-                    headers=headers,
-                    ssl=endpoint.tls,
-                    server_hostname=endpoint.server_name,
-                    proxy=endpoint.proxy,
-                    allow_redirects=False,
-                )
-                _counter(self._target, counted_as, response.status).inc()
+            async with self._connections.exchange(
+                _METHODS.get(verb, verb),
+                target,
+                None if body is None else orjson.dumps(body),
+                headers,
+                deadline=deadline,
+                urgency=urgency,
+                is_watch=verb == "watch",
+            ) as response:
+                _counter(self._target, counted_as, status := response.status).inc()
                 if response.status >= 300:
                     raise await _api_error(response)
                 yield response
-        except aiohttp.ClientConnectorCertificateError as error:
-            raise Unusable(f"the server's certificate does not verify: {error.certificate_error}") from None
-        except aiohttp.ConnectionTimeoutError:
-            raise Unreachable(f"no connection to {endpoint.server} within {CONNECT_TIMEOUT} s") from None
-        except TimeoutError:
-            await self._reconnect(session)
-            raise Silent(f"no answer from {endpoint.server} within {deadline:.0f} s") from None
-        except (
-            aiohttp.ClientError,
-            aiohttp.http.HttpProcessingError,
-            OSError,
-            ValueError,
-            RuntimeError,
-        ) as error:
-            # A session closed by _reconnect gives RuntimeError, and a bad host name ValueError.
-            raise Unreachable(f"{endpoint.server}: {str(error)[:300] or type(error).__name__}") from None
         finally:
-            if response is None:
-                _counter(self._target, counted_as, "error").inc()
-            elif response.connection and response.connection.transport and not response.content.is_eof():
-                response.connection.transport.abort()  # a polite TLS close would wait on a frozen server
-                response.close()
-            else:
-                response.release()
-            self._users[session] -= 1
-            if len(self._users) > 1:
-                await self._close_retired()
-
-    async def _close_retired(self) -> None:
-        retired = [old for old, users in self._users.items() if not users and old is not self._session]
-        for session in retired:
-            if self._users.pop(session, None) is not None:
-                await session.close()
-
-    async def _reconnect(self, session: aiohttp.ClientSession) -> None:
-        """Whatever swallowed one connection has probably swallowed the others, idle watches included."""
-        if session is self._session:
-            self.rotate(self.endpoint)
-        await session.close()
-
-
-def _session() -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        # Longer than a watch, so that the connection for writes stays warm.
-        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=600, socket_factory=_keepalive_socket),
-        timeout=aiohttp.ClientTimeout(connect=CONNECT_TIMEOUT),
-        cookie_jar=aiohttp.DummyCookieJar(),
-        headers=_HEADERS,
-        skip_auto_headers=["Accept-Encoding"],
-        auto_decompress=False,
-        read_bufsize=2**16,
-    )
-
-
-def _keepalive_socket(address: aiohttp.AddrInfoType) -> socket.socket:
-    """Keep-alive probes stop most load balancers from dropping an idle watch."""
-    sock = socket.socket(*address[:3])
-    sock.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    if hasattr(socket, "TCP_KEEPIDLE"):
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_KEEPIDLE, 45)
-    return sock
+            if status == "error":
+                _counter(self._target, counted_as, status).inc()
 
 
 @functools.cache

@@ -8,6 +8,7 @@ from structlog.typing import FilteringBoundLogger
 
 from syncer.kube.client import Client
 from syncer.kube.signals import Leadership, Signal
+from syncer.kube.throttle import Throttle
 from syncer.rules.offer import Offer
 from syncer.rules.policy import Policy
 from syncer.settings import Settings
@@ -54,6 +55,7 @@ class Shared:
     counterparts: Counterparts
     leadership: Leadership
     webhook: WebhookAddress | None
+    throttle: Throttle = field(default_factory=Throttle)
     rush: Rush = field(default_factory=Rush)
     fleet_size: int = 0
 

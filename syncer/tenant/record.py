@@ -32,7 +32,7 @@ class Record:
     """The log is read before each write and never cached: every replica appends to it."""
 
     def __init__(self, context: Context) -> None:
-        self.was_tried = False  # since this replica began to keep the summary
+        self.tried = asyncio.Event()  # since this replica began to keep the summary
         self._context = context
         self._lines: deque[str] = deque()
         self._summarize: Summarize | None = None
@@ -45,7 +45,8 @@ class Record:
         return not self._lines
 
     def keep_summary(self, summarize: Summarize | None) -> None:
-        self._summarize, self._summary, self.was_tried = summarize, None, False
+        self._summarize, self._summary = summarize, None
+        self.tried.clear()
         self._wakeup.ring()
 
     def add(self, event: Event) -> None:
@@ -73,10 +74,12 @@ class Record:
             try:
                 await self.flush()
                 failures, patrol_at = 0, time.monotonic() + shared.patrol_interval * random.uniform(0.8, 1)
-                self.was_tried = self._summarize is not None and bool(self._summary)
+                if self._summarize and self._summary:
+                    self.tried.set()
             except KubeError as error:
                 failures += 1
-                self.was_tried |= failures >= 3
+                if failures >= 3:
+                    self.tried.set()
                 if failures == 3:
                     self._context.log.warning("cannot write the tenant's record", error=str(error))
                 await asyncio.sleep(max(retry_delay(failures), error.retry_after))

@@ -1,8 +1,10 @@
 """Everything that runs for a tenant while we can talk to it."""
 
 import asyncio
+import contextlib
 
 from syncer.kube.pacing import Wakeup
+from syncer.kube.throttle import Urgency
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.source.catalog import Catalog
 from syncer.tenant import webhook
@@ -15,10 +17,18 @@ from syncer.tenant.summary import Summary
 from syncer.tenant.sync import Sync
 from syncer.tenant.view import View
 
+_RECORD_GETS = 1.0  # seconds, before the rest starts without it
+
 
 async def _once_listed(catalog: Catalog) -> None:
     with catalog.touched.connected((wakeup := Wakeup()).ring):
         while not catalog.informer.was_listed:
+            await wakeup.wait()
+
+
+async def _once_answered(view: View) -> None:
+    with view.status_changed.connected((wakeup := Wakeup()).ring):
+        while not view.informer.has_answered:
             await wakeup.wait()
 
 
@@ -31,6 +41,7 @@ class Session:
         self._views = {catalog: View(context.client, catalog.kind) for catalog in in_super.catalogs}
         self._classes = in_super.classes
         self.gate = self._classes and Gate(context, self.journal, self._classes, self._views[self._classes])
+        self._wants_webhook = bool(self._classes and context.shared.webhook)
         self._syncs: dict[Catalog, Sync] = {}
         self._keeper: webhook.WebhookKeeper | None = None
         self._summary: Summary | None = None
@@ -44,8 +55,8 @@ class Session:
 
         return (
             all(kind_is_synced(catalog, view) for catalog, view in self._views.items())
-            and (self._keeper is None or self._keeper.has_tried)
-            and self.journal.record.was_tried
+            and (not self._wants_webhook or (self._keeper is not None and self._keeper.has_tried))
+            and self.journal.record.tried.is_set()
         )
 
     @property
@@ -64,18 +75,24 @@ class Session:
         summary = self._summary = Summary(context, journal, self._views[classes] if classes else None)
         try:
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(summary.run())
                 for catalog in self._views:
                     tasks.create_task(self._sync(catalog, tasks))
-                if classes and context.shared.webhook:
-                    self._keeper = webhook.WebhookKeeper(
-                        context, journal, classes, context.shared.webhook, summary
-                    )
+                # One after another, since each new watch takes the connection that the last read left.
+                if classes:
+                    await _once_answered(self._views[classes])
+                tasks.create_task(summary.run())
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(journal.record.tried.wait(), _RECORD_GETS)
+                if classes and (address := context.shared.webhook):
+                    self._keeper = webhook.WebhookKeeper(context, journal, classes, address, summary)
                     tasks.create_task(self._keeper.run())
                 else:
                     tasks.create_task(webhook.remove_leftover(context))
                 if classes:
                     await _once_listed(classes)
+                    await context.shared.throttle.let_pass(
+                        Urgency.BACKGROUND
+                    )  # every tenant's copies come first
                     tasks.create_task(Collector(context, journal, classes, self._views[classes]).run())
                     tasks.create_task(ClaimExplainer(context, classes, self._views[classes], summary).run())
         finally:

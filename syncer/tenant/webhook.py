@@ -11,6 +11,7 @@ from syncer.kube.errors import KubeError, distrusting
 from syncer.kube.informer import RELAXED, Informer
 from syncer.kube.listing import Collection
 from syncer.kube.pacing import Wakeup, retry_delay
+from syncer.kube.throttle import Urgency
 from syncer.rules import admission, objects, seals
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.source.catalog import Catalog
@@ -144,6 +145,7 @@ class WebhookKeeper:
         known_bad = self._summary.webhook_reachable is False and self._probe_at
         for pause in _PROBE_PAUSES[:1] if known_bad else _PROBE_PAUSES:
             await asyncio.sleep(pause)
+            await self._context.shared.throttle.let_pass(Urgency.BACKGROUND)
             try:
                 await self._context.client.create(STORAGE_CLASS.paths[0], _PROBE, DRY_RUN)
                 answer = ""

@@ -10,6 +10,7 @@ from syncer.kube.client import Client
 from syncer.kube.endpoint import Endpoint
 from syncer.kube.errors import KubeError, Unusable
 from syncer.kube.pacing import reconnect_delay
+from syncer.kube.throttle import Urgency
 from syncer.rules.messages.text import Notice
 from syncer.source.platforms.base import Registration
 from syncer.source.roster import Member
@@ -94,12 +95,13 @@ class Worker:
         self._health.repeat()
 
     async def _connect(self) -> None:
+        await self._shared.throttle.let_pass(Urgency.NEW_TENANT)
         try:
             endpoint = endpoint_of(self.member.registration)
         except KubeError as error:
             self._health.note("connection", error)
             return
-        async with Client(endpoint, "tenant") as client:
+        async with Client(endpoint, "tenant", self._shared.throttle) as client:
             for failures in itertools.count(1):
                 try:
                     await self._shared.super.refuse_itself(client, self.member.registration)

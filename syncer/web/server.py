@@ -25,7 +25,7 @@ async def serving(
     tls: ssl.SSLContext | None = None,
 ) -> AsyncIterator[None]:
     server = web.Server(
-        handle, access_log=None, keepalive_timeout=30, lingering_time=1, auto_decompress=False
+        handle, access_log=None, keepalive_timeout=120, lingering_time=1, auto_decompress=False
     )
     runner = web.ServerRunner(server, shutdown_timeout=0.5)
     await runner.setup()

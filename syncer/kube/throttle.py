@@ -1,0 +1,74 @@
+"""Keeps a thousand clusters from all beginning a request in the same instant.
+
+Unthrottled, their TLS handshakes outlast the connect timeout and start again, and admission waits behind
+them. This is no pool for hung servers to fill: a turn ends when its answer comes, or when we run out of work.
+"""
+
+import asyncio
+import time
+from collections import deque
+from enum import IntEnum
+
+_AT_ONCE = 16
+_TICK = 0.01
+_IDLE_BELOW = 0.3  # of a core
+_LONGEST_TURN = 0.5
+
+
+class Urgency(IntEnum):
+    COPY = 0
+    OTHER_REQUEST = 1
+    NEW_TENANT = 2
+    BACKGROUND = 3
+
+
+class Throttle:
+    def __init__(self) -> None:
+        self._turns: dict[object, float] = {}  # with their start, oldest first
+        self._waiting: list[deque[asyncio.Future[None]]] = [deque() for _ in Urgency]
+        self._ticking = False
+
+    async def begin(self, urgency: Urgency) -> object:
+        """Wait for a turn, which the caller must `end`."""
+        if len(self._turns) < _AT_ONCE:
+            self._turns[turn := object()] = time.monotonic()
+            return turn
+        waiter = asyncio.get_running_loop().create_future()
+        self._waiting[urgency].append(waiter)
+        if not self._ticking:
+            self._schedule_tick()
+        try:
+            await waiter
+        except asyncio.CancelledError:
+            self.end(waiter)
+            raise
+        return waiter
+
+    def end(self, turn: object) -> None:
+        self._turns.pop(turn, None)
+        for waiting in self._waiting:
+            while waiting and len(self._turns) < _AT_ONCE:
+                if not (waiter := waiting.popleft()).done():
+                    self._turns[waiter] = time.monotonic()
+                    waiter.set_result(None)
+
+    async def let_pass(self, urgency: Urgency) -> None:
+        """Wait until nothing more urgent is waiting."""
+        turn = await self.begin(urgency)
+        try:
+            await asyncio.sleep(0)  # holding the turn, so that a crowd finds the throttle full
+        finally:
+            self.end(turn)
+
+    def _schedule_tick(self) -> None:
+        self._ticking = any(self._waiting)
+        if self._ticking:
+            asyncio.get_running_loop().call_later(_TICK, self._tick, time.monotonic(), time.thread_time())
+
+    def _tick(self, since: float, cpu_then: float) -> None:
+        now = time.monotonic()
+        is_idle = time.thread_time() - cpu_then < _IDLE_BELOW * (now - since)
+        patience = _LONGEST_TURN / 10 if is_idle else _LONGEST_TURN
+        for turn in [turn for turn, began in self._turns.items() if now - began > patience]:
+            self.end(turn)
+        self._schedule_tick()
