@@ -20,8 +20,8 @@ from syncer.tenant.health import STATES
 from syncer.tenant.worker import Worker
 
 _SPARE_FILES = 256
-# Watches of claims and of the webhook, one connection for writes, and the apiserver's calls to us.
-_FILES_PER_TENANT = 5
+# Beside a watch for each kind: one of claims, the connection for requests, a spare, and admission.
+_FILES_PER_TENANT = 4
 log = structlog.get_logger()
 
 

@@ -11,7 +11,7 @@ from syncer.kube.errors import KubeError
 from syncer.kube.pacing import TokenBucket, Wakeup
 
 T = TypeVar("T")
-_READS_PER_SECOND = 15  # however many callers there are
+_READS_PER_SECOND = 40  # however many callers there are
 _TIMEOUT = 5
 log = structlog.get_logger()
 

@@ -40,7 +40,7 @@ class ClaimExplainer:
         )
         self._listed = False  # the claims of the first list come all at once, and are left to one sweep
         self._new: set[str] = set()
-        self._removed_classes: set[str] = set()
+        self._pending: set[str] = set()
         self._orphaned: set[str] = set()
         self._said: dict[str, tuple[int, float]] = {}  # a hash of what lasts, and when to say it again
 
@@ -48,7 +48,7 @@ class ClaimExplainer:
         context = self._context
         with contextlib.ExitStack() as stack:
             stack.callback(context.health.announce, "claims", None)
-            stack.enter_context(context.class_removed.connected(self._class_removed))
+            stack.enter_context(context.class_removed.connected(self._sweep_soon))
             stack.enter_context(context.changed.connected(self._context_changed))
             stack.enter_context(self._catalog.changed.connected(self._sweep_soon))
             stack.enter_context(self._classes.changed.connected(self._sweep_soon))
@@ -71,12 +71,8 @@ class ClaimExplainer:
         return self._classes.shelf(self._context.offer(self._catalog))
 
     def _sweep_soon(self, *_: object) -> None:
-        if self._informer.items or self._removed_classes:
+        if self._pending or self._new or self._home or self._context.removed_classes:
             self._queue.add_after(_SWEEP, _SETTLE)
-
-    def _class_removed(self, name: str) -> None:
-        self._removed_classes.add(name)
-        self._sweep_soon()
 
     def _context_changed(self) -> None:
         self._sweep_soon()
@@ -90,8 +86,11 @@ class ClaimExplainer:
             self._orphaned.discard(key)
             self._said.pop(key, None)
             self._queue.forget(key)
+        self._pending.discard(key)
         if claim is None:
             return
+        if claim.pending:
+            self._pending.add(key)
         appeared = old is None or old.uid != claim.uid
         has_surprise = claim.defaulted_for or claim.overruled is not None
         # What is bound at the first list is old news, however young.
@@ -118,8 +117,8 @@ class ClaimExplainer:
             self._summary.changed()
 
     def _sweep(self) -> None:
-        removed = {name for name in self._removed_classes if self._shelf.lacks(name)}
-        self._removed_classes.clear()
+        removed = {name for name in self._context.removed_classes if self._shelf.lacks(name)}
+        self._context.removed_classes.clear()
         counterparts = self._context.shared.counterparts
         for key, claim in self._informer.items.items():
             if claim.class_name in removed and (claim.has_volume or not claim.pending):

@@ -162,7 +162,7 @@ class Collector:
             elif saved.stage == Stage.REMOVING:
                 about = STORAGE_CLASS.reference(name, saved.uid)
                 await self._journal.tell_now(about, say.removed(offer, name, saved.config_map))
-                self._context.class_removed.fire(name)
+                self._context.note_removal(name)
                 with contextlib.suppress(KubeError):  # the record's own task goes on trying
                     await self._journal.record.flush()
                 await self._archive.write(saved._replace(stage=Stage.REMOVED, removed_at=time.time()))

@@ -1,6 +1,7 @@
 """What the parts of a tenant's worker share."""
 
 import asyncio
+import random
 import time
 from dataclasses import dataclass, field
 
@@ -8,7 +9,7 @@ from structlog.typing import FilteringBoundLogger
 
 from syncer.kube.client import Client
 from syncer.kube.signals import Leadership, Signal
-from syncer.kube.throttle import Throttle
+from syncer.kube.throttle import Throttle, Urgency
 from syncer.rules.offer import Offer
 from syncer.rules.policy import Policy
 from syncer.settings import Settings
@@ -28,14 +29,24 @@ class Rush:
 
     def __init__(self) -> None:
         self._until = 0.0
+        self._calm: asyncio.Event | None = None  # shared, so that a thousand waiters cost one timer
 
     def extend(self) -> None:
         self._until = time.monotonic() + _CALM_AFTER
 
     async def give_way(self) -> None:
-        deadline = time.monotonic() + _LONGEST_YIELD
-        while (wait := min(self._until, deadline) - time.monotonic()) > 0:
-            await asyncio.sleep(wait + 0.001)
+        if time.monotonic() < self._until:
+            if (calm := self._calm) is None:
+                calm = self._calm = asyncio.Event()
+                self._check(calm, time.monotonic() + _LONGEST_YIELD)
+            await calm.wait()
+
+    def _check(self, calm: asyncio.Event, deadline: float) -> None:
+        if (wait := min(self._until, deadline) - time.monotonic()) > 0:
+            asyncio.get_running_loop().call_later(wait + 0.001, self._check, calm, deadline)
+        else:
+            self._calm = None
+            calm.set()
 
 
 @dataclass
@@ -59,10 +70,14 @@ class Shared:
     rush: Rush = field(default_factory=Rush)
     fleet_size: int = 0
 
-    @property
-    def patrol_interval(self) -> float:
-        """Between checks of what no watch covers. The fleet as a whole makes about three a second."""
-        return max(15.0, 0.3 * self.fleet_size)
+    def until_next_patrol(self) -> float:
+        """Seconds between checks of what no watch covers. The whole fleet makes about three a second."""
+        return max(5.0, 0.3 * self.fleet_size) * random.uniform(0.8, 1)
+
+    async def give_way(self) -> None:
+        """Before writing Events or a record."""
+        await self.rush.give_way()
+        await self.throttle.let_pass(Urgency.OTHER_REQUEST)
 
 
 @dataclass
@@ -77,7 +92,12 @@ class Context:
     policy: Policy
     policy_is_current: bool
     changed: Signal[[]] = field(default_factory=Signal)  # the policy or the credentials
-    class_removed: Signal[[str]] = field(default_factory=Signal)
+    removed_classes: set[str] = field(default_factory=set)  # whose claims have yet to be told
+    class_removed: Signal[[]] = field(default_factory=Signal)
+
+    def note_removal(self, class_name: str) -> None:
+        self.removed_classes.add(class_name)
+        self.class_removed.fire()
 
     def offer(self, catalog: Catalog) -> Offer:
         return catalog.offer(self.policy)

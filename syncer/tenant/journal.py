@@ -27,7 +27,7 @@ class Journal:
         return self.outbox.is_empty and self.record.is_flushed
 
     def start(self, tasks: asyncio.TaskGroup) -> None:
-        tasks.create_task(self.outbox.run(self._context.shared.rush.give_way))
+        tasks.create_task(self.outbox.run(self._context.shared.give_way))
         tasks.create_task(self.record.run())
 
     def tell(self, about: Json, notice: Notice) -> None:

@@ -50,7 +50,7 @@ class Narrator:
         if step.action is Action.WITHDRAW:
             self.had_copy.discard(name)
             if self._kind is STORAGE_CLASS:
-                self._context.class_removed.fire(name)
+                self._context.note_removal(name)
         else:
             self.had_copy.add(name)
         if step.reason:

@@ -2,9 +2,7 @@
 
 import asyncio
 import contextlib
-import random
 import time
-from collections import deque
 from collections.abc import Callable
 from datetime import UTC, datetime
 
@@ -32,9 +30,9 @@ class Record:
     """The log is read before each write and never cached: every replica appends to it."""
 
     def __init__(self, context: Context) -> None:
-        self.tried = asyncio.Event()  # since this replica began to keep the summary
+        self.was_tried = False  # since this replica began to keep the summary
         self._context = context
-        self._lines: deque[str] = deque()
+        self._lines: list[str] = []
         self._summarize: Summarize | None = None
         self._summary: str | None = None  # as last read or written
         self._wakeup, self._lock = Wakeup(), asyncio.Lock()
@@ -46,7 +44,7 @@ class Record:
 
     def keep_summary(self, summarize: Summarize | None) -> None:
         self._summarize, self._summary = summarize, None
-        self.tried.clear()
+        self.was_tried = False
         self._wakeup.ring()
 
     def add(self, event: Event) -> None:
@@ -58,8 +56,7 @@ class Record:
             "message": event.message[:4000],
         }
         self._lines.append(orjson.dumps(line).decode())
-        if len(self._lines) > _LOG_LINES:
-            self._lines.popleft()
+        del self._lines[:-_LOG_LINES]
         self._wakeup.ring()
 
     async def run(self) -> None:
@@ -67,19 +64,17 @@ class Record:
         pace = TokenBucket(burst=10, per_second=1)
         while True:
             await self._wakeup.wait(max(patrol_at - time.monotonic(), 0.01) if self._summarize else None)
-            await shared.rush.give_way()
+            await shared.give_way()
             if not self._lines and not self._summary_is_due(patrol_at):
                 continue
             await pace.take()
             try:
                 await self.flush()
-                failures, patrol_at = 0, time.monotonic() + shared.patrol_interval * random.uniform(0.8, 1)
-                if self._summarize and self._summary:
-                    self.tried.set()
+                failures, patrol_at = 0, time.monotonic() + shared.until_next_patrol()
+                self.was_tried = bool(self._summarize and self._summary)
             except KubeError as error:
                 failures += 1
-                if failures >= 3:
-                    self.tried.set()
+                self.was_tried |= failures >= 3
                 if failures == 3:
                     self._context.log.warning("cannot write the tenant's record", error=str(error))
                 await asyncio.sleep(max(retry_delay(failures), error.retry_after))
@@ -110,7 +105,7 @@ class Record:
                 await (client.update if stored else client.create)(CONFIG_MAPS, body)
             self._summary = data["summary"]
             written = set(map(id, new_lines))
-            self._lines = deque(line for line in self._lines if id(line) not in written)
+            self._lines = [line for line in self._lines if id(line) not in written]
 
     def _updated(self, data: dict[str, str], new_lines: list[str]) -> dict[str, str]:
         summary, log = data.get("summary", ""), data.get("log", "")
@@ -130,7 +125,7 @@ class Record:
                 "Removed",
             )
             if is_removal and str(entry.get("time")) > since:
-                self._context.class_removed.fire(str(entry.get("name")))
+                self._context.note_removal(str(entry.get("name")))
 
     def was_tampered_with(self, stored_summary: str) -> bool:
         return bool(self._summary) and stored_summary != self._summary

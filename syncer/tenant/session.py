@@ -1,7 +1,6 @@
 """Everything that runs for a tenant while we can talk to it."""
 
 import asyncio
-import contextlib
 
 from syncer.kube.pacing import Wakeup
 from syncer.kube.throttle import Urgency
@@ -16,8 +15,6 @@ from syncer.tenant.journal import Journal
 from syncer.tenant.summary import Summary
 from syncer.tenant.sync import Sync
 from syncer.tenant.view import View
-
-_RECORD_GETS = 1.0  # seconds, before the rest starts without it
 
 
 async def _once_listed(catalog: Catalog) -> None:
@@ -56,7 +53,7 @@ class Session:
         return (
             all(kind_is_synced(catalog, view) for catalog, view in self._views.items())
             and (not self._wants_webhook or (self._keeper is not None and self._keeper.has_tried))
-            and self.journal.record.tried.is_set()
+            and self.journal.record.was_tried
         )
 
     @property
@@ -77,12 +74,9 @@ class Session:
             async with asyncio.TaskGroup() as tasks:
                 for catalog in self._views:
                     tasks.create_task(self._sync(catalog, tasks))
-                # One after another, since each new watch takes the connection that the last read left.
                 if classes:
                     await _once_answered(self._views[classes])
                 tasks.create_task(summary.run())
-                with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(journal.record.tried.wait(), _RECORD_GETS)
                 if classes and (address := context.shared.webhook):
                     self._keeper = webhook.WebhookKeeper(context, journal, classes, address, summary)
                     tasks.create_task(self._keeper.run())

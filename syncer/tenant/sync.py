@@ -9,6 +9,7 @@ from syncer.kube.client import Json
 from syncer.kube.errors import ApiError, KubeError
 from syncer.kube.pacing import Wakeup
 from syncer.kube.queue import WorkQueue
+from syncer.kube.throttle import Urgency
 from syncer.rules import copies
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.offer import Offer, Standing
@@ -48,6 +49,7 @@ class Sync:
             while True:
                 names = await self.queue.take()
                 began = time.monotonic()
+                await self._context.shared.throttle.let_pass(Urgency.COPY)
                 names.sort(key=lambda name: name not in self._view.defaults)  # a default steps down first
                 for index, name in enumerate(names):
                     while not self._view.informer.is_current:

@@ -3,13 +3,10 @@
 import asyncio
 import base64
 import itertools
-import random
 import time
 
 from syncer.kube.client import DRY_RUN, Client, Json
-from syncer.kube.errors import KubeError, distrusting
-from syncer.kube.informer import RELAXED, Informer
-from syncer.kube.listing import Collection
+from syncer.kube.errors import ApiError, KubeError, distrusting
 from syncer.kube.pacing import Wakeup, retry_delay
 from syncer.kube.throttle import Urgency
 from syncer.rules import admission, objects, seals
@@ -23,10 +20,10 @@ from syncer.tenant.summary import Summary
 NAME = "class-syncer"
 _API, _KIND = "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"
 PATH = f"/apis/{_API}/validatingwebhookconfigurations"
-_OURS = Collection("webhook configurations", (PATH,), {"fieldSelector": f"metadata.name={NAME}"}, limit=1)
 _PROBE = {"metadata": {"name": admission.PROBE_NAME}, "provisioner": "class-syncer/probe"}
 # A new configuration takes a moment to come into force, and one lost call proves nothing.
 _PROBE_PAUSES = (0.1, 1.0, 3.0)
+_PROBE_EVERY = 15.0  # at the most
 
 
 def webhooks(url: str, ca_bundle: bytes) -> list[Json]:
@@ -77,64 +74,48 @@ async def remove_leftover(context: Context) -> None:
 
 
 class WebhookKeeper:
+    """It reads the configuration on each patrol. A watch would cost every tenant one more connection."""
+
     def __init__(
         self, context: Context, journal: Journal, catalog: Catalog, address: WebhookAddress, summary: Summary
     ) -> None:
         self.has_tried = False
         self._context, self._address, self._summary = context, address, summary
-        self._contest, self._wakeup = Contest(context, journal, catalog), Wakeup()
-        self._informer = Informer(
-            context.client, _OURS, objects.slim, self._wakeup.ring, self._wakeup.ring, RELAXED
-        )
+        self._contest = Contest(context, journal, catalog)
         self._aim: list[Json] = []
         self._probe_at = 0.0
 
     async def run(self) -> None:
-        failures = 0
-        with self._address.changed.connected(self._wakeup.ring), self._context.changed.connected(self._retry):
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._informer.run())
-                while True:
-                    try:
-                        wait = await self._keep()
-                        failures = 0
-                    except KubeError as error:
-                        failures += 1
-                        if failures >= 3 or error.status == 403:
-                            self._found(False, f"its configuration cannot be kept: {error}")
-                        await asyncio.sleep(max(retry_delay(failures), error.retry_after))
-                        wait = 0
-                    await self._wakeup.wait(wait)
+        failures, wakeup = 0, Wakeup()
+        with self._address.changed.connected(wakeup.ring):
+            while True:
+                wait = self._context.shared.until_next_patrol()
+                try:
+                    if self._address.ca_bundle:
+                        await self._keep()
+                    failures = 0
+                except KubeError as error:
+                    failures += 1
+                    wait = max(retry_delay(failures), error.retry_after)
+                    if isinstance(error, ApiError) and (failures >= 3 or error.status == 403):
+                        self._found(False, f"its configuration cannot be kept: {error}")
+                await wakeup.wait(wait)
 
-    def _retry(self) -> None:
-        if self._informer.error:
-            self._informer.relist()
-
-    async def _keep(self) -> float | None:
-        """Returns how long until there is more to do."""
-        error = self._informer.error
-        if error and error.status == 403:
-            self._found(False, f"its configuration cannot be kept: {error}")
-        if not self._informer.is_current or not self._address.ca_bundle:
-            return None
+    async def _keep(self) -> None:
         token = seals.webhook_token(self._context.registration.about["uid"])
         wanted = webhooks(f"{self._address.url}/{token}", self._address.ca_bundle)
-        found = self._informer.items.get(NAME)
+        found = await self._context.client.get(PATH, NAME)
         if wanted != self._aim:
             self._contest.forget(NAME)
-        if found is None or found.get("webhooks") != wanted:
-            if wait := self._contest.wait_for(NAME):
-                return wait
+        if (found is None or found.get("webhooks") != wanted) and not self._contest.wait_for(NAME):
             await self._write(found, wanted)
         self._aim, self.has_tried = wanted, True
         if time.monotonic() >= self._probe_at:
             await self._probe()
-        return max(self._probe_at - time.monotonic(), 0.01)
 
     async def _write(self, found: Json | None, wanted: list[Json]) -> None:
         client, body = self._context.client, {**(found or {"metadata": {"name": NAME}}), "webhooks": wanted}
         written = await (client.update if found else client.create)(PATH, body)
-        self._informer.learn(written)
         self._context.log.info("wrote the webhook configuration")
         self._probe_at = 0.0
         if wanted == self._aim:
@@ -156,7 +137,7 @@ class WebhookKeeper:
                 break
         if not answer:  # any other error came from elsewhere, and shows nothing either way
             self._found(False, f"a dry run was admitted without a call to {self._address.url}")
-        self._probe_at = time.monotonic() + self._context.shared.patrol_interval * random.uniform(0.8, 1)
+        self._probe_at = time.monotonic() + _PROBE_EVERY
 
     def _found(self, reachable: bool, why: str = "") -> None:
         before, self._summary.webhook_reachable, self.has_tried = (

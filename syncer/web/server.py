@@ -7,6 +7,9 @@ from typing import NamedTuple
 
 from aiohttp import web
 
+# Long enough for a burst of writes. An open connection from every tenant would add a fifth to our memory.
+_IDLE_FOR = 20
+
 
 class Address(NamedTuple):
     host: str | None  # None for every interface
@@ -25,7 +28,7 @@ async def serving(
     tls: ssl.SSLContext | None = None,
 ) -> AsyncIterator[None]:
     server = web.Server(
-        handle, access_log=None, keepalive_timeout=120, lingering_time=1, auto_decompress=False
+        handle, access_log=None, keepalive_timeout=_IDLE_FOR, lingering_time=1, auto_decompress=False
     )
     runner = web.ServerRunner(server, shutdown_timeout=0.5)
     await runner.setup()
