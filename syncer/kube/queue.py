@@ -56,6 +56,9 @@ class WorkQueue:
         self.add_after(name, delay)
         return failures
 
+    def withdraw(self, name: str) -> None:
+        self._ready.pop(name, None)
+
     def succeeded(self, name: str) -> None:
         self._failures.pop(name, None)
 

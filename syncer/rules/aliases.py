@@ -28,8 +28,9 @@ def source_of(twin: Json) -> str:
 def twins_for(classes: Mapping[str, Json]) -> Twins:
     requests = []
     for name, source in classes.items():
-        if copies.asks_to_be_published(STORAGE_CLASS, source) and not is_twin(source):
-            for alias in set(re.findall(r"[^,\s]+", objects.annotations(source).get(ALIASES, ""))):
+        asked = objects.annotations(source).get(ALIASES)
+        if asked and copies.asks_to_be_published(STORAGE_CLASS, source) and not is_twin(source):
+            for alias in set(re.findall(r"[^,\s]+", asked)):
                 # Whoever has an alias keeps it. Among newcomers, the oldest class wins.
                 newcomer = alias not in classes or source_of(classes[alias]) != name
                 requests.append((newcomer, source["metadata"].get("creationTimestamp", ""), name, alias))
@@ -59,7 +60,7 @@ def _twin(source: Json, alias: str, found: Json | None) -> Json:
             ALIAS_OF: source["metadata"]["name"],
         },
     }
-    wanted = copies.Published({"metadata": {"name": alias}}, STORAGE_CLASS.spec(source), metadata, "", "")
+    wanted = copies.Published({"metadata": {"name": alias}}, STORAGE_CLASS.spec(source), metadata)
     return copies.with_default(
         STORAGE_CLASS, copies.build(STORAGE_CLASS, wanted, found, ()), False, None, None
     )

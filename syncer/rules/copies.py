@@ -37,8 +37,9 @@ class Published:
     source: Json
     spec: Json
     metadata: Mapping[str, Mapping[str, str]]  # by section, marks included
-    fingerprint: str
-    revision: str
+    fingerprint: str = ""
+    revision: str = ""
+    is_default: bool = False
 
     @property
     def name(self) -> str:
@@ -80,7 +81,7 @@ def publish(kind: Kind, source: Json, drop: Sequence[str] = ()) -> Published | N
         "labels": {**copied["labels"], MANAGED: "true"},
         "annotations": {**copied["annotations"], **marks, FINGERPRINT: fingerprint, REVISION: revision},
     }
-    return Published(source, spec, metadata, fingerprint, revision)
+    return Published(source, spec, metadata, fingerprint, revision, kind.is_default(source))
 
 
 def build(kind: Kind, wanted: Published, found: Json | None, extra_labels: Sequence[tuple[str, str]]) -> Json:

@@ -50,7 +50,7 @@ class Kind:
     def is_default(self, obj: Json) -> bool:
         if self.default_field:
             return obj.get(self.default_field) is True
-        return any(annotations(obj).get(key) == "true" for key in self.default_annotations)
+        return "true" in map(annotations(obj).get, self.default_annotations)
 
     def default_scope(self, obj: Json) -> str:
         return str(obj.get(self.default_per)) if self.default_per else ""

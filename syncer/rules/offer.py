@@ -60,12 +60,10 @@ class Offer:
 
     @cached_property
     def objects(self) -> Mapping[str, Published]:
-        selector = self.policy.rules.class_selector
-        return {
-            name: item
-            for name, item in sorted(self.published.items())
-            if objects.selects(selector, objects.labels(item.source))
-        }
+        items = sorted(self.published.items())
+        if selector := self.policy.rules.class_selector:
+            items = [pair for pair in items if objects.selects(selector, objects.labels(pair[1].source))]
+        return dict(items)
 
     @property
     def _named_default(self) -> str | None:
@@ -83,14 +81,11 @@ class Offer:
         if self.policy.traits.own_nodes:
             return frozenset()
         # As in Kubernetes: the newest counts, and of two equally new the first by name.
-        candidates = [self.published[name] for name in sorted(self.published, reverse=True)]
+        candidates = [item for item in self.published.values() if item.is_default]
+        candidates.sort(key=lambda item: item.name, reverse=True)
         candidates.sort(key=lambda item: item.source["metadata"].get("creationTimestamp", ""))
-        newest = {
-            self.kind.default_scope(item.source): item.name
-            for item in candidates
-            if self.kind.is_default(item.source)
-        }
-        return frozenset(newest.values()).intersection(self.objects)
+        newest = {self.kind.default_scope(item.source): item.name for item in candidates}
+        return frozenset(name for name in newest.values() if name in self.objects)
 
     def standing(self, found: Found) -> Standing:
         wanted = self.objects.get(found.name)

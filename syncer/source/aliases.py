@@ -1,5 +1,6 @@
 """Keeps a twin in super under each alias of a published class."""
 
+import asyncio
 import time
 
 import structlog
@@ -13,6 +14,7 @@ from syncer.rules.messages import operator
 from syncer.source.catalog import Catalog
 from syncer.source.reporter import Reporter
 
+_BATCH_FOR = 0.1  # each pass reads every class, so a burst of changes shares one
 log = structlog.get_logger()
 
 
@@ -32,6 +34,7 @@ class AliasKeeper:
                     failures = failures + 1 if failed else 0
                     if wrote:
                         await pace.take()
+                await asyncio.sleep(_BATCH_FOR)
                 await wakeup.wait(retry_delay(failures) if failures else None)
 
     async def _pass(self) -> tuple[bool, bool]:

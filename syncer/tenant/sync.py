@@ -174,16 +174,24 @@ class Sync:
         informer.learn(result)
         self._maybe_default.discard(name)
         self._replaced.pop(name, None)
-        if (
-            obj
-            and step.body
-            and self._kind is STORAGE_CLASS
-            and copies.changes(self._kind, result, step.body)
-        ):
+        as_sent = not copies.changes(self._kind, result, step.body or {})
+        if obj and not as_sent and self._kind is STORAGE_CLASS:
             narrator.was_rewritten(name, result)
             return 0.0
         narrator.succeeded(offer, name, result)
+        if as_sent and name not in self._possible_defaults() and self._still_wanted(offer, name, result):
+            self.queue.withdraw(name)  # all that queued it is our own write
         return None
+
+    def _still_wanted(self, offer: Offer, name: str, written: Json) -> bool:
+        entry, now = self._view.informer.items.get(name), self._offer()
+        return (
+            entry is not None
+            and entry.version == written["metadata"]["resourceVersion"]
+            and now.policy == offer.policy
+            and name not in now.defaults
+            and now.objects.get(name, False) is offer.objects.get(name)
+        )
 
     async def _delete(
         self, writer: CopyWriter, offer: Offer, step: Step, obj: Json, began: float
