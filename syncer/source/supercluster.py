@@ -66,8 +66,11 @@ class Super:
             except KubeError:  # the informers tell the operator
                 await asyncio.sleep(reconnect_delay(failures))
 
-    async def refuse_itself(self, tenant: Client, registration: Registration) -> None:
-        """Raise unless this is shown to be another cluster: in super, we would collect the real classes."""
+    async def refuse_itself(self, tenant: Client, registration: Registration) -> str | None:
+        """Raise unless this is shown to be another cluster: in super, we would collect the real classes.
+
+        Returns the cluster's uid, if it can be read.
+        """
         uid = await _cluster_uid(tenant)
         if self._uid is None:  # the permission may have come since
             with contextlib.suppress(KubeError):
@@ -89,3 +92,4 @@ class Super:
             is_super = twin is not None and twin["metadata"].get("uid") == registration.about["uid"]
         if is_super:
             raise Unusable("its kubeconfig points at the super cluster itself")
+        return uid

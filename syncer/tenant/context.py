@@ -18,6 +18,7 @@ from syncer.source.counterparts import Counterparts
 from syncer.source.platforms.base import Registration
 from syncer.source.reporter import Reporter
 from syncer.source.supercluster import Super
+from syncer.tenant.doubles import Doubles
 from syncer.tenant.health import Health
 
 _CALM_AFTER = 0.15
@@ -67,6 +68,7 @@ class Shared:
     leadership: Leadership
     webhook: WebhookAddress | None
     throttle: Throttle = field(default_factory=Throttle)
+    doubles: Doubles = field(default_factory=Doubles)
     rush: Rush = field(default_factory=Rush)
     fleet_size: int = 0
 

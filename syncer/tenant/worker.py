@@ -104,7 +104,7 @@ class Worker:
         async with Client(endpoint, "tenant", self._shared.throttle) as client:
             for failures in itertools.count(1):
                 try:
-                    await self._shared.super.refuse_itself(client, self.member.registration)
+                    uid = await self._shared.super.refuse_itself(client, self.member.registration)
                     break
                 except KubeError as error:
                     self._health.note("connection", error)
@@ -116,7 +116,8 @@ class Worker:
                     self._shared, client, self._log, self._health, registration, policy, is_current
                 )
                 self.session = Session(context)
-                await self.session.run()
+                with self._shared.doubles.connected(registration.id, self._health, uid, endpoint.authority):
+                    await self.session.run()
 
     def _announce(self, topic: str, notice: Notice | None) -> None:
         registration = self.member.registration

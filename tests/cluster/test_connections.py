@@ -161,7 +161,8 @@ def test_one_apiserver_under_two_ids_ends_in_contested(sup, tenant, start):
         "classSelector": {"matchLabels": {"tier": "x"}},
     }
     start(policies=[basic], admission=True)
-    assert "registered twice" in sup.event("Contested")["message"]
+    for cause in ("are one apiserver", "keeps undoing"):
+        eventually(lambda cause=cause: any(cause in event["message"] for event in sup.events("Contested")))
     tenant.event("Contested")
     consistently(lambda: len(tenant.writes("storageclasses")) < 25, 3)
     assert len(tenant.writes("validatingwebhookconfigurations")) < 25

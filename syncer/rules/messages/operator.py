@@ -31,6 +31,11 @@ def contested(tenant: str, kind: str, name: str) -> Notice:
     return Notice("Warning", "Contested", text)
 
 
+def registered_twice(tenant: str, other: str) -> Notice:
+    text = f"Tenant {tenant} and tenant {other} are one apiserver, registered twice. Remove one registration."
+    return Notice("Warning", "Contested", text, other)
+
+
 def sync_failed(tenant: str, kind: str, name: str, answer: str) -> Notice:
     text = f"Tenant {tenant} refuses the write of {kind} {quoted(name)}: {plain(answer, 400)}. It is retried."
     return Notice("Warning", "SyncFailed", text)
