@@ -92,9 +92,6 @@ def test_prometheus_fills_the_dashboard_and_alerts_on_real_faults(sup, tenant, o
 
     [group] = prometheus.ask("rules")["groups"]
     assert [rule["name"] for rule in group["rules"] if rule["health"] != "ok"] == []
-    # An alert on a misspelt metric is valid, and silent for ever.
-    for metric in set(re.findall(r"\bsyncer_\w+", " ".join(alert["expr"] for alert in ALERTS))):
-        eventually(lambda metric=metric: prometheus.query(metric))
 
     other.plane.process.stop(signal.SIGKILL)
     try:
@@ -106,6 +103,9 @@ def test_prometheus_fills_the_dashboard_and_alerts_on_real_faults(sup, tenant, o
         sup.register(other, labels={"a": "b"})
         daemon.wait_for("paused")
         prometheus.expect()
+        # An alert on a misspelt metric is valid, and silent for ever.
+        for metric in set(re.findall(r"\bsyncer_\w+", " ".join(alert["expr"] for alert in ALERTS))):
+            eventually(lambda metric=metric: prometheus.query(metric))
     finally:
         other.plane.launch()
         other.plane.process.wait_until(other.plane.is_ready)
