@@ -29,12 +29,13 @@ webhook:
     type: ClusterIP
     annotations: {}
 
+# The requests suit about 200 tenants in a shard, and the limit 1,000. See docs/performance.md.
 resources:
   requests:
     cpu: 100m
     memory: 192Mi
   limits:
-    memory: 512Mi
+    memory: 768Mi
 
 serviceMonitor:
   enabled: false

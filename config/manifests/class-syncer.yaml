@@ -54,7 +54,7 @@ rules:
     verbs: [get, create, patch]
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
-    verbs: [get, create, update, delete]
+    verbs: [create, update, delete]
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch]
@@ -235,7 +235,7 @@ spec:
             failureThreshold: 6
           resources:
             limits:
-              memory: 512Mi
+              memory: 768Mi
             requests:
               cpu: 100m
               memory: 192Mi

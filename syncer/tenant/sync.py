@@ -23,7 +23,8 @@ from syncer.tenant.view import Entry, View
 from syncer.tenant.writer import CopyWriter
 
 _NOT_OURS = (Standing.LEFT_ALONE, Standing.TO_COLLECT)
-_REPORTED_AFTER = 3  # failures in a row
+# Failures in a row. A server error gets longer, since most pass by themselves.
+_REFUSAL_REPORTED_AFTER, _ERROR_REPORTED_AFTER = 3, 6
 
 
 class Sync:
@@ -217,12 +218,13 @@ class Sync:
         failures = self.queue.retry(name, error.retry_after)
         answered = isinstance(error, ApiError) and not error.is_unauthorized
         self._context.health.note(f"{self._kind.name}/{name}", None if answered else error)
+        threshold = _REFUSAL_REPORTED_AFTER if error.status < 500 else _ERROR_REPORTED_AFTER
         if error.status in (404, 409):  # the cache is behind
             if failures % 4 == 0:
                 self._view.informer.relist()
             with contextlib.suppress(KubeError):
                 await self._view.refresh(name)
-        elif answered and failures >= _REPORTED_AFTER and error.status != 429:
+        elif answered and failures >= threshold and error.status != 429:
             entry = self._view.informer.items.get(name)
-            uid, is_first = entry.uid if entry else "", failures == _REPORTED_AFTER
+            uid, is_first = entry.uid if entry else "", failures == threshold
             self._narrator.was_refused(self._offer(), name, uid, str(error), is_first)

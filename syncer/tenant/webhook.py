@@ -23,7 +23,7 @@ PATH = f"/apis/{_API}/validatingwebhookconfigurations"
 _PROBE = {"metadata": {"name": admission.PROBE_NAME}, "provisioner": "class-syncer/probe"}
 # A new configuration takes a moment to come into force, and one lost call proves nothing.
 _PROBE_PAUSES = (0.1, 1.0, 3.0)
-_PROBE_EVERY = 15.0  # at the most
+_PATROLS_PER_PROBE = 3  # a probe costs a TLS handshake
 
 
 def webhooks(url: str, ca_bundle: bytes) -> list[Json]:
@@ -137,7 +137,7 @@ class WebhookKeeper:
                 break
         if not answer:  # any other error came from elsewhere, and shows nothing either way
             self._found(False, f"a dry run was admitted without a call to {self._address.url}")
-        self._probe_at = time.monotonic() + _PROBE_EVERY
+        self._probe_at = time.monotonic() + _PATROLS_PER_PROBE * self._context.shared.until_next_patrol()
 
     def _found(self, reachable: bool, why: str = "") -> None:
         before, self._summary.webhook_reachable, self.has_tried = (

@@ -95,8 +95,8 @@ def test_every_source_and_kind_uses_what_the_chart_grants_and_no_more(sup, tenan
     assert [daemon.stop() for daemon in daemons] == [0, 0]
 
     assert forbidden(sup) == set()
-    # An Event is patched when its problem has lasted 50 minutes. A get reveals nothing that a list does not.
-    assert chart_grants(sup) - used(sup) <= {("patch", "events"), ("get", "storageclasses.storage.k8s.io")}
+    # An Event is patched when its problem has lasted 50 minutes.
+    assert chart_grants(sup) - used(sup) <= {("patch", "events")}
 
 
 def test_with_its_own_certificate_and_every_switch_off_it_still_refuses(sup, tenant, install, run_pod):

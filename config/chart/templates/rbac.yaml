@@ -41,10 +41,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [get, create, patch]
-  {{- if $classes }}
+  {{- if and $classes .Values.rbac.aliases }}
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
-    verbs: [get{{ if .Values.rbac.aliases }}, create, update, delete{{ end }}]
+    verbs: [create, update, delete]
   {{- end }}
   {{- range uniq $watched | sortAlpha }}
   {{- $parts := splitList "." . }}
