@@ -6,7 +6,7 @@ import time
 
 from syncer.kube.errors import KubeError, OverLimit
 from syncer.kube.events import REFRESH_AFTER, Event, EventWriter
-from syncer.kube.informer import Informer
+from syncer.kube.informer import PROMPT, RELAXED, Informer
 from syncer.kube.listing import Collection
 from syncer.kube.pacing import TokenBucket
 from syncer.kube.queue import WorkQueue
@@ -25,6 +25,7 @@ from syncer.tenant.view import View
 MAX_CLAIMS = 50_000
 _CLAIMS = Collection("claims", ("/api/v1/persistentvolumeclaims",), limit=MAX_CLAIMS)
 _SETTLE = 1.0  # for a matching volume to bind, or a class to arrive, before anything is said
+_LARGE_FLEET = 200
 _NEW_FOR = 600.0
 _SWEEP = ""  # no claim has this key
 
@@ -35,8 +36,10 @@ class ClaimExplainer:
         self._home = context.registration.home
         self._queue, self._writer = WorkQueue(), EventWriter(context.client)
         self._pace = TokenBucket(burst=200, per_second=50)
+        # Renewing watches is most of what an idle fleet costs, and the watch of classes notices a dead link.
+        seconds = RELAXED if context.shared.fleet_size > _LARGE_FLEET else PROMPT
         self._informer = Informer(
-            context.client, _CLAIMS, Claim.of, self._claim_changed, self._status_changed
+            context.client, _CLAIMS, Claim.of, self._claim_changed, self._status_changed, seconds
         )
         self._listed = False  # the claims of the first list come all at once, and are left to one sweep
         self._new: set[str] = set()

@@ -73,8 +73,8 @@ class Shared:
     fleet_size: int = 0
 
     def until_next_patrol(self) -> float:
-        """Seconds between checks of what no watch covers. The whole fleet makes about three a second."""
-        return max(5.0, 0.3 * self.fleet_size) * random.uniform(0.8, 1)
+        """Seconds between checks of what no watch covers. The whole fleet makes about one a second."""
+        return min(max(5, self.fleet_size), 600) * random.uniform(0.8, 1)
 
     async def give_way(self) -> None:
         """Before writing Events or a record."""
