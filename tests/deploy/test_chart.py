@@ -147,7 +147,7 @@ def test_with_every_feature_off_no_secret_is_read_across_super_and_no_class_is_w
     assert granted(*render("ClusterRole", **values).values()) == {
         ("get", "namespaces"),
         *((verb, "events") for verb in ("get", "create", "patch")),
-        *((verb, "storageclasses.storage.k8s.io") for verb in ("get", "list", "watch")),
+        *((verb, "storageclasses.storage.k8s.io") for verb in ("list", "watch")),
     }
     own = granted(*render("Role", **values).values())
     assert {verb for verb, resource in own if resource == "secrets"} == {"list", "watch"}
