@@ -37,7 +37,9 @@ class Session:
         in_super = context.shared.super
         self._views = {catalog: View(context.client, catalog.kind) for catalog in in_super.catalogs}
         self._classes = in_super.classes
-        self.gate = self._classes and Gate(context, self.journal, self._classes, self._views[self._classes])
+        self.gate: Gate | None = None
+        if self._classes:
+            self.gate = Gate(context, self.journal, self._classes, self._views[self._classes])
         self._wants_webhook = bool(self._classes and context.shared.webhook)
         self._syncs: dict[Catalog, Sync] = {}
         self._keeper: webhook.WebhookKeeper | None = None

@@ -80,7 +80,7 @@ async def _answer(worker: Worker, review: Json) -> Answer:
         and objects.dig(review, "object.metadata.name") == admission.PROBE_NAME
     ):
         return Answer(admission.PROBE_ANSWER)
-    gate = worker.session and worker.session.gate
+    gate = worker.session.gate if worker.session else None
     answer = await gate.review(review) if gate else Answer()
     if not is_dry_run:
         decision = "denied" if answer.refusal else "warned" if answer.warnings else "allowed"
