@@ -18,7 +18,7 @@ def _trusting(bundle):
     return ssl.create_default_context(cadata=base64.b64decode(bundle).decode())
 
 
-def review(operation, resource, new, old, dry_run):
+def review(operation, resource, new, old, dry_run, options=()):
     group, _, version = KINDS[resource][0].rpartition("/")
     metadata = (new or old)["metadata"]
     kind = {"group": group, "version": version, "kind": KINDS[resource][1]}
@@ -35,7 +35,7 @@ def review(operation, resource, new, old, dry_run):
         "object": new and typed(resource, new),
         "oldObject": old and typed(resource, old),
         "dryRun": dry_run,
-        "options": {"kind": f"{operation.title()}Options", "apiVersion": "meta.k8s.io/v1"},
+        "options": {"kind": f"{operation.title()}Options", "apiVersion": "meta.k8s.io/v1", **dict(options)},
     }
     return {"kind": "AdmissionReview", "apiVersion": "admission.k8s.io/v1", "request": request}
 

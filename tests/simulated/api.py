@@ -35,6 +35,7 @@ async def serve(tenant, call, request):
     query = request.query
     if request.method in VERBS:
         body = orjson.loads(await request.content.read() or b"{}")
+        call.options = {key: query[key] for key in query if key == "fieldManager"}
         call.manager = query.get("fieldManager") or request.headers.get("User-Agent", "").partition("/")[0]
         call.dry_run = "dryRun" in query or "dryRun" in body
         item = await getattr(tenant, VERBS[request.method])(call, body)

@@ -17,6 +17,7 @@ class Call:
     name: str = ""
     manager: str = "kube-apiserver"
     dry_run: bool = False
+    options: dict = field(default_factory=dict)
     warnings: list = field(default_factory=list)
 
     @property
@@ -117,5 +118,7 @@ class Tenant:
         for configuration in list(self.store.objects["validatingwebhookconfigurations"].values()):
             for hook in configuration["webhooks"]:
                 if admission.matches(hook, operation, call.resource):
-                    question = admission.review(operation, call.resource, new, old, call.dry_run)
+                    question = admission.review(
+                        operation, call.resource, new, old, call.dry_run, call.options
+                    )
                     call.warnings += await self._caller.ask(hook, question)

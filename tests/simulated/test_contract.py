@@ -118,7 +118,9 @@ def test_namespaced_objects_are_found_by_namespace_and_label(cluster):
 def test_a_webhook_is_asked_before_the_store_and_its_refusal_is_passed_on(cluster):
     cluster.create(CLASSES, storage_class("fast"))
     with class_webhook(cluster, lambda request: refuse("not here")) as seen:
-        eventually(lambda: cluster.call("POST", DRY_RUN, storage_class("fast"))[0] == 403)
+        eventually(
+            lambda: cluster.call("POST", f"{DRY_RUN}&fieldManager=me", storage_class("fast"))[0] == 403
+        )
         message = cluster.call("DELETE", f"{CLASSES}/fast")[1]["message"]
     assert message == 'admission webhook "policy.example.com" denied the request: not here'
     create, delete = seen[-2:]
@@ -128,7 +130,7 @@ def test_a_webhook_is_asked_before_the_store_and_its_refusal_is_passed_on(cluste
     }
     assert create["kind"] == {"group": "storage.k8s.io", "version": "v1", "kind": "StorageClass"}
     assert (create["operation"], create["dryRun"], create["oldObject"]) == ("CREATE", True, None)
-    assert create["object"]["reclaimPolicy"] == "Delete"
+    assert (create["object"]["reclaimPolicy"], create["options"]["fieldManager"]) == ("Delete", "me")
     assert (delete["operation"], delete["dryRun"], delete["object"]) == ("DELETE", False, None)
     assert delete["oldObject"]["metadata"]["name"] == "fast"
 
