@@ -64,6 +64,14 @@ class Client:
     async def create(self, collection: str, body: Json, query: Query | None = None) -> Json:
         return await self.request("create", collection, query, body)
 
+    async def check_create(self, collection: str, body: Json, query: Query | None = None) -> None:
+        """Raise unless the create half of a replacement would pass: a name is found taken only last."""
+        try:
+            await self.create(collection, body, {**(query or {}), **DRY_RUN})
+        except ApiError as error:
+            if error.status != 409:
+                raise
+
     async def update(self, collection: str, body: Json, query: Query | None = None) -> Json:
         return await self.request("update", path_to(collection, body["metadata"]["name"]), query, body)
 

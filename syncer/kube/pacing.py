@@ -52,7 +52,7 @@ class Wakeup:
         self._rung = False
         self._waiter: asyncio.Future[None] | None = None
 
-    def ring(self, *_: object) -> None:
+    def ring(self, *_: object, **__: object) -> None:
         self._rung = True
         if self._waiter and not self._waiter.done():
             self._waiter.set_result(None)

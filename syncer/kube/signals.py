@@ -5,6 +5,8 @@ import contextlib
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Generic, ParamSpec
 
+from syncer.kube.pacing import Wakeup
+
 P = ParamSpec("P")
 
 
@@ -29,6 +31,12 @@ class Signal(Generic[P]):
     def fire(self, *args: P.args, **kwargs: P.kwargs) -> None:
         for listener in self._listeners.values():
             listener(*args, **kwargs)
+
+    async def until(self, holds: Callable[[], bool]) -> None:
+        """Wait for a condition that can change only when this signal fires."""
+        with self.connected((fired := Wakeup()).ring):
+            while not holds():
+                await fired.wait()
 
 
 async def forever() -> None:

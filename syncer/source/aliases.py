@@ -5,14 +5,14 @@ import time
 
 import structlog
 
-from syncer.kube.client import DRY_RUN, Client, Json
+from syncer.kube.client import Client, Json
 from syncer.kube.errors import ApiError, KubeError
 from syncer.kube.pacing import TokenBucket, Wakeup, retry_delay
 from syncer.rules import aliases, copies, objects
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.messages import operator
 from syncer.source.catalog import Catalog
-from syncer.source.reporter import Reporter
+from syncer.source.reporter import Findings, Reporter
 
 _BATCH_FOR = 0.1  # each pass reads every class, so a burst of changes shares one
 log = structlog.get_logger()
@@ -20,9 +20,8 @@ log = structlog.get_logger()
 
 class AliasKeeper:
     def __init__(self, client: Client, catalog: Catalog, reporter: Reporter) -> None:
-        self._client, self._catalog, self._reporter = client, catalog, reporter
+        self._client, self._catalog, self._findings = client, catalog, Findings(reporter)
         self._classes = catalog.informer
-        self._reported: set[str] = set()
 
     async def run(self) -> None:
         wakeup, failures = Wakeup(), 0
@@ -66,7 +65,7 @@ class AliasKeeper:
             if objects.is_deleting(found):
                 return True
             if twin:
-                await self._check_create(twin)
+                await self._client.check_create(path, copies.unborn(twin))
             believed = self._catalog.published.get(source)
             if not await self._catalog.confirms(source, believed, began) or not self._still(name, twin):
                 return False
@@ -82,19 +81,9 @@ class AliasKeeper:
     def _still(self, name: str, twin: Json | None) -> bool:
         return aliases.twins_for(self._classes.items).wanted.get(name) == twin
 
-    async def _check_create(self, twin: Json) -> None:
-        try:
-            await self._client.create(self._classes.path, copies.unborn(twin), DRY_RUN)
-        except ApiError as error:
-            if error.status != 409:
-                raise
-
     def _report(self, classes: dict[str, Json], refused: list[tuple[str, str, str]]) -> None:
-        current = set()
+        found = {}
         for source, alias, why in refused:
-            current.add(key := f"alias {source} {alias}")
             about = STORAGE_CLASS.reference(source, classes[source]["metadata"]["uid"])
-            self._reporter.keep(key, about, operator.alias_refused(alias, why))
-        for key in self._reported - current:
-            self._reporter.keep(key, {}, None)
-        self._reported = current
+            found[f"alias {source} {alias}"] = about, operator.alias_refused(alias, why)
+        self._findings.replace(found)

@@ -42,6 +42,12 @@ class Catalog:
     def has_been_read(self) -> bool:
         return self.informer.was_listed or self.informer.is_absent
 
+    async def once_answered(self) -> None:
+        await self.touched.until(lambda: self.informer.has_answered)
+
+    async def once_listed(self) -> None:
+        await self.touched.until(lambda: self.informer.was_listed)
+
     def offer(self, policy: Policy) -> Offer:
         if (offer := self._offers.get(policy)) is None:
             offer = self._offers[policy] = Offer(self.kind, policy, dict(self.published))

@@ -1,5 +1,7 @@
 """Decisions about objects in super: an Event there, a log line and a count."""
 
+from collections.abc import Mapping
+
 import structlog
 from structlog.typing import FilteringBoundLogger
 
@@ -39,3 +41,18 @@ class Reporter:
     def repeat(self, about: Json, notice: Notice) -> None:
         """Tell the operator, once, of a decision that is already logged and counted in its tenant."""
         self.outbox.send(Event(about, *notice._replace(topic=notice.message)))
+
+
+class Findings:
+    """The notices of a check that looks at everything each time. Those that it finds no longer, end."""
+
+    def __init__(self, reporter: Reporter) -> None:
+        self._reporter = reporter
+        self._keys: set[str] = set()
+
+    def replace(self, found: Mapping[str, tuple[Json, Notice]]) -> None:
+        for key, (about, notice) in found.items():
+            self._reporter.keep(key, about, notice)
+        for key in self._keys - found.keys():
+            self._reporter.keep(key, {}, None)
+        self._keys = set(found)

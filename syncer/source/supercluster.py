@@ -6,7 +6,7 @@ import itertools
 
 from syncer.kube.client import Client
 from syncer.kube.errors import ApiError, KubeError, Unusable
-from syncer.kube.pacing import Wakeup, reconnect_delay
+from syncer.kube.pacing import reconnect_delay
 from syncer.rules.kinds import KINDS, STORAGE_CLASS
 from syncer.settings import Settings
 from syncer.source.catalog import Catalog
@@ -54,9 +54,7 @@ class Super:
         """Wait until every informer has been heard from, so that nothing is decided on half a view."""
         await self.roster.settled.wait()
         for catalog in self.catalogs:
-            with catalog.touched.connected((answered := Wakeup()).ring):
-                while not catalog.informer.has_answered:
-                    await answered.wait()
+            await catalog.once_answered()
 
     async def identify(self) -> None:
         for failures in itertools.count(1):

@@ -2,7 +2,6 @@
 
 import asyncio
 
-from syncer.kube.pacing import Wakeup
 from syncer.kube.throttle import Urgency
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.source.catalog import Catalog
@@ -15,18 +14,6 @@ from syncer.tenant.journal import Journal
 from syncer.tenant.summary import Summary
 from syncer.tenant.sync import Sync
 from syncer.tenant.view import View
-
-
-async def _once_listed(catalog: Catalog) -> None:
-    with catalog.touched.connected((wakeup := Wakeup()).ring):
-        while not catalog.informer.was_listed:
-            await wakeup.wait()
-
-
-async def _once_answered(view: View) -> None:
-    with view.status_changed.connected((wakeup := Wakeup()).ring):
-        while not view.informer.has_answered:
-            await wakeup.wait()
 
 
 class Session:
@@ -77,7 +64,7 @@ class Session:
                 for catalog in self._views:
                     tasks.create_task(self._sync(catalog, tasks))
                 if classes:
-                    await _once_answered(self._views[classes])
+                    await self._views[classes].once_answered()
                 tasks.create_task(summary.run())
                 if classes and (address := context.shared.webhook):
                     self._keeper = webhook.WebhookKeeper(context, journal, classes, address, summary)
@@ -85,10 +72,8 @@ class Session:
                 else:
                     tasks.create_task(webhook.remove_leftover(context))
                 if classes:
-                    await _once_listed(classes)
-                    await context.shared.throttle.let_pass(
-                        Urgency.BACKGROUND
-                    )  # every tenant's copies come first
+                    await classes.once_listed()
+                    await context.shared.throttle.let_pass(Urgency.BACKGROUND)  # all copies come first
                     tasks.create_task(Collector(context, journal, classes, self._views[classes]).run())
                     tasks.create_task(ClaimExplainer(context, classes, self._views[classes], summary).run())
         finally:
@@ -96,7 +81,7 @@ class Session:
             journal.outbox.drop_lasting()
 
     async def _sync(self, catalog: Catalog, tasks: asyncio.TaskGroup) -> None:
-        await _once_listed(catalog)  # a kind that super does not serve costs a tenant nothing
+        await catalog.once_listed()  # a kind that super does not serve costs a tenant nothing
         if catalog is not self._classes:
             tasks.create_task(self._watch(catalog))
         sync = self._syncs[catalog] = Sync(self.context, self.journal, catalog, self._views[catalog])

@@ -41,6 +41,9 @@ class View:
     def peers(self) -> Peers:
         return Peers(self.found, self.defaults.values())
 
+    async def once_answered(self) -> None:
+        await self.status_changed.until(lambda: self.informer.has_answered)
+
     def found(self, name: str) -> Found | None:
         entry = self.informer.items.get(name)
         return entry.found if entry else None

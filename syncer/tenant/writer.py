@@ -1,7 +1,7 @@
 """The requests that carry out a step on a copy."""
 
 from syncer.kube.client import DRY_RUN, Client, Json, Query
-from syncer.kube.errors import ApiError, distrusting
+from syncer.kube.errors import distrusting
 from syncer.rules import copies, seals
 from syncer.rules.kinds import STORAGE_CLASS, Kind
 
@@ -17,14 +17,9 @@ class CopyWriter:
         return await self._client.update(self._path, self._typed(body), self._signature(body))
 
     async def check_create(self, body: Json) -> None:
-        """Raise unless the create half of a replacement would pass: a name is found taken only last."""
         # The apiserver refuses a second default PriorityClass, even one of the same name.
         body = {key: value for key, value in body.items() if key != self._kind.default_field}
-        try:
-            await self._client.create(self._path, self._typed(body), {**self._signature(body), **DRY_RUN})
-        except ApiError as error:
-            if error.status != 409:
-                raise
+        await self._client.check_create(self._path, self._typed(body), self._signature(body))
 
     async def would_change(self, obj: Json, body: Json) -> bool:
         """An older apiserver drops fields that it does not know, and a newer one fills in others."""
