@@ -8,7 +8,7 @@ from pathlib import Path
 import structlog
 from prometheus_client import REGISTRY
 
-from syncer import __version__, telemetry
+from syncer import __version__, memory, telemetry
 from syncer.fleet import Fleet
 from syncer.kube.client import Client
 from syncer.kube.lease import Elector
@@ -68,6 +68,7 @@ async def run(
         log.info("started", version=__version__, shard=str(options.shard), super=client.endpoint.server)
 
         tasks.create_task(measure_loop_lag())
+        tasks.create_task(memory.keep_small())
         tasks.create_task(shared.reporter.outbox.run())
         tasks.create_task(fleet.run())
         tasks.create_task(leadership.during(lambda: _lead(shared, options.shard)))

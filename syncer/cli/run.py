@@ -1,9 +1,6 @@
 """syncer run"""
 
 import asyncio
-import ctypes
-import gc
-import platform
 import re
 import signal
 from pathlib import Path
@@ -19,7 +16,6 @@ from syncer.web.certificate import read_folder
 from syncer.web.server import Address, CannotListen
 
 _MOST_SHARDS = 1000
-_M_MMAP_THRESHOLD = -3
 
 
 def _address(text: str) -> Address:
@@ -89,15 +85,4 @@ async def _run(target: Target, options: daemon.Options) -> None:
     for signal_number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(signal_number, stop.set)
     async with target.connect() as client:
-        _tune_memory()
         await daemon.run(client, target.settings, target.namespace, options, stop)
-
-
-def _tune_memory() -> None:
-    # What is loaded by now lives for good, and little of the rest is in cycles: collect less, and seldom.
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 100)
-    # Each TLS connection has a buffer of 256 KiB, and uses little of it. Mapped on its own, the rest costs
-    # nothing. Left alone, glibc soon starts to carve these buffers from memory that is already resident.
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 128 * 1024)

@@ -46,11 +46,11 @@ class AdmissionEndpoint:
                 uid = "" + review["uid"]
                 return _respond(uid, await _answer(worker, review))
         except Unreachable:
-            refusal = _Refused(400, "the body is not an AdmissionReview of admission.k8s.io/v1")
-        except _Refused as error:
-            refusal = error
-        telemetry.ADMISSIONS.labels("", "throttled" if refusal.status == 429 else "invalid").inc()
-        return web.Response(status=refusal.status, text=refusal.text + "\n")
+            status, text = 400, "the body is not an AdmissionReview of admission.k8s.io/v1"
+        except _Refused as error:  # kept any longer, its traceback would pin the body
+            status, text = error.status, error.text
+        telemetry.ADMISSIONS.labels("", "throttled" if status == 429 else "invalid").inc()
+        return web.Response(status=status, text=text + "\n")
 
     async def _read(self, request: web.BaseRequest, worker: Worker) -> bytearray:
         if (request.content_length or 0) > MAX_REQUEST:
