@@ -9,6 +9,7 @@ from syncer.kube.client import Client, Json
 from syncer.kube.errors import ApiError, KubeError, Unusable
 from syncer.kube.signals import scoped_tasks
 from syncer.kube.throttle import Throttle, Urgency
+from syncer.kube.version import refuse_if_too_old
 from syncer.rules import aliases, copies
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.messages import preview as say
@@ -113,6 +114,7 @@ class Preview:
     async def visit(self, client: Client, member: Member, report: Report) -> None:
         if member.policy is None:
             raise Unusable("the labels that decide its policy are unknown")
+        await refuse_if_too_old(client)
         for catalog, published in self._published.items():
             await _preview_kind(client, Offer(catalog.kind, member.policy, published), report)
         report.state = "syncing" if report.changes else "synced"

@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 import functools
-from collections.abc import AsyncIterator, Callable, Mapping
-from typing import Any, Literal, Self
+from collections.abc import Awaitable, Callable, Mapping
+from typing import Any, Literal, NoReturn, Self, TypeVar
 from urllib.parse import quote, urlencode
 
 import aiohttp
@@ -17,6 +17,7 @@ from syncer.kube.endpoint import Endpoint
 from syncer.kube.errors import ApiError, OverLimit, Unreachable, distrusting
 from syncer.kube.throttle import Throttle, Urgency
 
+T = TypeVar("T")
 Json = dict[str, Any]
 Query = Mapping[str, str | int]
 
@@ -84,6 +85,11 @@ class Client:
         options = {"preconditions": {"uid": uid, "resourceVersion": version}}
         return await self.request("delete", path_to(collection, name), body=options)
 
+    async def version(self) -> str:
+        text = await self._exchange("get", "/version", None, None, None, REQUEST_TIMEOUT, _read)
+        with distrusting():
+            return str(orjson.loads(text)["gitVersion"])
+
     async def request(
         self,
         verb: str,
@@ -93,8 +99,8 @@ class Client:
         headers: Mapping[str, str] | None = None,
         max_bytes: int = MAX_OBJECT,
     ) -> Json:
-        async with self._exchange(verb, path, query, body, headers, REQUEST_TIMEOUT) as response:
-            text = await _read(response, max_bytes)
+        read = functools.partial(_read, max_bytes=max_bytes)
+        text = await self._exchange(verb, path, query, body, headers, REQUEST_TIMEOUT, read)
         with distrusting():
             answer: Json = orjson.loads(text)
             if not isinstance(answer["metadata"], dict):
@@ -103,24 +109,9 @@ class Client:
 
     async def watch(self, path: str, query: Query, deadline: float, handle: Callable[[Json], None]) -> None:
         """Hand each event to `handle`, until the server ends the watch."""
-        async with self._exchange("watch", path, query, None, None, deadline) as response:
-            buffer = bytearray()
-            while chunk := await response.content.readany():
-                buffer += chunk
-                lines: list[bytearray] = []
-                if b"\n" in chunk:
-                    *lines, buffer = buffer.split(b"\n")
-                if max(map(len, [buffer, *lines])) > MAX_OBJECT:
-                    raise OverLimit(OBJECT_TOO_LARGE)
-                with distrusting():
-                    for line in filter(None, lines):
-                        handle(orjson.loads(line))
-                del chunk, lines  # an idle watch must not pin its last event
-                await asyncio.sleep(0)  # a flood is always readable, and would never let others run
-            if buffer:
-                raise Unreachable("the watch ended in the middle of an event")
+        read = functools.partial(_read_events, handle=handle)
+        await self._exchange("watch", path, query, None, None, deadline, read)
 
-    @contextlib.asynccontextmanager
     async def _exchange(
         self,
         verb: str,
@@ -129,30 +120,33 @@ class Client:
         body: Json | None,
         headers: Mapping[str, str] | None,
         deadline: float,
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
-        target = f"{path}?{urlencode(query)}" if query else path
+        read: Callable[[aiohttp.ClientResponse], Awaitable[T]],
+    ) -> T:
         # A dry run is no write, and must not look like one on a dashboard.
         counted_as = "dry-run" if query and "dryRun" in query else verb
-        # Core objects are Events, records and claims. They can wait for the copies.
-        urgency = Urgency.OTHER_REQUEST if path.startswith("/api/") else Urgency.COPY
-        status: int | str = "error"
+        was_answered = False
+
+        def answered(response: aiohttp.ClientResponse) -> Awaitable[T]:
+            nonlocal was_answered
+            was_answered = True
+            _counter(self._target, counted_as, response.status).inc()
+            return read(response) if response.status < 300 else _raise_api_error(response)
+
         try:
-            async with self._connections.exchange(
+            return await self._connections.exchange(
                 _METHODS.get(verb, verb),
-                target,
+                f"{path}?{urlencode(query)}" if query else path,
                 None if body is None else orjson.dumps(body),
                 headers,
+                answered,
                 deadline=deadline,
-                urgency=urgency,
+                # Core objects are Events, records and claims. They can wait for the copies.
+                urgency=Urgency.OTHER_REQUEST if path.startswith("/api/") else Urgency.COPY,
                 is_watch=verb == "watch",
-            ) as response:
-                _counter(self._target, counted_as, status := response.status).inc()
-                if response.status >= 300:
-                    raise await _api_error(response)
-                yield response
+            )
         finally:
-            if status == "error":
-                _counter(self._target, counted_as, status).inc()
+            if not was_answered:
+                _counter(self._target, counted_as, "error").inc()
 
 
 @functools.cache
@@ -160,7 +154,7 @@ def _counter(target: str, verb: str, code: int | str) -> Counter:
     return telemetry.API_REQUESTS.labels(target, verb, code)
 
 
-async def _read(response: aiohttp.ClientResponse, max_bytes: int) -> bytearray:
+async def _read(response: aiohttp.ClientResponse, max_bytes: int = MAX_OBJECT) -> bytearray:
     text = bytearray()
     while chunk := await response.content.readany():
         text += chunk
@@ -169,11 +163,29 @@ async def _read(response: aiohttp.ClientResponse, max_bytes: int) -> bytearray:
     return text
 
 
-async def _api_error(response: aiohttp.ClientResponse) -> ApiError:
-    text = await _read(response, MAX_OBJECT)
+async def _read_events(response: aiohttp.ClientResponse, handle: Callable[[Json], None]) -> None:
+    buffer = bytearray()
+    while chunk := await response.content.readany():
+        buffer += chunk
+        lines: list[bytearray] = []
+        if b"\n" in chunk:
+            *lines, buffer = buffer.split(b"\n")
+        if max(map(len, [buffer, *lines])) > MAX_OBJECT:
+            raise OverLimit(OBJECT_TOO_LARGE)
+        with distrusting():
+            for line in filter(None, lines):
+                handle(orjson.loads(line))
+        del chunk, lines  # an idle watch must not pin its last event
+        await asyncio.sleep(0)  # a flood is always readable, and would never let others run
+    if buffer:
+        raise Unreachable("the watch ended in the middle of an event")
+
+
+async def _raise_api_error(response: aiohttp.ClientResponse) -> NoReturn:
+    text = await _read(response)
     message, wait = response.reason or "", 0.0
     with contextlib.suppress(Unreachable), distrusting():
         message = str(orjson.loads(text)["message"])
     with contextlib.suppress(ValueError):
         wait = min(int(response.headers.get("Retry-After", "0")), _LONGEST_RETRY_AFTER)
-    return ApiError(response.status, message[:1000], wait)
+    raise ApiError(response.status, message[:1000], wait)

@@ -3,7 +3,8 @@
 import asyncio
 import contextlib
 import socket
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import Awaitable, Callable, Mapping
+from typing import TypeVar
 
 import aiohttp
 from yarl import URL
@@ -12,6 +13,8 @@ from syncer import __version__
 from syncer.kube.endpoint import Endpoint
 from syncer.kube.errors import Silent, Unreachable, Unusable
 from syncer.kube.throttle import Throttle, Urgency
+
+T = TypeVar("T")
 
 CONNECT_TIMEOUT = 10
 _LANE_PATIENCE = 0.5  # then a request opens a connection of its own
@@ -43,18 +46,19 @@ class Connections:
         self.endpoint, self._session = endpoint, _session()
         self._users[self._session] = 0
 
-    @contextlib.asynccontextmanager
     async def exchange(
         self,
         method: str,
         target: str,
         body: bytes | None,
         headers: Mapping[str, str] | None,
+        read: Callable[[aiohttp.ClientResponse], Awaitable[T]],
         *,
         deadline: float,
         urgency: Urgency,
         is_watch: bool,
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
+    ) -> T:
+        """The deadline covers `read` too."""
         throttle, in_lane, session, response = self._throttle, False, None, None
         turn = await throttle.begin(urgency) if throttle else None
         try:
@@ -76,7 +80,7 @@ class Connections:
                 )
                 if throttle:
                     throttle.end(turn)
-                yield response
+                return await read(response)
         except aiohttp.ClientConnectorCertificateError as error:
             raise Unusable(f"the server's certificate does not verify: {error.certificate_error}") from None
         except aiohttp.ConnectionTimeoutError:

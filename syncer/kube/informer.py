@@ -6,24 +6,32 @@ import math
 import random
 import time
 from collections.abc import Callable
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 from syncer.kube.client import Client, Json
 from syncer.kube.errors import ApiError, KubeError, OverLimit, Silent, distrusting
 from syncer.kube.listing import Collection, key_of, read_all
-from syncer.kube.pacing import Wakeup, reconnect_delay
+from syncer.kube.pacing import Wakeup, reconnect_delay, to_the_beat
 
 T = TypeVar("T")
 
-# A watch is asked to end after this long. One that does not is dead, so this bounds how late we notice.
-PROMPT = (68, 78)
-# For collections that share a client with a prompt watch, whose death restarts them too.
-RELAXED = (280, 320)
 _WATCH_GRACE = 5
 # A new list now and then repairs what no watch reports, such as an etcd restore under a running apiserver.
 _RELIST_AFTER = (1500, 2100)
 _BLIND_FOR = 3.0
 _STEADY_AFTER = 20  # a watch that lasted this long ends the backoff
+
+
+class Cadence(NamedTuple):
+    # A watch is asked to end after this long. One that does not is dead, so this bounds how late we notice.
+    seconds: tuple[int, int] = (68, 78)
+    on_the_beat: bool = False  # a watch begins up to a second late, together with others
+    after_list: float = 0.0  # the pause before the first watch
+
+
+PROMPT = Cadence()
+# For collections that share a client with a prompt watch, whose death restarts them too.
+RELAXED = Cadence((280, 320))
 
 
 class Informer(Generic[T]):
@@ -39,15 +47,16 @@ class Informer(Generic[T]):
         project: Callable[[Json], T | None],
         on_change: Callable[[str, T | None], None] = lambda *_: None,
         on_status: Callable[[], None] = lambda: None,
-        watch_seconds: tuple[int, int] = PROMPT,
+        cadence: Cadence = PROMPT,
     ) -> None:
         self.items: dict[str, T] = {}
         self.path = collection.paths[0]
         self.was_listed = False
+        self.first_watch_began = asyncio.Event()
         self.error: KubeError | None = None
         self.last_contact = 0.0  # on the wall clock
         self._client, self._collection, self._project = client, collection, project
-        self._on_change, self._on_status, self._watch_seconds = on_change, on_status, watch_seconds
+        self._on_change, self._on_status, self._cadence = on_change, on_status, cadence
         self._version = 0
         # Keys that `learn` moved past the watch, with the version up to which events for them are old news.
         self._ahead: dict[str, int] = {}
@@ -136,6 +145,7 @@ class Informer(Generic[T]):
             try:
                 async with asyncio.timeout(None) as self._watching:
                     relist_at = time.monotonic() + random.uniform(*_RELIST_AFTER)
+                    await asyncio.sleep(self._cadence.after_list)
                     while time.monotonic() < relist_at and await self._watch():
                         self.last_contact = time.time()
             except KubeError as error:
@@ -147,7 +157,9 @@ class Informer(Generic[T]):
 
     async def _watch(self) -> bool:
         """True if it ran its time. If not, the server may have restarted with older data: do not resume."""
-        seconds, began = random.randint(*self._watch_seconds), time.monotonic()
+        if self._cadence.on_the_beat:
+            await asyncio.sleep(to_the_beat())
+        seconds, began = random.randint(*self._cadence.seconds), time.monotonic()
         query = {
             **self._collection.selectors,
             "watch": "true",
@@ -155,6 +167,7 @@ class Informer(Generic[T]):
             "resourceVersion": str(self._version),
             "timeoutSeconds": str(seconds),
         }
+        self.first_watch_began.set()
         await self._client.watch(self.path, query, seconds + _WATCH_GRACE, self._handle)
         return time.monotonic() - began > seconds - _WATCH_GRACE
 

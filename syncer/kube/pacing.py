@@ -1,9 +1,10 @@
 """How long to wait, and how often to act."""
 
 import asyncio
-import contextlib
 import random
 import time
+
+_BEAT_LASTS = 0.1
 
 
 def reconnect_delay(failures: int) -> float:
@@ -14,6 +15,15 @@ def reconnect_delay(failures: int) -> float:
 def retry_delay(failures: int) -> float:
     """0.25 s doubling to 60 s."""
     return min(0.25 * 2.0 ** min(failures - 1, 10), 60.0)
+
+
+def to_the_beat(seconds: float = 0.0) -> float:
+    """This delay, lengthened to end just after a whole second of the clock.
+
+    Chores that fall due together cost a third of those that each wake the process to cold caches.
+    """
+    late = (time.monotonic() + seconds) % 1
+    return seconds if late < _BEAT_LASTS else seconds + 1 - late
 
 
 class TokenBucket:
@@ -57,10 +67,18 @@ class Wakeup:
         if self._waiter and not self._waiter.done():
             self._waiter.set_result(None)
 
+    def clear(self) -> None:
+        """For a waiter that has paused since it woke, and is about to look at everything."""
+        self._rung = False
+
     async def wait(self, seconds: float | None = None) -> None:
         if not self._rung:
-            self._waiter = asyncio.get_running_loop().create_future()
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(seconds):
-                    await self._waiter
+            loop = asyncio.get_running_loop()
+            self._waiter = loop.create_future()
+            timer = None if seconds is None else loop.call_later(seconds, self.ring)
+            try:
+                await self._waiter
+            finally:
+                if timer:
+                    timer.cancel()
         self._rung = False

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Generic, ParamSpec
 
 from syncer.kube.pacing import Wakeup
@@ -19,14 +19,8 @@ class Signal(Generic[P]):
     def __bool__(self) -> bool:
         return bool(self._listeners)
 
-    @contextlib.contextmanager
-    def connected(self, listener: Callable[P, None]) -> Iterator[None]:
-        token = object()
-        self._listeners[token] = listener
-        try:
-            yield
-        finally:
-            del self._listeners[token]
+    def connected(self, listener: Callable[P, None]) -> "_Connection":
+        return _Connection(self._listeners, listener)
 
     def fire(self, *args: P.args, **kwargs: P.kwargs) -> None:
         for listener in self._listeners.values():
@@ -37,6 +31,21 @@ class Signal(Generic[P]):
         with self.connected((fired := Wakeup()).ring):
             while not holds():
                 await fired.wait()
+
+
+class _Connection:
+    """A tenant holds twenty of these for life, and as generators they would take ten times the memory."""
+
+    __slots__ = ("_listener", "_listeners")
+
+    def __init__(self, listeners: dict[object, Callable[P, None]], listener: Callable[P, None]) -> None:
+        self._listeners, self._listener = listeners, listener
+
+    def __enter__(self) -> None:
+        self._listeners[self] = self._listener
+
+    def __exit__(self, *_: object) -> None:
+        del self._listeners[self]
 
 
 async def forever() -> None:

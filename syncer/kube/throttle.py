@@ -10,27 +10,34 @@ from collections import deque
 from enum import IntEnum
 
 _AT_ONCE = 16
+# A crowd is let in one by one, a round of the event loop apart, so that rounds stay short for everybody.
+# When other work makes them long anyway, it still gets a turn for each of these.
+_ONE_MORE_EVERY = 0.005
 _TICK = 0.01
 _IDLE_BELOW = 0.3  # of a core
 _LONGEST_TURN = 0.5
 
 
 class Urgency(IntEnum):
+    """A request goes before the planning of more of its sort, so that plans do not grow old in the queue."""
+
     COPY = 0
-    OTHER_REQUEST = 1
-    NEW_TENANT = 2
-    BACKGROUND = 3
+    PLANNING_COPIES = 1
+    OTHER_REQUEST = 2
+    PLANNING_REPORTS = 3
+    NEW_TENANT = 4
+    BACKGROUND = 5
 
 
 class Throttle:
     def __init__(self) -> None:
         self._turns: dict[object, float] = {}  # with their start, oldest first
         self._waiting: list[deque[asyncio.Future[None]]] = [deque() for _ in Urgency]
-        self._ticking = False
+        self._admitting = self._ticking = False
 
     async def begin(self, urgency: Urgency) -> object:
         """Wait for a turn, which the caller must `end`."""
-        if len(self._turns) < _AT_ONCE:
+        if len(self._turns) < _AT_ONCE and not any(self._waiting):
             self._turns[turn := object()] = time.monotonic()
             return turn
         waiter = asyncio.get_running_loop().create_future()
@@ -46,11 +53,8 @@ class Throttle:
 
     def end(self, turn: object) -> None:
         self._turns.pop(turn, None)
-        for waiting in self._waiting:
-            while waiting and len(self._turns) < _AT_ONCE:
-                if not (waiter := waiting.popleft()).done():
-                    self._turns[waiter] = time.monotonic()
-                    waiter.set_result(None)
+        if not self._admitting:
+            self._schedule_admission()
 
     async def let_pass(self, urgency: Urgency) -> None:
         """Wait until nothing more urgent is waiting."""
@@ -59,6 +63,21 @@ class Throttle:
             await asyncio.sleep(0)  # holding the turn, so that a crowd finds the throttle full
         finally:
             self.end(turn)
+
+    def _schedule_admission(self) -> None:
+        self._admitting = len(self._turns) < _AT_ONCE and any(self._waiting)
+        if self._admitting:
+            asyncio.get_running_loop().call_soon(self._admit, time.monotonic())
+
+    def _admit(self, since: float) -> None:
+        now = time.monotonic()
+        full_at = min(len(self._turns) + 1 + int((now - since) / _ONE_MORE_EVERY), _AT_ONCE)
+        for waiting in self._waiting:
+            while waiting and len(self._turns) < full_at:
+                if not (waiter := waiting.popleft()).done():
+                    self._turns[waiter] = now
+                    waiter.set_result(None)
+        self._schedule_admission()
 
     def _schedule_tick(self) -> None:
         self._ticking = any(self._waiting)

@@ -36,6 +36,7 @@ class LiveRead(Generic[T]):
         while True:
             await self._wanted.wait()
             await pace.take()
+            self._wanted.clear()
             began = time.monotonic()
             try:
                 async with asyncio.timeout(_TIMEOUT):

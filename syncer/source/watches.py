@@ -42,8 +42,8 @@ class Watches:
             last_status = status
             on_status()
 
-        seconds = RELAXED if optional else PROMPT
-        informer = Informer(self.client, collection, project, on_change, report, seconds)
+        cadence = RELAXED if optional else PROMPT
+        informer = Informer(self.client, collection, project, on_change, report, cadence)
         self._running[informer] = self._tasks.create_task(
             informer.list_once() if self._once else informer.run()
         )

@@ -6,7 +6,7 @@ import time
 
 from syncer.kube.errors import KubeError, OverLimit
 from syncer.kube.events import REFRESH_AFTER, Event, EventWriter
-from syncer.kube.informer import PROMPT, RELAXED, Informer
+from syncer.kube.informer import Informer
 from syncer.kube.listing import Collection
 from syncer.kube.pacing import TokenBucket
 from syncer.kube.queue import WorkQueue
@@ -25,7 +25,6 @@ from syncer.tenant.view import View
 MAX_CLAIMS = 50_000
 _CLAIMS = Collection("claims", ("/api/v1/persistentvolumeclaims",), limit=MAX_CLAIMS)
 _SETTLE = 1.0  # for a matching volume to bind, or a class to arrive, before anything is said
-_LARGE_FLEET = 200
 _NEW_FOR = 600.0
 _SWEEP = ""  # no claim has this key
 
@@ -36,10 +35,13 @@ class ClaimExplainer:
         self._home = context.registration.home
         self._queue, self._writer = WorkQueue(), EventWriter(context.client)
         self._pace = TokenBucket(burst=200, per_second=50)
-        # Renewing watches is most of what an idle fleet costs, and the watch of classes notices a dead link.
-        seconds = RELAXED if context.shared.fleet_size > _LARGE_FLEET else PROMPT
-        self._informer = Informer(
-            context.client, _CLAIMS, Claim.of, self._claim_changed, self._status_changed, seconds
+        self.informer = Informer(
+            context.client,
+            _CLAIMS,
+            Claim.of,
+            self._claim_changed,
+            self._status_changed,
+            context.shared.cadence_of_claims,
         )
         self._listed = False  # the claims of the first list come all at once, and are left to one sweep
         self._new: set[str] = set()
@@ -59,11 +61,11 @@ class ClaimExplainer:
             if self._home:
                 stack.enter_context(context.shared.counterparts.following(self._home, self._queue.add))
             async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._informer.run())
+                tasks.create_task(self.informer.run())
                 while True:
                     for index, key in enumerate(await self._queue.take()):
                         if (
-                            self._informer.is_current and self._classes.informer.is_current
+                            self.informer.is_current and self._classes.informer.is_current
                         ):  # else a sweep follows
                             await self._visit(key)
                         if index % 200 == 199:
@@ -79,11 +81,11 @@ class ClaimExplainer:
 
     def _context_changed(self) -> None:
         self._sweep_soon()
-        if self._informer.error:
-            self._informer.relist()
+        if self.informer.error:
+            self.informer.relist()
 
     def _claim_changed(self, key: str, old: Claim | None) -> None:
-        claim = self._informer.items.get(key)
+        claim = self.informer.items.get(key)
         if claim is None or (old and old.uid != claim.uid):
             self._new.discard(key)
             self._orphaned.discard(key)
@@ -108,8 +110,8 @@ class ClaimExplainer:
             self._queue.add_after(key, _SETTLE)
 
     def _status_changed(self) -> None:
-        error, context = self._informer.error, self._context
-        self._listed = self._informer.was_listed
+        error, context = self.informer.error, self._context
+        self._listed = self.informer.was_listed
         self._sweep_soon()
         if error is None or isinstance(error, OverLimit) or error.status == 403:
             notice = operator.claims_unexplained(context.registration.id, str(error)) if error else None
@@ -123,7 +125,7 @@ class ClaimExplainer:
         removed = {name for name in self._context.removed_classes if self._shelf.lacks(name)}
         self._context.removed_classes.clear()
         counterparts = self._context.shared.counterparts
-        for key, claim in self._informer.items.items():
+        for key, claim in self.informer.items.items():
             if claim.class_name in removed and (claim.has_volume or not claim.pending):
                 self._orphaned.add(key)
             owed = key in self._orphaned or key in self._new
@@ -133,7 +135,7 @@ class ClaimExplainer:
     async def _visit(self, key: str) -> None:
         if key == _SWEEP:
             self._sweep()
-        elif claim := self._informer.items.get(key):
+        elif claim := self.informer.items.get(key):
             try:
                 await self._explain(key, claim)
                 self._queue.succeeded(key)
@@ -157,7 +159,7 @@ class ClaimExplainer:
         said, again_at = self._said.get(key, (None, 0.0))
         if said != gist or time.monotonic() >= again_at:
             again_at = time.monotonic() + await self._say(key, claim, lasting)
-        if key in self._informer.items:
+        if key in self.informer.items:
             self._said[key] = (gist, again_at)
             self._queue.add_after(key, again_at - time.monotonic() + 0.01)
 

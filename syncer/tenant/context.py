@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from structlog.typing import FilteringBoundLogger
 
 from syncer.kube.client import Client
+from syncer.kube.informer import PROMPT, RELAXED, Cadence
+from syncer.kube.pacing import to_the_beat
 from syncer.kube.signals import Leadership, Signal
 from syncer.kube.throttle import Throttle, Urgency
 from syncer.rules.offer import Offer
@@ -23,6 +25,7 @@ from syncer.tenant.health import Health
 
 _CALM_AFTER = 0.15
 _LONGEST_YIELD = 3.0
+_LARGE_FLEET = 200
 
 
 class Rush:
@@ -72,14 +75,29 @@ class Shared:
     rush: Rush = field(default_factory=Rush)
     fleet_size: int = 0
 
+    @property
+    def fleet_is_large(self) -> bool:
+        """Then handshakes are most of what a start costs, and renewing watches most of what rest does."""
+        return self.fleet_size > _LARGE_FLEET
+
+    @property
+    def cadence_of_copies(self) -> Cadence:
+        """The pause lets a tenant's other first reads use the list's connection, before a watch takes it."""
+        return Cadence(on_the_beat=True, after_list=1.0) if self.fleet_is_large else PROMPT
+
+    @property
+    def cadence_of_claims(self) -> Cadence:
+        return RELAXED._replace(on_the_beat=True) if self.fleet_is_large else PROMPT
+
     def until_next_patrol(self) -> float:
         """Seconds between checks of what no watch covers. The whole fleet makes about one a second."""
-        return min(max(5, self.fleet_size), 600) * random.uniform(0.8, 1)
+        seconds = min(max(5, self.fleet_size), 600) * random.uniform(0.8, 1)
+        return to_the_beat(seconds) if self.fleet_is_large else seconds
 
     async def give_way(self) -> None:
         """Before writing Events or a record."""
         await self.rush.give_way()
-        await self.throttle.let_pass(Urgency.OTHER_REQUEST)
+        await self.throttle.let_pass(Urgency.PLANNING_REPORTS)
 
 
 @dataclass

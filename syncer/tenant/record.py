@@ -1,18 +1,18 @@
 """The tenant's class-syncer ConfigMap: a summary, and a log that outlives Events."""
 
 import asyncio
-import contextlib
 import time
+import zlib
 from collections.abc import Callable
 from datetime import UTC, datetime
 
 import orjson
 
 from syncer.kube.client import Json, core
-from syncer.kube.errors import KubeError, distrusting
+from syncer.kube.errors import ApiError, KubeError, distrusting
 from syncer.kube.events import Event, timestamp
 from syncer.kube.pacing import TokenBucket, Wakeup, retry_delay
-from syncer.rules.objects import reference
+from syncer.rules.objects import reference, slim
 from syncer.tenant.context import Context
 
 CONFIG_MAPS = core("configmaps", "kube-system")
@@ -20,6 +20,7 @@ NAME = "class-syncer"
 ABOUT = reference("v1", "ConfigMap", NAME, namespace="kube-system")
 _LOG_LINES = 100
 _RECALLED_FOR = 600
+_LARGEST_KEPT = 16 * 1024
 _LONGEST_LINE = 8192  # 100 of these fit in a ConfigMap, whatever the tenant has written there
 
 # Gets the stored summary, and returns the one to store.
@@ -27,7 +28,7 @@ Summarize = Callable[[str], str]
 
 
 class Record:
-    """The log is read before each write and never cached: every replica appends to it."""
+    """Every replica appends to the log, so each write is conditional on the version that it builds on."""
 
     def __init__(self, context: Context) -> None:
         self.was_tried = False  # since this replica began to keep the summary
@@ -35,6 +36,8 @@ class Record:
         self._lines: list[str] = []
         self._summarize: Summarize | None = None
         self._summary: str | None = None  # as last read or written
+        self._last_seen: bytes | None = None  # the whole ConfigMap, compressed: it spares most writes a read
+        self._patrol_at = 0.0
         self._wakeup, self._lock = Wakeup(), asyncio.Lock()
         self.summary_changed = self._wakeup.ring
 
@@ -43,8 +46,12 @@ class Record:
         return not self._lines
 
     def keep_summary(self, summarize: Summarize | None) -> None:
-        self._summarize, self._summary = summarize, None
+        self._summarize, self._summary, self._last_seen = summarize, None, None
         self.was_tried = False
+        self._wakeup.ring()
+
+    def patrol_now(self) -> None:
+        self._patrol_at = 0.0
         self._wakeup.ring()
 
     def add(self, event: Event) -> None:
@@ -60,17 +67,20 @@ class Record:
         self._wakeup.ring()
 
     async def run(self) -> None:
-        shared, failures, patrol_at = self._context.shared, 0, 0.0
+        shared, failures = self._context.shared, 0
         pace = TokenBucket(burst=10, per_second=1)
         while True:
-            await self._wakeup.wait(max(patrol_at - time.monotonic(), 0.01) if self._summarize else None)
+            await self._wakeup.wait(
+                max(self._patrol_at - time.monotonic(), 0.01) if self._summarize else None
+            )
             await shared.give_way()
-            if not self._lines and not self._summary_is_due(patrol_at):
+            self._wakeup.clear()
+            if not self._lines and not self._summary_is_due():
                 continue
             await pace.take()
             try:
                 await self.flush()
-                failures, patrol_at = 0, time.monotonic() + shared.until_next_patrol()
+                failures, self._patrol_at = 0, time.monotonic() + shared.until_next_patrol()
                 self.was_tried = bool(self._summarize and self._summary)
             except KubeError as error:
                 failures += 1
@@ -80,32 +90,42 @@ class Record:
                 await asyncio.sleep(max(retry_delay(failures), error.retry_after))
                 self._wakeup.ring()
 
-    def _summary_is_due(self, patrol_at: float) -> bool:
+    def _summary_is_due(self) -> bool:
         if self._summarize is None:
             return False
         return (
             self._summary is None
-            or time.monotonic() >= patrol_at
+            or time.monotonic() >= self._patrol_at
             or self._summarize(self._summary) != self._summary
         )
 
     async def flush(self) -> None:
         async with self._lock:
-            client = self._context.client
-            stored = await client.get(CONFIG_MAPS, NAME)
-            new_lines = list(self._lines)
-            with distrusting():
-                before = dict((stored or {}).get("data") or {})
-                data = self._updated(before, new_lines)
-                if self._summarize and self._summary is None:
-                    self._recall_removals(before.get("log", ""))
-            if data != before and (stored or any(data.values())):
-                body: Json = {**(stored or {"metadata": {"name": NAME}}), "data": data}
-                body["metadata"].pop("managedFields", None)
-                await (client.update if stored else client.create)(CONFIG_MAPS, body)
-            self._summary = data["summary"]
-            written = set(map(id, new_lines))
-            self._lines = [line for line in self._lines if id(line) not in written]
+            last_seen, self._last_seen = self._last_seen, None
+            if last_seen and self._lines:
+                try:
+                    await self._bring_up_to_date(orjson.loads(zlib.decompress(last_seen)))
+                    return
+                except ApiError as error:
+                    if error.status not in (404, 409):
+                        raise
+            await self._bring_up_to_date(await self._context.client.get(CONFIG_MAPS, NAME))
+
+    async def _bring_up_to_date(self, stored: Json | None) -> None:
+        client, new_lines = self._context.client, list(self._lines)
+        with distrusting():
+            before = dict((stored or {}).get("data") or {})
+            data = self._updated(before, new_lines)
+            if self._summarize and self._summary is None:
+                self._recall_removals(before.get("log", ""))
+        if data != before and (stored or any(data.values())):
+            body = {**slim(stored or {"metadata": {"name": NAME}}), "data": data}
+            stored = await (client.update if stored else client.create)(CONFIG_MAPS, body)
+        if stored and len(packed := _packed(slim(stored))) <= _LARGEST_KEPT:
+            self._last_seen = packed
+        self._summary = data["summary"]
+        written = set(map(id, new_lines))
+        self._lines = [line for line in self._lines if id(line) not in written]
 
     def _updated(self, data: dict[str, str], new_lines: list[str]) -> dict[str, str]:
         summary, log = data.get("summary", ""), data.get("log", "")
@@ -131,11 +151,17 @@ class Record:
         return bool(self._summary) and stored_summary != self._summary
 
 
+def _packed(config_map: Json) -> bytes:
+    packer = zlib.compressobj(1, wbits=12, memLevel=3)  # the defaults take 256 KiB to work in
+    return packer.compress(orjson.dumps(config_map)) + packer.flush()
+
+
 def _entries(log: str) -> list[str]:
     return [line for line in log.split("\n")[-_LOG_LINES - 1 :] if _is_entry(line)]
 
 
 def _is_entry(line: str) -> bool:
-    with contextlib.suppress(ValueError):
+    try:
         return len(line.encode()) <= _LONGEST_LINE and isinstance(orjson.loads(line), dict)
-    return False
+    except ValueError:
+        return False

@@ -22,7 +22,10 @@ class Session:
     def __init__(self, context: Context) -> None:
         self.context, self.journal = context, Journal(context)
         in_super = context.shared.super
-        self._views = {catalog: View(context.client, catalog.kind) for catalog in in_super.catalogs}
+        self._views = {
+            catalog: View(context.client, catalog.kind, context.shared.cadence_of_copies)
+            for catalog in in_super.catalogs
+        }
         self._classes = in_super.classes
         self.gate: Gate | None = None
         if self._classes:
@@ -72,13 +75,23 @@ class Session:
                 else:
                     tasks.create_task(webhook.remove_leftover(context))
                 if classes:
-                    await classes.once_listed()
-                    await context.shared.throttle.let_pass(Urgency.BACKGROUND)  # all copies come first
-                    tasks.create_task(Collector(context, journal, classes, self._views[classes]).run())
-                    tasks.create_task(ClaimExplainer(context, classes, self._views[classes], summary).run())
+                    await self._start_the_rest(classes, summary, tasks)
         finally:
             self._syncs, self._keeper, self._summary = {}, None, None
             journal.outbox.drop_lasting()
+
+    async def _start_the_rest(self, classes: Catalog, summary: Summary, tasks: asyncio.TaskGroup) -> None:
+        context, view, throttle = self.context, self._views[classes], self.context.shared.throttle
+        await classes.once_listed()
+        await throttle.let_pass(Urgency.BACKGROUND)  # every tenant's copies come first
+        explainer = ClaimExplainer(context, classes, view, summary)
+        tasks.create_task(Collector(context, self.journal, classes, view).run())
+        tasks.create_task(explainer.run())
+        # Each watch keeps the connection that it finds. A read after them opens one for the next write.
+        for informer in (view.informer, explainer.informer):
+            await informer.first_watch_began.wait()
+        await throttle.let_pass(Urgency.BACKGROUND)
+        self.journal.record.patrol_now()
 
     async def _sync(self, catalog: Catalog, tasks: asyncio.TaskGroup) -> None:
         await catalog.once_listed()  # a kind that super does not serve costs a tenant nothing

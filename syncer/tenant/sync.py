@@ -50,7 +50,7 @@ class Sync:
             while True:
                 names = await self.queue.take()
                 began = time.monotonic()
-                await self._context.shared.throttle.let_pass(Urgency.COPY)
+                await self._context.shared.throttle.let_pass(Urgency.PLANNING_COPIES)
                 names.sort(key=lambda name: name not in self._view.defaults)  # a default steps down first
                 for index, name in enumerate(names):
                     while not self._view.informer.is_current:

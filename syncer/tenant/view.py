@@ -6,7 +6,7 @@ import orjson
 
 from syncer.kube.client import Client, Json
 from syncer.kube.errors import distrusting
-from syncer.kube.informer import Informer
+from syncer.kube.informer import PROMPT, Cadence, Informer
 from syncer.kube.listing import Collection
 from syncer.kube.signals import Signal
 from syncer.rules import objects
@@ -27,7 +27,7 @@ class Entry(NamedTuple):
 
 
 class View:
-    def __init__(self, client: Client, kind: Kind) -> None:
+    def __init__(self, client: Client, kind: Kind, cadence: Cadence = PROMPT) -> None:
         self.kind = kind
         self.changed: Signal[[str, Entry | None]] = Signal()
         self.status_changed: Signal[[]] = Signal()
@@ -35,7 +35,9 @@ class View:
         self._client = client
         self._shelf: Shelf | None = None
         collection = Collection(f"{kind.name} objects", kind.paths, limit=MAX_OBJECTS)
-        self.informer = Informer(client, collection, self._project, self._on_change, self.status_changed.fire)
+        self.informer = Informer(
+            client, collection, self._project, self._on_change, self.status_changed.fire, cadence
+        )
 
     @property
     def peers(self) -> Peers:

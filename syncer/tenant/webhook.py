@@ -82,7 +82,7 @@ class WebhookKeeper:
         self.has_tried = False
         self._context, self._address, self._summary = context, address, summary
         self._contest = Contest(context, journal, catalog)
-        self._aim: list[Json] = []
+        self._kept_bundle = b""  # all that ever changes in what we want
         self._probe_at = 0.0
 
     async def run(self) -> None:
@@ -103,22 +103,23 @@ class WebhookKeeper:
 
     async def _keep(self) -> None:
         token = seals.webhook_token(self._context.registration.about["uid"])
-        wanted = webhooks(f"{self._address.url}/{token}", self._address.ca_bundle)
+        bundle = self._address.ca_bundle
+        wanted = webhooks(f"{self._address.url}/{token}", bundle)
         found = await self._context.client.get(PATH, NAME)
-        if wanted != self._aim:
+        if bundle != self._kept_bundle:
             self._contest.forget(NAME)
         if (found is None or found.get("webhooks") != wanted) and not self._contest.wait_for(NAME):
-            await self._write(found, wanted)
-        self._aim, self.has_tried = wanted, True
+            await self._write(found, wanted, is_repair=bundle == self._kept_bundle)
+        self._kept_bundle, self.has_tried = bundle, True
         if time.monotonic() >= self._probe_at:
             await self._probe()
 
-    async def _write(self, found: Json | None, wanted: list[Json]) -> None:
+    async def _write(self, found: Json | None, wanted: list[Json], *, is_repair: bool) -> None:
         client, body = self._context.client, {**(found or {"metadata": {"name": NAME}}), "webhooks": wanted}
         written = await (client.update if found else client.create)(PATH, body)
         self._context.log.info("wrote the webhook configuration")
         self._probe_at = 0.0
-        if wanted == self._aim:
+        if is_repair:
             self._contest.count(objects.reference(_API, _KIND, NAME, str(written["metadata"].get("uid", ""))))
 
     async def _probe(self) -> None:

@@ -11,6 +11,7 @@ from syncer.kube.endpoint import Endpoint
 from syncer.kube.errors import KubeError, Unusable
 from syncer.kube.pacing import reconnect_delay
 from syncer.kube.throttle import Urgency
+from syncer.kube.version import refuse_if_too_old
 from syncer.rules.messages.text import Notice
 from syncer.source.platforms.base import Registration
 from syncer.source.roster import Member
@@ -105,6 +106,7 @@ class Worker:
             for failures in itertools.count(1):
                 try:
                     uid = await self._shared.super.refuse_itself(client, self.member.registration)
+                    await refuse_if_too_old(client)
                     break
                 except KubeError as error:
                     self._health.note("connection", error)

@@ -42,6 +42,7 @@ def read_folder(folder: Path) -> dict[str, bytes]:
 class Certificate:
     def __init__(self, address: WebhookAddress) -> None:
         self.tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.tls.num_tickets = 0  # apiservers do not resume sessions
         self._address = address
         self._serving: Mapping[str, bytes] = {}
 

@@ -1,25 +1,9 @@
 """A tenant that leaves takes its tasks, sockets, files and metric series with it."""
 
-import contextlib
-from pathlib import Path
-
 import pytest
 
 from tests.support.objects import CLASSES, SECRETS, published
 from tests.support.waiting import eventually
-
-
-def descriptors(daemon):
-    """What each open descriptor is: a TCP socket as (local port, remote port), anything else by name."""
-    process = Path(f"/proc/{daemon.pid}")
-    rows = [line.split() for line in (process / "net/tcp").read_text().splitlines()[1:]]
-    ports = {f"socket:[{row[9]}]": (int(row[1][-4:], 16), int(row[2][-4:], 16)) for row in rows}
-    found = []
-    for descriptor in (process / "fd").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            target = str(descriptor.readlink())
-            found.append(ports.get(target, target))
-    return found
 
 
 @pytest.mark.parametrize("count", [40, pytest.param(1000, marks=pytest.mark.soak)])
@@ -33,7 +17,7 @@ def test_tenants_that_join_and_leave_leak_nothing(sup, start, simulator, tmp_pat
     def own_descriptors():
         # The pool to super outlives tenants, and callers decide how long their connections last.
         shared = {sup.plane.port, daemon.port, daemon.webhook_port}
-        return [d for d in descriptors(daemon) if isinstance(d, str) or not shared & {*d}]
+        return [d for d in daemon.descriptors() if isinstance(d, str) or not shared & {*d}]
 
     def visit(healthy, hung):
         simulator.hang(hung)

@@ -4,6 +4,7 @@ import base64
 import contextlib
 import http.client
 import json
+import math
 import resource
 import ssl
 from urllib.parse import urlsplit
@@ -53,6 +54,21 @@ def capped(sup, start, simulator):
 
 def says(daemon, tenant_id, limit):
     return eventually(lambda: any(limit in json.dumps(line) for line in daemon.logs(tenant=tenant_id)))
+
+
+def test_the_version_of_kubernetes(sup, tenant, capped, behind_proxy, syncer):
+    proxy = behind_proxy(tenant)
+    too_old = injections.answer({"major": "1", "minor": "20+", "gitVersion": "v1.20.15-eks-1"})
+    proxy.inject(too_old, lambda exchange: exchange.path == "/version", math.inf)
+    tenant_id = sup.register(proxy.config(), "old")
+    daemon = capped().wait_for("invalid")
+    assert "1.20, and the oldest supported is 1.21" in sup.event("TenantUnhealthy", "old")["message"]
+    planned = syncer("plan", "-o", "json", "--tenant", tenant_id)
+    assert (planned.returncode, "the oldest supported is 1.21" in planned.stdout) == (2, True)
+    assert not any(exchange.is_write for exchange in proxy.exchanges)
+    proxy.heal()
+    daemon.wait_for("synced", 2)
+    assert mirrors(tenant, sup)
 
 
 def test_classes_in_a_tenant(sup, capped, simulator):

@@ -1,5 +1,6 @@
 """The real daemon, as a child process."""
 
+import contextlib
 import json
 import os
 import signal
@@ -7,6 +8,7 @@ import subprocess
 import sys
 import urllib.error
 import urllib.request
+from pathlib import Path
 
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
@@ -92,6 +94,18 @@ class Daemon:
         complete = self.text().rpartition("\n")[0]
         lines = [json.loads(line) for line in complete.split("\n") if line.startswith("{")]
         return [line for line in lines if fields.items() <= line.items()]
+
+    def descriptors(self):
+        """What each open descriptor is: a TCP socket as (local port, remote port), anything else by name."""
+        process = Path(f"/proc/{self.pid}")
+        rows = [line.split() for line in (process / "net/tcp").read_text().splitlines()[1:]]
+        ports = {f"socket:[{row[9]}]": (int(row[1][-4:], 16), int(row[2][-4:], 16)) for row in rows}
+        found = []
+        for descriptor in (process / "fd").iterdir():
+            with contextlib.suppress(FileNotFoundError):
+                target = str(descriptor.readlink())
+                found.append(ports.get(target, target))
+        return found
 
     def stop(self):
         return self.process.stop(signal.SIGTERM)

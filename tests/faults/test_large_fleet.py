@@ -1,0 +1,46 @@
+"""Above 200 tenants, watches begin late and together. Paused tenants make up the number."""
+
+import pytest
+
+from tests.faults.settling import mirrors
+from tests.support.objects import CLAIMS, CLASSES, claim, published
+from tests.support.waiting import eventually
+
+PAUSED = {"name": "paused", "tenantSelector": {"matchLabels": {"paused": "yes"}}, "paused": True}
+
+
+@pytest.fixture
+def proxy(sup, tenant, behind_proxy):
+    sup.create(CLASSES, published("fast"))
+    for number in range(200):
+        sup.register(tenant, f"paused-{number}", {"paused": "yes"})
+    proxy = behind_proxy(tenant)
+    sup.register(proxy.config(), "red")
+    return proxy
+
+
+def test_what_happens_before_the_first_watch_is_not_missed(sup, tenant, proxy, start):
+    start(policies=[PAUSED])
+    eventually(lambda: tenant.get(CLASSES, "fast"))
+    tenant.delete(CLASSES, "fast")
+    tenant.create(CLAIMS, claim("lost", storageClassName="missing"))
+    tenant.event("Restored", "fast")
+    tenant.event("ClassNotOffered", "lost")
+    assert mirrors(tenant, sup)
+
+
+def test_a_connection_is_left_open_for_the_next_write(proxy, start):
+    daemon, port = start(policies=[PAUSED]), int(proxy.server.rpartition(":")[2])
+    eventually(lambda: proxy.watching("storageclasses") and proxy.watching("persistentvolumeclaims"))
+    eventually(lambda: sum(each[1] == port for each in daemon.descriptors()) > 2)
+
+
+@pytest.mark.soak
+def test_a_silent_watch_is_noticed(sup, tenant, proxy, start):
+    start(policies=[PAUSED]).wait_for("synced")
+    eventually(lambda: proxy.watching("storageclasses") and proxy.watching("persistentvolumeclaims"))
+    proxy.silence_watches()
+    tenant.delete(CLASSES, "fast")
+    tenant.create(CLAIMS, claim("lost", storageClassName="missing"))
+    eventually(lambda: mirrors(tenant, sup), 90)
+    tenant.event("ClassNotOffered", "lost")

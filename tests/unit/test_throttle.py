@@ -1,0 +1,57 @@
+import asyncio
+import time
+
+import pytest
+
+from syncer.kube import pacing
+from syncer.kube.throttle import Throttle, Urgency
+
+AT_ONCE = 16
+
+
+async def full():
+    throttle = Throttle()
+    return throttle, [await throttle.begin(Urgency.COPY) for _ in range(AT_ONCE)]
+
+
+async def test_the_urgent_go_first_and_equals_in_order_of_arrival():
+    (throttle, turns), order = await full(), []
+    arrivals = [(urgency, number) for urgency in reversed(Urgency) for number in range(5)]
+
+    async def visit(urgency, number):
+        await throttle.let_pass(urgency)
+        order.append((urgency, number))
+
+    async with asyncio.TaskGroup() as tasks:
+        for arrival in arrivals:
+            tasks.create_task(visit(*arrival))
+        await asyncio.sleep(0)
+        assert order == []
+        for turn in turns:
+            throttle.end(turn)
+    assert order == sorted(arrivals)
+
+
+async def test_turns_that_never_end_hold_nobody_up_for_good():
+    throttle, _ = await full()
+    hung = [throttle.begin(Urgency.BACKGROUND) for _ in range(3 * AT_ONCE)]
+    assert len({*await asyncio.wait_for(asyncio.gather(*hung), 60)}) == 3 * AT_ONCE
+
+
+async def test_a_waiter_that_is_cancelled_leaves_its_place_to_the_next():
+    throttle, turns = await full()
+    leaving, staying = (asyncio.create_task(throttle.begin(Urgency.COPY)) for _ in range(2))
+    await asyncio.sleep(0)
+    leaving.cancel()
+    throttle.end(turns[0])
+    for _ in range(10):  # rounds of the loop, so that no turn has to run out
+        await asyncio.sleep(0)
+    assert staying.done() and leaving.cancelled()
+
+
+@pytest.mark.parametrize(
+    ("now", "seconds", "expected"), [(7.05, 0, 0), (7.25, 0, 0.75), (7.5, 1.5, 1.5), (7.5, 500.25, 500.5)]
+)
+def test_a_delay_is_lengthened_to_the_next_beat(monkeypatch, now, seconds, expected):
+    monkeypatch.setattr(time, "monotonic", lambda: now)
+    assert pacing.to_the_beat(seconds) == pytest.approx(expected)
