@@ -83,12 +83,12 @@ class Fleet(contextlib.ExitStack):
         return time.monotonic() - began
 
     def _wait_until_synced(self):
-        # Rendering a thousand series costs the daemon milliseconds, so a large fleet is asked less often.
-        deadline, pause = time.monotonic() + 600, max(0.02, self.size / 4000)
-        while self.daemon.get("/readyz")[0] != 200 or self._synced() < self.size:
+        deadline = time.monotonic() + 600
+        while (missing := self.size - self._synced()) or self.daemon.get("/readyz")[0] != 200:
             alive = self.daemon.process.popen.poll() is None
             assert alive and time.monotonic() < deadline, self.daemon.text()[-3000:]
-            time.sleep(pause)
+            # A scrape of a thousand tenants costs the daemon 30 ms, so ask seldom while the end is far.
+            time.sleep(max(0.02, self.size / 4000, missing / 200))
 
     def _synced(self):
         return self.daemon.metric("syncer_tenants", state="synced")

@@ -13,18 +13,24 @@ from tests.support.waiting import eventually
 class Sizes:
     real_tenants: int = 8
     samples: int = 30
-    slow_samples: int = 7  # for rows where one sample takes seconds
-    fan_outs: int = 3
+    rounds: int = 3  # of fan-outs, and of freezing a tenant
     burst: int = 50
     tenants: int = 1000
     classes: int = 10
     claims: int = 50_000
-    # A shorter window would miss work that comes every five minutes: probes, and renewing claim watches.
-    idle_seconds: int = 330
+    idle_seconds: int = 600  # a shorter window would miss a large fleet's patrols
+    rest_seconds: int = 22  # until the webhook has closed the tenants' connections
 
 
 SMALL = Sizes(
-    real_tenants=2, samples=3, slow_samples=2, fan_outs=1, burst=10, tenants=50, claims=5000, idle_seconds=5
+    real_tenants=2,
+    samples=3,
+    rounds=1,
+    burst=10,
+    tenants=50,
+    claims=5000,
+    idle_seconds=5,
+    rest_seconds=1,
 )
 
 

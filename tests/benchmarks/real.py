@@ -106,7 +106,7 @@ def one(fleet):
 
 def burst(fleet):
     count, floor, daemon = fleet.sizes.burst, [], []
-    for _ in range(fleet.sizes.slow_samples):
+    for _ in range(fleet.sizes.samples):
         floor.append(fleet.floor(count))
         daemon.append(fleet.synced(count))
         fleet.clear()
@@ -115,8 +115,12 @@ def burst(fleet):
 
 def frozen(fleet):
     victim, *healthy = fleet.tenants
-    usual = [fleet.synced(1, healthy) for _ in range(fleet.sizes.slow_samples)]
-    with stopped(victim.plane.process):
-        beside_frozen = [fleet.synced(1, healthy) for _ in range(fleet.sizes.slow_samples)]
-    fleet.clear()
+    usual, beside_frozen = [], []
+    for _ in range(fleet.sizes.rounds):
+        usual += [fleet.synced(1, healthy) for _ in range(fleet.sizes.samples // fleet.sizes.rounds)]
+        with stopped(victim.plane.process):
+            beside_frozen += [
+                fleet.synced(1, healthy) for _ in range(fleet.sizes.samples // fleet.sizes.rounds)
+            ]
+        fleet.clear()
     yield _ratio(f"One class, with 1 of {len(fleet.tenants)} frozen", 1.2, beside_frozen, usual, "usual")

@@ -8,6 +8,7 @@ from statistics import median, quantiles
 
 import uvloop
 
+from tests.benchmarks.bare import cpu_of_a_bare_write
 from tests.benchmarks.fleet import Fleet
 from tests.benchmarks.measure import Result, cpu_seconds, memory_mib, peak_memory_mib
 from tests.simulated.admission import Caller, matches, review
@@ -114,28 +115,48 @@ def restart(fleets):
     )
 
 
+def _spaced(fleets, work):
+    """Yields a wording and what `work` returned, for fan-outs that meet a warm webhook, then a cold one."""
+    fleet, sizes = fleets.large, fleets.sizes
+    fleet.fan_out(fleet.tenants)
+    fleet.settle()
+    for spacing, rest in (("back to back", 0), ("after a rest", sizes.rest_seconds)):
+        samples = []
+        for _ in range(sizes.rounds):
+            time.sleep(rest)
+            samples.append(work(fleet))
+        yield spacing, samples
+
+
 def fanout(fleets):
-    fleet, delays = fleets.large, []
-    cpu, writes = cpu_seconds(fleet.daemon.pid), fleet.simulator.counts()["writes"]
-    for _ in range(fleets.sizes.fan_outs):
-        delays.append(fleet.fan_out(fleet.tenants))
+    def measured(fleet):
+        cpu, writes = cpu_seconds(fleet.daemon.pid), fleet.simulator.counts()["writes"]
+        delay = fleet.fan_out(fleet.tenants)
         fleet.settle()
-    cpu, writes = cpu_seconds(fleet.daemon.pid) - cpu, fleet.simulator.counts()["writes"] - writes
-    detail = (
-        f"{writes:,} writes of classes, Events and records, with their admission; "
-        f"the last tenant had the class after {median(delays):.2f} s"
-    )
-    yield Result(f"One class to {fleet.size:,} tenants: CPU", cpu / writes * 1e3, 0.6, "ms a write", detail)
+        writes = fleet.simulator.counts()["writes"] - writes
+        return (cpu_seconds(fleet.daemon.pid) - cpu) / writes, writes, delay
+
+    bare = uvloop.run(cpu_of_a_bare_write(fleets.large.tenants))
+    for spacing, samples in _spaced(fleets, measured):
+        cpu, writes, delay = map(median, zip(*samples, strict=True))
+        detail = (
+            f"{cpu / bare:.1f} times a bare aiohttp POST ({bare * 1e3:.2f} ms); {writes:,.0f} writes; "
+            f"the last tenant had the class after {delay:.2f} s"
+        )
+        yield Result(f"CPU in a fan-out, {spacing}", cpu * 1e3, 0.6, "ms a write", detail)
 
 
 def admission(fleets):
-    fleet, waits = fleets.large, []
-    for _ in range(fleets.sizes.fan_outs):
-        waits += uvloop.run(_reviews_during_fan_out(fleet))
+    def measured(fleet):
+        waits = uvloop.run(_reviews_during_fan_out(fleet))
         fleet.settle()
-    detail = f"{len(waits)} refusals; median {median(waits) * 1e3:.1f} ms, longest {max(waits) * 1e3:.0f} ms"
-    p99 = quantiles(waits, n=100, method="inclusive")[98]
-    yield Result("Admission during that fan-out: p99", p99 * 1e3, 100, "ms", detail)
+        return waits
+
+    for spacing, samples in _spaced(fleets, measured):
+        waits = [wait * 1e3 for sample in samples for wait in sample]
+        detail = f"{len(waits)} refusals; median {median(waits):.1f} ms, longest {max(waits):.0f} ms"
+        p99 = quantiles(waits, n=100, method="inclusive")[98]
+        yield Result(f"Admission p99 in a fan-out, {spacing}", p99, 100, "ms", detail)
 
 
 async def _reviews_during_fan_out(fleet):
@@ -171,10 +192,10 @@ def hung(fleets):
         fleet.settle()
         return seconds
 
-    usual = median(delay() for _ in range(fleets.sizes.fan_outs))
+    usual = median(delay() for _ in range(fleets.sizes.rounds))
     fleet.simulator.hang(victims)
-    beside_hung = median(delay() for _ in range(fleets.sizes.fan_outs))
+    beside_hung = median(delay() for _ in range(fleets.sizes.rounds))
     fleet.simulator.wake()
-    detail = f"{beside_hung * 1e3:.0f} ms against {usual * 1e3:.0f} ms, medians of {fleets.sizes.fan_outs}"
+    detail = f"{beside_hung * 1e3:.0f} ms against {usual * 1e3:.0f} ms, medians of {fleets.sizes.rounds}"
     work = f"One class, with {len(victims)} of {fleet.size:,} hung"
     yield Result(work, beside_hung / usual, 1.2, "x usual", detail)

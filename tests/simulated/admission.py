@@ -15,7 +15,9 @@ _IDLE_SECONDS = 90  # as Go's transport
 
 @functools.cache
 def _trusting(bundle):
-    return ssl.create_default_context(cadata=base64.b64decode(bundle).decode())
+    context = ssl.create_default_context(cadata=base64.b64decode(bundle).decode())
+    context.set_ecdh_curve("X25519")  # as Go; the caller's choice decides what a handshake costs the webhook
+    return context
 
 
 def review(operation, resource, new, old, dry_run, options=()):
