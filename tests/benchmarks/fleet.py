@@ -88,7 +88,7 @@ class Fleet(contextlib.ExitStack):
             alive = self.daemon.process.popen.poll() is None
             assert alive and time.monotonic() < deadline, self.daemon.text()[-3000:]
             # A scrape of a thousand tenants costs the daemon 30 ms, so ask seldom while the end is far.
-            time.sleep(max(0.02, self.size / 4000, missing / 200))
+            time.sleep(max(0.02, self.size / 4000, missing / 1000))
 
     def _synced(self):
         return self.daemon.metric("syncer_tenants", state="synced")

@@ -5,6 +5,7 @@ import re
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import median
 
 from tests.support.waiting import eventually
 
@@ -13,7 +14,7 @@ from tests.support.waiting import eventually
 class Sizes:
     real_tenants: int = 8
     samples: int = 30
-    rounds: int = 3  # of fan-outs, and of freezing a tenant
+    rounds: int = 3  # of fan-outs
     burst: int = 50
     tenants: int = 1000
     classes: int = 10
@@ -41,6 +42,12 @@ class Result:
     target: float  # an upper bound
     unit: str
     detail: str = ""
+
+
+def ratio(work, target, measured, baseline, baseline_name):
+    ours, theirs = median(measured), median(baseline)
+    detail = f"{ours * 1e3:.1f} ms against {theirs * 1e3:.1f} ms, medians of {len(measured)}"
+    return Result(work, ours / theirs, target, f"x {baseline_name}", detail)
 
 
 def cpu_seconds(pid):

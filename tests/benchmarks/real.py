@@ -4,9 +4,8 @@ import contextlib
 import itertools
 import time
 from concurrent.futures import ThreadPoolExecutor
-from statistics import median
 
-from tests.benchmarks.measure import Result, wait_until_calm
+from tests.benchmarks.measure import ratio, wait_until_calm
 from tests.benchmarks.watchers import Watchers
 from tests.faults.settling import stopped
 from tests.support.cluster import Cluster
@@ -64,12 +63,13 @@ class RealFleet(contextlib.ExitStack):
     def synced(self, count, tenants=None):
         """Seconds for the daemon to do the same. Returns once its Events and records are written too."""
         names, tenants = [f"class-{next(self._numbers)}" for _ in range(count)], tenants or self.tenants
+        self.latest = names
         wait_until_calm(self.daemon.pid, self._planes.etcd.popen.pid)
         began = time.monotonic()
         for name in names:
             self.sup.must("POST", CLASSES, published(name))
         seconds = self._watchers.last_arrival(names, tenants) - began
-        self._wait_for_reports("Published", names, tenants)
+        self.wait_for_reports("Published", names, tenants)
         return seconds
 
     def clear(self):
@@ -79,11 +79,11 @@ class RealFleet(contextlib.ExitStack):
             eventually(lambda tenant=tenant: {*names} <= tenant.classes().keys(), 120)
             tenant.must("DELETE", f"{CLASSES}?labelSelector=benchmark/floor")
         self.sup.must("DELETE", CLASSES)
-        self._wait_for_reports("Withdrawn", names, self.tenants)
+        self.wait_for_reports("Withdrawn", names, self.tenants)
         for tenant in self.tenants:
             tenant.must("DELETE", "/api/v1/namespaces/default/events")
 
-    def _wait_for_reports(self, reason, names, tenants):
+    def wait_for_reports(self, reason, names, tenants):
         def reported(tenant):
             assert {*names} <= {entry["name"] for entry in tenant.log() if entry["reason"] == reason}
             return {*names} <= {event["involvedObject"]["name"] for event in tenant.events(reason)}
@@ -92,16 +92,10 @@ class RealFleet(contextlib.ExitStack):
             eventually(lambda tenant=tenant: reported(tenant), 120)
 
 
-def _ratio(work, target, measured, baseline, baseline_name):
-    ours, theirs = median(measured), median(baseline)
-    detail = f"{ours * 1e3:.1f} ms against {theirs * 1e3:.1f} ms, medians of {len(measured)}"
-    return Result(work, ours / theirs, target, f"x {baseline_name}", detail)
-
-
 def one(fleet):
     floor, daemon = zip(*((fleet.floor(1), fleet.synced(1)) for _ in range(fleet.sizes.samples)), strict=True)
     fleet.clear()
-    yield _ratio(f"One class to {len(fleet.tenants)} tenants", 1.10, daemon, floor, "floor")
+    yield ratio(f"One class to {len(fleet.tenants)} tenants", 1.10, daemon, floor, "floor")
 
 
 def burst(fleet):
@@ -110,17 +104,16 @@ def burst(fleet):
         floor.append(fleet.floor(count))
         daemon.append(fleet.synced(count))
         fleet.clear()
-    yield _ratio(f"A burst of {count} classes to {len(fleet.tenants)} tenants", 1.15, daemon, floor, "floor")
+    yield ratio(f"A burst of {count} classes to {len(fleet.tenants)} tenants", 1.15, daemon, floor, "floor")
 
 
 def frozen(fleet):
     victim, *healthy = fleet.tenants
     usual, beside_frozen = [], []
-    for _ in range(fleet.sizes.rounds):
-        usual += [fleet.synced(1, healthy) for _ in range(fleet.sizes.samples // fleet.sizes.rounds)]
+    for _ in range(fleet.sizes.samples):
+        usual.append(fleet.synced(1, healthy))
         with stopped(victim.plane.process):
-            beside_frozen += [
-                fleet.synced(1, healthy) for _ in range(fleet.sizes.samples // fleet.sizes.rounds)
-            ]
-        fleet.clear()
-    yield _ratio(f"One class, with 1 of {len(fleet.tenants)} frozen", 1.2, beside_frozen, usual, "usual")
+            beside_frozen.append(fleet.synced(1, healthy))
+        fleet.wait_for_reports("Published", fleet.latest, [victim])
+    fleet.clear()
+    yield ratio(f"One class, with 1 of {len(fleet.tenants)} frozen", 1.2, beside_frozen, usual, "usual")

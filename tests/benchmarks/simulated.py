@@ -4,13 +4,13 @@ import asyncio
 import contextlib
 import functools
 import time
-from statistics import median, quantiles
+from statistics import mean, median, quantiles
 
 import uvloop
 
 from tests.benchmarks.bare import cpu_of_a_bare_write
 from tests.benchmarks.fleet import Fleet
-from tests.benchmarks.measure import Result, cpu_seconds, memory_mib, peak_memory_mib
+from tests.benchmarks.measure import Result, cpu_seconds, memory_mib, peak_memory_mib, ratio
 from tests.simulated.admission import Caller, matches, review
 from tests.simulated.kinds import with_defaults
 from tests.simulated.simulator import bound_claim
@@ -133,12 +133,12 @@ def fanout(fleets):
         cpu, writes = cpu_seconds(fleet.daemon.pid), fleet.simulator.counts()["writes"]
         delay = fleet.fan_out(fleet.tenants)
         fleet.settle()
-        writes = fleet.simulator.counts()["writes"] - writes
-        return (cpu_seconds(fleet.daemon.pid) - cpu) / writes, writes, delay
+        return cpu_seconds(fleet.daemon.pid) - cpu, fleet.simulator.counts()["writes"] - writes, delay
 
     bare = uvloop.run(cpu_of_a_bare_write(fleets.large.tenants))
     for spacing, samples in _spaced(fleets, measured):
-        cpu, writes, delay = map(median, zip(*samples, strict=True))
+        seconds, writes, delay = map(mean, zip(*samples, strict=True))
+        cpu = seconds / writes
         detail = (
             f"{cpu / bare:.1f} times a bare aiohttp POST ({bare * 1e3:.2f} ms); {writes:,.0f} writes; "
             f"the last tenant had the class after {delay:.2f} s"
@@ -187,15 +187,13 @@ def hung(fleets):
     victims = fleet.tenants[::10]
     healthy = [tenant for tenant in fleet.tenants if tenant not in victims]
 
-    def delay():
-        seconds = fleet.fan_out(healthy)
+    usual, beside_hung = [], []
+    for _ in range(fleets.sizes.rounds):
+        usual.append(fleet.fan_out(healthy))
         fleet.settle()
-        return seconds
-
-    usual = median(delay() for _ in range(fleets.sizes.rounds))
-    fleet.simulator.hang(victims)
-    beside_hung = median(delay() for _ in range(fleets.sizes.rounds))
-    fleet.simulator.wake()
-    detail = f"{beside_hung * 1e3:.0f} ms against {usual * 1e3:.0f} ms, medians of {fleets.sizes.rounds}"
-    work = f"One class, with {len(victims)} of {fleet.size:,} hung"
-    yield Result(work, beside_hung / usual, 1.2, "x usual", detail)
+        # Afresh each time: a tenant that is already waiting for an answer asks for no turn.
+        fleet.simulator.hang(victims)
+        beside_hung.append(fleet.fan_out(healthy))
+        fleet.simulator.wake()
+        fleet.settle()
+    yield ratio(f"One class, with {len(victims)} of {fleet.size:,} hung", 1.2, beside_hung, usual, "usual")
