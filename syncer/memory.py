@@ -4,14 +4,16 @@ import asyncio
 import ctypes
 import gc
 import itertools
+import os
 import platform
 import sys
 import time
 from pathlib import Path
+from typing import BinaryIO
 
 _M_MMAP_THRESHOLD = -3
 _CALM_BELOW = 0.1  # of a core
-_GROWTH_WHEN_CALM, _GROWTH_WHEN_BUSY = 1.05, 1.4
+_GROWTH_WHEN_CALM, _GROWTH_WHEN_BUSY = 1.05, 1.3
 _TRIM_EVERY = 30
 
 
@@ -30,19 +32,20 @@ async def keep_small() -> None:
     glibc.mallopt(_M_MMAP_THRESHOLD, 128 * 1024)
     gc.freeze()  # what is loaded by now lives for good
     gc.disable()
-    collected_at = _size()
-    for second in itertools.count(1):
-        cpu = time.process_time()
-        await asyncio.sleep(1)
-        allowed = _GROWTH_WHEN_CALM if time.process_time() - cpu < _CALM_BELOW else _GROWTH_WHEN_BUSY
-        if any(now > allowed * then for now, then in zip(_size(), collected_at, strict=True)):
-            gc.collect()
-            glibc.malloc_trim(0)
-            collected_at = _size()
-        elif second % _TRIM_EVERY == 0:
-            glibc.malloc_trim(0)
+    with Path("/proc/self/statm").open("rb") as statm:  # once: later there may be no descriptor to spare
+        collected_at = _size(statm)
+        for second in itertools.count(1):
+            cpu = time.process_time()
+            await asyncio.sleep(1)
+            allowed = _GROWTH_WHEN_CALM if time.process_time() - cpu < _CALM_BELOW else _GROWTH_WHEN_BUSY
+            if any(now > allowed * then for now, then in zip(_size(statm), collected_at, strict=True)):
+                gc.collect()
+                glibc.malloc_trim(0)
+                collected_at = _size(statm)
+            elif second % _TRIM_EVERY == 0:
+                glibc.malloc_trim(0)
 
 
-def _size() -> tuple[int, int]:
+def _size(statm: BinaryIO) -> tuple[int, int]:
     """Resident pages show large garbage. Small garbage shows in blocks, as its pages are seldom returned."""
-    return int(Path("/proc/self/statm").read_bytes().split()[1]), sys.getallocatedblocks()
+    return int(os.pread(statm.fileno(), 128, 0).split()[1]), sys.getallocatedblocks()

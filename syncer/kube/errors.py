@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Self
 
 
 class KubeError(Exception):
@@ -9,6 +10,11 @@ class KubeError(Exception):
 
     status = 0
     retry_after = 0.0
+
+    def fit_to_keep(self) -> Self:
+        """Without its frames and the error behind it, which hold whole answers."""
+        self.__traceback__ = self.__context__ = None
+        return self
 
 
 class ApiError(KubeError):

@@ -200,7 +200,7 @@ class Informer(Generic[T]):
             self._on_change(key, old)
 
     def _fail(self, error: KubeError) -> None:
-        self.error = error.with_traceback(None)  # its frames hold whole pages
+        self.error = error.fit_to_keep()
         if self.is_absent:
             self.last_contact = time.time()
         self._on_status()

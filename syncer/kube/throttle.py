@@ -5,6 +5,7 @@ them. This is no pool for hung servers to fill: a turn ends when its answer come
 """
 
 import asyncio
+import itertools
 import time
 from collections import deque
 from enum import IntEnum
@@ -14,6 +15,7 @@ _AT_ONCE = 16
 # When other work makes them long anyway, it still gets a turn for each of these.
 _ONE_MORE_EVERY = 0.005
 _TICK = 0.01
+_PROMOTE_EVERY = 0.1
 _IDLE_BELOW = 0.3  # of a core
 _LONGEST_TURN = 0.5
 
@@ -34,6 +36,7 @@ class Throttle:
         self._turns: dict[object, float] = {}  # with their start, oldest first
         self._waiting: list[deque[asyncio.Future[None]]] = [deque() for _ in Urgency]
         self._admitting = self._ticking = False
+        self._promoted_at = 0.0
 
     async def begin(self, urgency: Urgency) -> object:
         """Wait for a turn, which the caller must `end`."""
@@ -90,4 +93,13 @@ class Throttle:
         patience = _LONGEST_TURN / 10 if is_idle else _LONGEST_TURN
         for turn in [turn for turn, began in self._turns.items() if now - began > patience]:
             self.end(turn)
+        if now - self._promoted_at > _PROMOTE_EVERY:
+            self._promoted_at = now
+            self._promote()
         self._schedule_tick()
+
+    def _promote(self) -> None:
+        """The first of each line joins the line above, so that endless urgent work starves nothing."""
+        for above, below in itertools.pairwise(self._waiting):
+            if below:
+                above.append(below.popleft())

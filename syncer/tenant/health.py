@@ -38,7 +38,7 @@ class Health:
     def note(self, part: str, error: KubeError | None) -> None:
         """How one part's latest request went."""
         if error:
-            self._errors[part] = error.with_traceback(None)
+            self._errors[part] = error.fit_to_keep()
         elif self._errors.pop(part, None) is None:
             return
         worst = min(self._errors.values(), key=lambda each: STATES.index(state_after(each)), default=None)

@@ -20,7 +20,7 @@ NAME = "class-syncer"
 ABOUT = reference("v1", "ConfigMap", NAME, namespace="kube-system")
 _LOG_LINES = 100
 _RECALLED_FOR = 600
-_LARGEST_KEPT = 16 * 1024
+_LARGEST_KEPT = 64 * 1024
 _LONGEST_LINE = 8192  # 100 of these fit in a ConfigMap, whatever the tenant has written there
 
 # Gets the stored summary, and returns the one to store.
@@ -38,6 +38,7 @@ class Record:
         self._summary: str | None = None  # as last read or written
         self._last_seen: bytes | None = None  # the whole ConfigMap, compressed: it spares most writes a read
         self._patrol_at = 0.0
+        self._must_recall = False  # this replica has taken over, and has yet to read what the last one did
         self._wakeup, self._lock = Wakeup(), asyncio.Lock()
         self.summary_changed = self._wakeup.ring
 
@@ -46,8 +47,8 @@ class Record:
         return not self._lines
 
     def keep_summary(self, summarize: Summarize | None) -> None:
-        self._summarize, self._summary, self._last_seen = summarize, None, None
-        self.was_tried = False
+        self._summarize, self._summary = summarize, None
+        self.was_tried, self._must_recall = False, summarize is not None
         self._wakeup.ring()
 
     def patrol_now(self) -> None:
@@ -95,6 +96,7 @@ class Record:
             return False
         return (
             self._summary is None
+            or self._must_recall
             or time.monotonic() >= self._patrol_at
             or self._summarize(self._summary) != self._summary
         )
@@ -112,17 +114,17 @@ class Record:
             await self._bring_up_to_date(await self._context.client.get(CONFIG_MAPS, NAME))
 
     async def _bring_up_to_date(self, stored: Json | None) -> None:
-        client, new_lines = self._context.client, list(self._lines)
+        client, new_lines, is_recalling = self._context.client, list(self._lines), self._must_recall
         with distrusting():
             before = dict((stored or {}).get("data") or {})
             data = self._updated(before, new_lines)
-            if self._summarize and self._summary is None:
+            if is_recalling:
                 self._recall_removals(before.get("log", ""))
         if data != before and (stored or any(data.values())):
             body = {**slim(stored or {"metadata": {"name": NAME}}), "data": data}
             stored = await (client.update if stored else client.create)(CONFIG_MAPS, body)
-        if stored and len(packed := _packed(slim(stored))) <= _LARGEST_KEPT:
-            self._last_seen = packed
+        self._last_seen = _packed(slim(stored)) if stored else None
+        self._must_recall &= not is_recalling
         self._summary = data["summary"]
         written = set(map(id, new_lines))
         self._lines = [line for line in self._lines if id(line) not in written]
@@ -151,9 +153,11 @@ class Record:
         return bool(self._summary) and stored_summary != self._summary
 
 
-def _packed(config_map: Json) -> bytes:
+def _packed(config_map: Json) -> bytes | None:
+    if len(text := orjson.dumps(config_map)) > _LARGEST_KEPT:
+        return None
     packer = zlib.compressobj(1, wbits=12, memLevel=3)  # the defaults take 256 KiB to work in
-    return packer.compress(orjson.dumps(config_map)) + packer.flush()
+    return packer.compress(text) + packer.flush()
 
 
 def _entries(log: str) -> list[str]:

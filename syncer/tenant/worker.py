@@ -8,7 +8,7 @@ import structlog
 from syncer.kube import kubeconfig
 from syncer.kube.client import Client
 from syncer.kube.endpoint import Endpoint
-from syncer.kube.errors import KubeError, Unusable
+from syncer.kube.errors import KubeError, Unreachable, Unusable
 from syncer.kube.pacing import reconnect_delay
 from syncer.kube.throttle import Urgency
 from syncer.kube.version import refuse_if_too_old
@@ -27,6 +27,8 @@ def endpoint_of(registration: Registration) -> Endpoint:
         return kubeconfig.parse(registration.kubeconfig, registration.correct_server)
     except KubeError:
         raise
+    except OSError as error:  # our own trouble, such as too many open files
+        raise Unreachable(f"its credentials cannot be loaded: {error.strerror}") from None
     except Exception as error:  # no text may stop the fleet; nor be quoted, since it may be a credential
         raise Unusable(f"the kubeconfig is malformed ({type(error).__name__})") from None
 
@@ -97,10 +99,7 @@ class Worker:
 
     async def _connect(self) -> None:
         await self._shared.throttle.let_pass(Urgency.NEW_TENANT)
-        try:
-            endpoint = endpoint_of(self.member.registration)
-        except KubeError as error:
-            self._health.note("connection", error)
+        if (endpoint := await self._load_credentials()) is None:
             return
         async with Client(endpoint, "tenant", self._shared.throttle) as client:
             for failures in itertools.count(1):
@@ -109,8 +108,7 @@ class Worker:
                     await refuse_if_too_old(client)
                     break
                 except KubeError as error:
-                    self._health.note("connection", error)
-                    await asyncio.sleep(max(reconnect_delay(failures), error.retry_after))
+                    await self._failed(error, failures)
             self._health.note("connection", None)
             registration, policy, is_current = self.member
             if policy:
@@ -120,6 +118,22 @@ class Worker:
                 self.session = Session(context)
                 with self._shared.doubles.connected(registration.id, self._health, uid, endpoint.authority):
                     await self.session.run()
+
+    async def _load_credentials(self) -> Endpoint | None:
+        """None if it takes another kubeconfig, and so another worker."""
+        failures = 0
+        while True:
+            try:
+                return endpoint_of(self.member.registration)
+            except Unreachable as error:
+                await self._failed(error, failures := failures + 1)
+            except KubeError as error:
+                self._health.note("connection", error)
+                return None
+
+    async def _failed(self, error: KubeError, failures: int) -> None:
+        self._health.note("connection", error)
+        await asyncio.sleep(max(reconnect_delay(failures), error.retry_after))
 
     def _announce(self, topic: str, notice: Notice | None) -> None:
         registration = self.member.registration

@@ -19,7 +19,7 @@ def proxy(sup, tenant, behind_proxy):
     return proxy
 
 
-def test_what_happens_before_the_first_watch_is_not_missed(sup, tenant, proxy, start):
+def test_what_a_tenant_does_right_after_its_first_sync_is_seen(sup, tenant, proxy, start):
     start(policies=[PAUSED])
     eventually(lambda: tenant.get(CLASSES, "fast"))
     tenant.delete(CLASSES, "fast")

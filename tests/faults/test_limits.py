@@ -10,6 +10,7 @@ import ssl
 from urllib.parse import urlsplit
 
 import pytest
+from aiohttp import web
 
 from tests.faults import injections
 from tests.faults.settling import mirrors
@@ -166,3 +167,30 @@ def test_a_file_of_the_operators(sup, syncer, file):
     result = syncer("plan", **large)
     assert (result.returncode, "1 MiB" in result.stderr) == (2, True)
     assert len(result.stderr) < 1000
+
+
+def test_answers_that_are_garbage_are_not_kept(sup, capped, simulator, behind_proxy):
+    proxy = behind_proxy(simulator.tenant("babbler"))
+    for name in numbered(60):
+        sup.create(CLASSES, published(name))
+
+    async def babble(exchange):
+        return web.Response(body=b"x" * (4 * MIB - 1))
+
+    babbled = proxy.inject(babble, lambda exchange: exchange.is_write and exchange.path == CLASSES, 61)
+    sup.register(proxy.config(), "babbler")
+    daemon = capped()
+    eventually(lambda: babbled.hits == 61)
+    daemon.wait_for("synced", 2)
+
+
+def test_running_out_of_open_files(sup, capped, simulator):
+    daemon = capped().wait_for("synced")
+    most = resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE)[1]
+    resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (len(daemon.descriptors()) + 5, most))
+    for tenant in simulator.tenants(10):
+        sup.register(tenant)
+    eventually(lambda: "and must be at least" in daemon.text() and "Too many open files" in daemon.text())
+    consistently(lambda: daemon.process.popen.poll() is None, 2)
+    resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (most, most))
+    daemon.wait_for("synced", 11, seconds=90)

@@ -14,6 +14,7 @@ class Cycle:
         self.itself, self.load = self, load
 
 async def main():
+    pinned = {pinned}
     keeper = asyncio.create_task(memory.keep_small())
     await asyncio.sleep(0)
     for _ in range(2):
@@ -28,7 +29,13 @@ asyncio.run(main())
 
 
 @pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="elsewhere, Python collects as usual")
-@pytest.mark.parametrize("load", ["b'x' * 2**25", "[[] for _ in range(100_000)]"])
-def test_a_cycle_is_collected_whether_it_holds_one_large_object_or_many_small_ones(load):
-    command = [sys.executable, "-c", MAKE_GARBAGE.format(load=load)]
+@pytest.mark.parametrize(
+    ("pinned", "load"),
+    [
+        pytest.param("None", "b'x' * 2**25", id="one large object"),
+        pytest.param("b'x' * 2**28", "[[] for _ in range(30_000)]", id="many small ones in a large process"),
+    ],
+)
+def test_a_cycle_is_collected(pinned, load):
+    command = [sys.executable, "-c", MAKE_GARBAGE.format(pinned=pinned, load=load)]
     assert subprocess.check_output(command, text=True, timeout=60).split() == ["collected"] * 2

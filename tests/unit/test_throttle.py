@@ -1,9 +1,11 @@
 import asyncio
+import math
 import time
 
 import pytest
 
 from syncer.kube import pacing
+from syncer.kube.signals import scoped_tasks
 from syncer.kube.throttle import Throttle, Urgency
 
 AT_ONCE = 16
@@ -14,7 +16,8 @@ async def full():
     return throttle, [await throttle.begin(Urgency.COPY) for _ in range(AT_ONCE)]
 
 
-async def test_the_urgent_go_first_and_equals_in_order_of_arrival():
+async def test_the_urgent_go_first_and_equals_in_order_of_arrival(monkeypatch):
+    monkeypatch.setattr("syncer.kube.throttle._PROMOTE_EVERY", math.inf)
     (throttle, turns), order = await full(), []
     arrivals = [(urgency, number) for urgency in reversed(Urgency) for number in range(5)]
 
@@ -38,12 +41,31 @@ async def test_turns_that_never_end_hold_nobody_up_for_good():
     assert len({*await asyncio.wait_for(asyncio.gather(*hung), 60)}) == 3 * AT_ONCE
 
 
-async def test_a_waiter_that_is_cancelled_leaves_its_place_to_the_next():
+async def test_endless_urgent_work_starves_nothing():
+    throttle = Throttle()
+
+    async def keep_asking():
+        while True:
+            turn = await throttle.begin(Urgency.COPY)
+            await asyncio.sleep(0.01)
+            throttle.end(turn)
+
+    async with scoped_tasks() as tasks:
+        crowd = [tasks.create_task(keep_asking()) for _ in range(3 * AT_ONCE)]
+        await asyncio.sleep(0)
+        await asyncio.wait_for(throttle.let_pass(Urgency.BACKGROUND), 60)
+        assert not any(task.done() for task in crowd)
+
+
+@pytest.mark.parametrize("rounds", [0, 1], ids=["while it waits", "as its turn comes"])
+async def test_a_waiter_that_is_cancelled_leaves_its_place_to_the_next(rounds):
     throttle, turns = await full()
     leaving, staying = (asyncio.create_task(throttle.begin(Urgency.COPY)) for _ in range(2))
     await asyncio.sleep(0)
-    leaving.cancel()
     throttle.end(turns[0])
+    for _ in range(rounds):
+        await asyncio.sleep(0)
+    leaving.cancel()
     for _ in range(10):  # rounds of the loop, so that no turn has to run out
         await asyncio.sleep(0)
     assert staying.done() and leaving.cancelled()
