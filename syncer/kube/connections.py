@@ -36,6 +36,7 @@ class Connections:
         self._lane = asyncio.Lock()
         self._session = _session()
         self._users = {self._session: 0}  # every open session, with its number of requests under way
+        self._reading: dict[aiohttp.ClientResponse, aiohttp.ClientSession] = {}
 
     async def close(self) -> None:
         for session in list(self._users):
@@ -78,6 +79,7 @@ class Connections:
                     proxy=endpoint.proxy,
                     allow_redirects=False,
                 )
+                self._reading[response] = session
                 if throttle:
                     throttle.end(turn)
                 return await read(response)
@@ -92,6 +94,7 @@ class Connections:
             raise Unreachable(f"{self.endpoint.server}: {str(error)[:300] or type(error).__name__}") from None
         finally:
             if response:
+                del self._reading[response]
                 _let_go(response)
             elif throttle:
                 throttle.end(turn)
@@ -120,6 +123,9 @@ class Connections:
         """Whatever swallowed one connection has probably swallowed the others, idle watches included."""
         if session is self._session:
             self.rotate(self.endpoint)
+        for response, its_session in self._reading.items():
+            if its_session is session:  # closing the session does not wake whoever reads from it
+                response.content.set_exception(aiohttp.ClientConnectionError("another connection was dead"))
         if session:
             await session.close()
 
