@@ -139,7 +139,7 @@ def test_tenants_own_objects_stay_and_kinds_that_are_not_listed_are_not_read(sup
     ]
     assert not tenant.get(priorities, "shared").get("globalDefault")
     assert not tenant.events(name="system-node-critical")
-    read = {each["objectRef"]["resource"] for each in sup.requests() + tenant.requests()}
+    read = {each.get("objectRef", {}).get("resource") for each in sup.requests() + tenant.requests()}
     assert not read & {kind.plural for kind in KINDS.values()} - {"priorityclasses"}
 
 
