@@ -1,4 +1,4 @@
-"""The connections to one apiserver: as few as will do, since each costs a handshake and 100 KiB."""
+"""The connections to one apiserver: as few as will do, since each costs a handshake and 60 KiB."""
 
 import asyncio
 import contextlib
@@ -35,17 +35,17 @@ class Connections:
         self.endpoint, self._throttle = endpoint, throttle
         self._lane = asyncio.Lock()
         self._session = _session()
-        self._users = {self._session: 0}  # every open session, with its number of requests under way
-        self._reading: dict[aiohttp.ClientResponse, aiohttp.ClientSession] = {}
+        # Every open session, with the deadlines of its requests.
+        self._under_way: dict[aiohttp.ClientSession, set[asyncio.Timeout]] = {self._session: set()}
 
     async def close(self) -> None:
-        for session in list(self._users):
+        for session in list(self._under_way):
             await session.close()
 
     def rotate(self, endpoint: Endpoint) -> None:
         """Later requests use these credentials. Watches under way run out on the old ones."""
         self.endpoint, self._session = endpoint, _session()
-        self._users[self._session] = 0
+        self._under_way[self._session] = set()
 
     async def exchange(
         self,
@@ -60,13 +60,13 @@ class Connections:
         is_watch: bool,
     ) -> T:
         """The deadline covers `read` too."""
-        throttle, in_lane, session, response = self._throttle, False, None, None
+        throttle, in_lane, session, timeout, response = self._throttle, False, None, None, None
         turn = await throttle.begin(urgency) if throttle else None
         try:
             in_lane = throttle is not None and not is_watch and await self._enter_lane()
             endpoint, session = self.endpoint, self._session
-            self._users[session] += 1
-            async with asyncio.timeout(deadline):
+            async with asyncio.timeout(deadline) as timeout:
+                self._under_way[session].add(timeout)
                 if endpoint.authorization and (authorization := await endpoint.authorization()):
                     headers = {**(headers or {}), "Authorization": authorization}
                 response = await session.request(
@@ -79,7 +79,6 @@ class Connections:
                     proxy=endpoint.proxy,
                     allow_redirects=False,
                 )
-                self._reading[response] = session
                 if throttle:
                     throttle.end(turn)
                 return await read(response)
@@ -88,21 +87,22 @@ class Connections:
         except aiohttp.ConnectionTimeoutError:
             raise Unreachable(f"no connection to {self.endpoint.server} within {CONNECT_TIMEOUT} s") from None
         except TimeoutError:
-            await self._reconnect(session)
+            if session is None or session.closed:
+                raise Unreachable(f"{self.endpoint.server}: another connection was dead") from None
+            await self._reconnect(session, timeout)
             raise Silent(f"no answer from {self.endpoint.server} within {deadline:.0f} s") from None
         except _BROKEN as error:
             raise Unreachable(f"{self.endpoint.server}: {str(error)[:300] or type(error).__name__}") from None
         finally:
             if response:
-                del self._reading[response]
                 _let_go(response)
             elif throttle:
                 throttle.end(turn)
             if in_lane:
                 self._lane.release()
-            if session:
-                self._users[session] -= 1
-            if len(self._users) > 1:
+            if session and timeout:
+                self._under_way[session].remove(timeout)
+            if len(self._under_way) > 1:
                 await self._close_retired()
 
     async def _enter_lane(self) -> bool:
@@ -114,20 +114,19 @@ class Connections:
         return False
 
     async def _close_retired(self) -> None:
-        for session in list(self._users):
-            if self._users.get(session) == 0 and session is not self._session:
-                del self._users[session]
+        for session in list(self._under_way):
+            if self._under_way.get(session) == set() and session is not self._session:
+                del self._under_way[session]
                 await session.close()
 
-    async def _reconnect(self, session: aiohttp.ClientSession | None) -> None:
+    async def _reconnect(self, session: aiohttp.ClientSession, own: asyncio.Timeout | None) -> None:
         """Whatever swallowed one connection has probably swallowed the others, idle watches included."""
         if session is self._session:
             self.rotate(self.endpoint)
-        for response, its_session in self._reading.items():
-            if its_session is session:  # closing the session does not wake whoever reads from it
-                response.content.set_exception(aiohttp.ClientConnectionError("another connection was dead"))
-        if session:
-            await session.close()
+        for timeout in self._under_way[session]:
+            if timeout is not own and not timeout.expired():
+                timeout.reschedule(0)  # closing the session does not wake whoever reads from it
+        await session.close()
 
 
 def _let_go(response: aiohttp.ClientResponse) -> None:
