@@ -1,7 +1,8 @@
 """One tenant's whole life. Cancelling `run` ends its tasks and closes its sockets."""
 
 import asyncio
-import itertools
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 import structlog
 
@@ -18,6 +19,8 @@ from syncer.source.roster import Member
 from syncer.tenant.context import Context, Shared
 from syncer.tenant.health import Health, State
 from syncer.tenant.session import Session
+
+T = TypeVar("T")
 
 
 def endpoint_of(registration: Registration) -> Endpoint:
@@ -99,16 +102,13 @@ class Worker:
 
     async def _connect(self) -> None:
         await self._shared.throttle.let_pass(Urgency.NEW_TENANT)
-        if (endpoint := await self._load_credentials()) is None:
+        try:
+            endpoint = await self._persist(self._load_credentials, Unreachable)
+        except KubeError as error:  # it takes another kubeconfig, and so another worker
+            self._health.note("connection", error)
             return
         async with Client(endpoint, "tenant", self._shared.throttle) as client:
-            for failures in itertools.count(1):
-                try:
-                    uid = await self._shared.super.refuse_itself(client, self.member.registration)
-                    await refuse_if_too_old(client)
-                    break
-                except KubeError as error:
-                    await self._failed(error, failures)
+            uid = await self._persist(lambda: self._identify(client), KubeError)
             self._health.note("connection", None)
             registration, policy, is_current = self.member
             if policy:
@@ -119,21 +119,23 @@ class Worker:
                 with self._shared.doubles.connected(registration.id, self._health, uid, endpoint.authority):
                     await self.session.run()
 
-    async def _load_credentials(self) -> Endpoint | None:
-        """None if it takes another kubeconfig, and so another worker."""
+    async def _load_credentials(self) -> Endpoint:
+        return endpoint_of(self.member.registration)
+
+    async def _identify(self, client: Client) -> str | None:
+        uid = await self._shared.super.refuse_itself(client, self.member.registration)
+        await refuse_if_too_old(client)
+        return uid
+
+    async def _persist(self, attempt: Callable[[], Awaitable[T]], passing: type[KubeError]) -> T:
         failures = 0
         while True:
             try:
-                return endpoint_of(self.member.registration)
-            except Unreachable as error:
-                await self._failed(error, failures := failures + 1)
-            except KubeError as error:
+                return await attempt()
+            except passing as error:
+                failures += 1
                 self._health.note("connection", error)
-                return None
-
-    async def _failed(self, error: KubeError, failures: int) -> None:
-        self._health.note("connection", error)
-        await asyncio.sleep(max(reconnect_delay(failures), error.retry_after))
+                await asyncio.sleep(max(reconnect_delay(failures), error.retry_after))
 
     def _announce(self, topic: str, notice: Notice | None) -> None:
         registration = self.member.registration
