@@ -35,7 +35,7 @@ class Record:
         self._context = context
         self._lines: list[str] = []
         self._summarize: Summarize | None = None
-        self._summary: str | None = None  # as last read or written
+        self._summary = ""  # as last read or written
         self._last_seen: bytes | None = None  # the whole ConfigMap, compressed: it spares most writes a read
         self._patrol_at = 0.0
         self._must_recall = False  # this replica has taken over, and has yet to read what the last one did
@@ -47,7 +47,7 @@ class Record:
         return not self._lines
 
     def keep_summary(self, summarize: Summarize | None) -> None:
-        self._summarize, self._summary = summarize, None
+        self._summarize, self._summary = summarize, ""
         self.was_tried, self._must_recall = False, summarize is not None
         self._wakeup.ring()
 
@@ -79,9 +79,10 @@ class Record:
             if not self._lines and not self._summary_is_due():
                 continue
             await pace.take()
+            self._patrol_at = time.monotonic() + shared.until_next_patrol()
             try:
                 await self.flush()
-                failures, self._patrol_at = 0, time.monotonic() + shared.until_next_patrol()
+                failures = 0
                 self.was_tried = bool(self._summarize and self._summary)
             except KubeError as error:
                 failures += 1
@@ -89,14 +90,13 @@ class Record:
                 if failures == 3:
                     self._context.log.warning("cannot write the tenant's record", error=str(error))
                 await asyncio.sleep(max(retry_delay(failures), error.retry_after))
-                self._wakeup.ring()
+                self.patrol_now()
 
     def _summary_is_due(self) -> bool:
         if self._summarize is None:
             return False
         return (
-            self._summary is None
-            or self._must_recall
+            self._must_recall
             or time.monotonic() >= self._patrol_at
             or self._summarize(self._summary) != self._summary
         )
