@@ -48,9 +48,13 @@ class EventWriter:
     def allows(self, event: Event) -> bool:
         """25 at once, then one in 5 minutes. By name, since a recreated object has a new uid."""
         key = (*map(event.about.get, ("kind", "namespace", "name")), event.reason)
-        allowance = self._allowances[key] = self._allowances.pop(key, TokenBucket(25, 1 / 300))
-        if len(self._allowances) > _REMEMBERED_NAMES:
-            del self._allowances[next(iter(self._allowances))]
+        allowance = self._allowances.pop(key, None) or TokenBucket(25, 1 / 300)
+        while self._allowances:
+            oldest = next(iter(self._allowances))
+            if len(self._allowances) < _REMEMBERED_NAMES and not self._allowances[oldest].is_full():
+                break
+            del self._allowances[oldest]
+        self._allowances[key] = allowance
         return allowance.try_take()
 
     async def write(self, event: Event) -> None:

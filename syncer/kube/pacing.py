@@ -39,6 +39,10 @@ class TokenBucket:
         self._tokens = min(self._burst, self._tokens + (now - self._filled) * self._per_second)
         self._filled = now
 
+    def is_full(self) -> bool:
+        self._refill()
+        return self._tokens == self._burst
+
     def try_take(self, tokens: float = 1) -> bool:
         self._refill()
         if self._tokens < tokens:

@@ -1,0 +1,16 @@
+import time
+
+from syncer.kube.events import Event, EventWriter
+
+
+def about(name):
+    return Event({"kind": "StorageClass", "name": name}, "Normal", "Published", "text", "")
+
+
+def test_a_name_gets_25_events_then_one_in_five_minutes_whatever_other_names_get(monkeypatch):
+    writer, now = EventWriter(None), 0
+    monkeypatch.setattr(time, "monotonic", lambda: now)
+    assert sum(writer.allows(about("noisy")) for _ in range(30)) == 25
+    now += 301
+    assert writer.allows(about("other"))
+    assert [writer.allows(about("noisy")) for _ in range(2)] == [True, False]
