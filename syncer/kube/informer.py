@@ -12,6 +12,7 @@ from syncer.kube.client import Client, Json
 from syncer.kube.errors import ApiError, KubeError, OverLimit, Silent, distrusting
 from syncer.kube.listing import Collection, key_of, read_all
 from syncer.kube.pacing import Wakeup, reconnect_delay, to_the_beat
+from syncer.kube.signals import Signal
 
 T = TypeVar("T")
 
@@ -52,7 +53,7 @@ class Informer(Generic[T]):
         self.items: dict[str, T] = {}
         self.path = collection.paths[0]
         self.was_listed = False
-        self.first_watch_began = asyncio.Event()
+        self.watch_began: Signal[[]] = Signal()  # the first one after each list
         self.error: KubeError | None = None
         self.last_contact = 0.0  # on the wall clock
         self._client, self._collection, self._project = client, collection, project
@@ -146,8 +147,9 @@ class Informer(Generic[T]):
                 async with asyncio.timeout(None) as self._watching:
                     relist_at = time.monotonic() + random.uniform(*_RELIST_AFTER)
                     await asyncio.sleep(self._cadence.after_list)
-                    while time.monotonic() < relist_at and await self._watch():
-                        self.last_contact = time.time()
+                    is_first = True
+                    while time.monotonic() < relist_at and await self._watch(is_first):
+                        self.last_contact, is_first = time.time(), False
             except KubeError as error:
                 # A cut connection or an expired version is routine: the next list shows how things stand.
                 if isinstance(error, Silent | OverLimit) or error.status in (401, 403, 429):
@@ -155,7 +157,7 @@ class Informer(Generic[T]):
             finally:
                 self._watching = None
 
-    async def _watch(self) -> bool:
+    async def _watch(self, is_first: bool) -> bool:
         """True if it ran its time. If not, the server may have restarted with older data: do not resume."""
         if self._cadence.on_the_beat:
             await asyncio.sleep(to_the_beat())
@@ -167,7 +169,8 @@ class Informer(Generic[T]):
             "resourceVersion": str(self._version),
             "timeoutSeconds": str(seconds),
         }
-        self.first_watch_began.set()
+        if is_first:
+            self.watch_began.fire()
         await self._client.watch(self.path, query, seconds + _WATCH_GRACE, self._handle)
         return time.monotonic() - began > seconds - _WATCH_GRACE
 

@@ -10,10 +10,13 @@ from syncer.kube.client import MAX_OBJECT, OBJECT_TOO_LARGE, Client, Json, Query
 from syncer.kube.errors import OverLimit, Unreachable, distrusting
 
 _MAX_PAGE_BYTES = MAX_OBJECT + 2**16  # one object of the largest size, and its wrapping
+_PAGE_SIZE = 500
 _MAX_EMPTY_PAGES = 1000
 _METADATA_ONLY = {
     "Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 }
+# A TLS connection keeps buffers of twice its largest read, up to 600 KiB, for as long as it is open.
+_THEN_CLOSE = {"Connection": "close"}
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,7 @@ class Collection:
     paths: tuple[str, ...]  # the same objects in each API version that we can read, best first
     selectors: Mapping[str, str] = field(default_factory=dict)
     limit: int | None = None
+    first_page: int = _PAGE_SIZE  # no later page leaves its connection open
 
     def check_size(self, count: int) -> None:
         if self.limit is not None and count > self.limit:
@@ -42,17 +46,18 @@ async def read_all(
     metadata_only: bool = False,
 ) -> str:
     """Hand every object to `take`, and return the list's version. It raises unless the list was whole."""
-    page_size, count, empty_pages = 500, 0, 0
+    page_size, count, empty_pages = _PAGE_SIZE, 0, 0
     position: Query = {}
-    headers = _METADATA_ONLY if metadata_only else None
+    headers = _METADATA_ONLY if metadata_only else {}
     while True:
-        query = {**collection.selectors, **position, "limit": page_size}
+        limit = page_size if position else min(page_size, collection.first_page)
+        query = {**collection.selectors, **position, "limit": limit}
         try:
             page = await client.request("list", path, query, headers=headers, max_bytes=_MAX_PAGE_BYTES)
         except OverLimit:
-            if page_size == 1:
+            if limit == 1:
                 raise
-            page_size = max(1, page_size // 8)
+            page_size = max(1, limit // 8)
             continue
         with distrusting():
             items, metadata = page["items"] or [], page["metadata"]
@@ -64,7 +69,7 @@ async def read_all(
                 take(item)
             if not metadata.get("continue"):
                 return str(int(metadata["resourceVersion"]))
-            position = {"continue": str(metadata["continue"])}
+            position, headers = {"continue": str(metadata["continue"])}, headers | _THEN_CLOSE
         empty_pages += not items
         if empty_pages > _MAX_EMPTY_PAGES:
             raise Unreachable("the list never ends")

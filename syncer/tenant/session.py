@@ -81,17 +81,15 @@ class Session:
             journal.outbox.drop_lasting()
 
     async def _start_the_rest(self, classes: Catalog, summary: Summary, tasks: asyncio.TaskGroup) -> None:
-        context, view, throttle = self.context, self._views[classes], self.context.shared.throttle
+        context, view = self.context, self._views[classes]
         await classes.once_listed()
-        await throttle.let_pass(Urgency.BACKGROUND)  # every tenant's copies come first
+        await context.shared.throttle.let_pass(Urgency.BACKGROUND)  # every tenant's copies come first
         explainer = ClaimExplainer(context, classes, view, summary)
         tasks.create_task(Collector(context, self.journal, classes, view).run())
-        tasks.create_task(explainer.run())
-        # Each watch keeps the connection that it finds. A read after them opens one for the next write.
-        for informer in (view.informer, explainer.informer):
-            await informer.first_watch_began.wait()
-        await throttle.let_pass(Urgency.BACKGROUND)
-        self.journal.record.patrol_now()
+        # A watch keeps the connection that it finds. A read after it opens one for the next write.
+        read = self.journal.record.patrol_now
+        with view.informer.watch_began.connected(read), explainer.informer.watch_began.connected(read):
+            await explainer.run()
 
     async def _sync(self, catalog: Catalog, tasks: asyncio.TaskGroup) -> None:
         await catalog.once_listed()  # a kind that super does not serve costs a tenant nothing

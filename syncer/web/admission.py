@@ -44,6 +44,8 @@ class AdmissionEndpoint:
             with distrusting():
                 review = orjson.loads(body)["request"]
                 uid = "" + review["uid"]
+                if _is_probe(review):
+                    return _answer_probe(uid, worker)
                 return _respond(uid, await _answer(worker, review))
         except Unreachable:
             status, text = 400, "the body is not an AdmissionReview of admission.k8s.io/v1"
@@ -72,14 +74,23 @@ class AdmissionEndpoint:
         raise _Refused(429, "this tenant is over the limit of 200 requests or 6 MiB a second")
 
 
+def _is_probe(review: Json) -> bool:
+    return (
+        bool(review.get("dryRun"))
+        and review["kind"]["kind"] == "StorageClass"
+        and objects.dig(review, "object.metadata.name") == admission.PROBE_NAME
+    )
+
+
+def _answer_probe(uid: str, worker: Worker) -> web.Response:
+    response = _respond(uid, Answer(admission.PROBE_ANSWER))
+    if worker.session and worker.session.context.shared.fleet_is_large:
+        response.force_close()  # after a start, all tenants are probed at once and nothing follows
+    return response
+
+
 async def _answer(worker: Worker, review: Json) -> Answer:
     kind, is_dry_run = review["kind"]["kind"], review.get("dryRun")
-    if (
-        is_dry_run
-        and kind == "StorageClass"
-        and objects.dig(review, "object.metadata.name") == admission.PROBE_NAME
-    ):
-        return Answer(admission.PROBE_ANSWER)
     gate = worker.session.gate if worker.session else None
     answer = await gate.review(review) if gate else Answer()
     if not is_dry_run:

@@ -29,10 +29,38 @@ def test_what_a_tenant_does_right_after_its_first_sync_is_seen(sup, tenant, prox
     assert mirrors(tenant, sup)
 
 
-def test_a_connection_is_left_open_for_the_next_write(proxy, start):
+def claim_requests(proxy):
+    return [each for each in proxy.exchanges if each.path.endswith("persistentvolumeclaims")]
+
+
+def test_a_connection_is_left_open_for_the_next_write_after_each_list(tenant, proxy, start):
+    for number in range(10):
+        tenant.create(CLAIMS, claim(f"data-{number}", storageClassName="fast"))
     daemon, port = start(policies=[PAUSED]), int(proxy.server.rpartition(":")[2])
-    eventually(lambda: proxy.watching("storageclasses") and proxy.watching("persistentvolumeclaims"))
-    eventually(lambda: sum(each[1] == port for each in daemon.descriptors()) > 2)
+    for lists in (1, 2):
+        eventually(lambda lists=lists: sum(each.is_watch for each in claim_requests(proxy)) >= lists)
+        eventually(lambda: proxy.watching("storageclasses") and proxy.watching("persistentvolumeclaims"))
+        eventually(lambda: sum(each[1] == port for each in daemon.descriptors()) > 2)
+        proxy.cut_watches()
+
+
+def test_a_connection_that_carried_many_claims_is_not_kept(tenant, proxy, start):
+    for number in range(10):
+        tenant.create(CLAIMS, claim(f"data-{number}", storageClassName="missing"))
+    start(policies=[PAUSED])
+    tenant.event("ClassNotOffered", "data-9")
+    [bulky] = [each for each in claim_requests(proxy) if "continue" in each.query]
+    eventually(lambda: bulky.request.transport is None)
+
+
+def test_a_probe_leaves_no_connection_to_the_webhook(proxy, start):
+    daemon = start(policies=[PAUSED], admission=True)
+    eventually(lambda: [each.value for each in daemon.samples("syncer_tenant_webhook_reachable")] == [1])
+
+    def callers():
+        return [each for each in daemon.descriptors() if each[0] == daemon.webhook_port and each[1]]
+
+    eventually(lambda: not callers(), 15)  # an idle connection would get 20 s
 
 
 @pytest.mark.soak
