@@ -8,7 +8,7 @@ sandbox: .venv/sandbox.installed
 	$(BIN)/syncer sandbox $(ARGS)
 
 test: lint
-	$(BIN)/pytest --durations=10 $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=worksteal --durations=10 $(ARGS)
 
 lint: .venv/dev.installed
 	$(BIN)/ruff check .
