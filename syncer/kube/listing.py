@@ -10,13 +10,11 @@ from syncer.kube.client import MAX_OBJECT, OBJECT_TOO_LARGE, Client, Json, Query
 from syncer.kube.errors import OverLimit, Unreachable, distrusting
 
 _MAX_PAGE_BYTES = MAX_OBJECT + 2**16  # one object of the largest size, and its wrapping
-_PAGE_SIZE = 500
+_PAGE_SIZE, _SMALL_FIRST_PAGE = 500, 4
 _MAX_EMPTY_PAGES = 1000
 _METADATA_ONLY = {
     "Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 }
-# A TLS connection keeps buffers of twice its largest read, up to 600 KiB, for as long as it is open.
-_THEN_CLOSE = {"Connection": "close"}
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,9 @@ class Collection:
     paths: tuple[str, ...]  # the same objects in each API version that we can read, best first
     selectors: Mapping[str, str] = field(default_factory=dict)
     limit: int | None = None
-    first_page: int = _PAGE_SIZE  # no later page leaves its connection open
+    # An open TLS connection keeps buffers of twice its largest read, up to 600 KiB. So a bulky collection
+    # begins with a small page, and if there is more, each full page closes its connection.
+    is_bulky: bool = False
 
     def check_size(self, count: int) -> None:
         if self.limit is not None and count > self.limit:
@@ -48,9 +48,11 @@ async def read_all(
     """Hand every object to `take`, and return the list's version. It raises unless the list was whole."""
     page_size, count, empty_pages = _PAGE_SIZE, 0, 0
     position: Query = {}
-    headers = _METADATA_ONLY if metadata_only else {}
     while True:
-        limit = page_size if position else min(page_size, collection.first_page)
+        limit = min(page_size, _SMALL_FIRST_PAGE) if collection.is_bulky and not position else page_size
+        headers = dict(_METADATA_ONLY) if metadata_only else {}
+        if collection.is_bulky and limit == _PAGE_SIZE:
+            headers["Connection"] = "close"
         query = {**collection.selectors, **position, "limit": limit}
         try:
             page = await client.request("list", path, query, headers=headers, max_bytes=_MAX_PAGE_BYTES)
@@ -69,7 +71,7 @@ async def read_all(
                 take(item)
             if not metadata.get("continue"):
                 return str(int(metadata["resourceVersion"]))
-            position, headers = {"continue": str(metadata["continue"])}, headers | _THEN_CLOSE
+            position = {"continue": str(metadata["continue"])}
         empty_pages += not items
         if empty_pages > _MAX_EMPTY_PAGES:
             raise Unreachable("the list never ends")

@@ -23,7 +23,7 @@ from syncer.tenant.summary import Summary
 from syncer.tenant.view import View
 
 MAX_CLAIMS = 50_000
-_CLAIMS = Collection("claims", ("/api/v1/persistentvolumeclaims",), limit=MAX_CLAIMS, first_page=4)
+_CLAIMS = Collection("claims", ("/api/v1/persistentvolumeclaims",), limit=MAX_CLAIMS, is_bulky=True)
 _SETTLE = 1.0  # for a matching volume to bind, or a class to arrive, before anything is said
 _NEW_FOR = 600.0
 _SWEEP = ""  # no claim has this key
