@@ -11,6 +11,7 @@ from tests.support.waiting import eventually
 
 # Longer than Events and the record trail a class write, and than the tests' grace period.
 QUIET_SECONDS = 4
+_TWO_PATROLS = 11  # so that a write on each patrol never looks like rest
 _NOT_COPIED = ("apiVersion", "kind", "metadata")
 
 
@@ -71,12 +72,12 @@ def class_writes(tenant, verb):
 
 
 def wait_until_quiet(*tenants):
-    steady(lambda: [len(tenant.writes()) for tenant in tenants])
+    steady(lambda: [len(tenant.writes()) for tenant in tenants], _TWO_PATROLS)
 
 
 def was_saved_and_announced(tenant, name, text):
-    """A manifest of this class that holds `text` is saved, and an Event told the tenant."""
+    """A manifest of this class that holds `text` is saved, and Events told the tenant before and after."""
     manifests = [saved["data"]["manifest.yaml"] for saved in tenant.saved()]
     assert any(text in manifest and name in manifest for manifest in manifests), (name, text, manifests)
-    assert tenant.events("RemovalScheduled", name) or tenant.events("Removed", name), name
+    assert tenant.events("RemovalScheduled", name) and tenant.events("Removed", name), name
     return True

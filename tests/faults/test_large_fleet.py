@@ -1,9 +1,12 @@
 """Above 200 tenants, watches begin late and together. Paused tenants make up the number."""
 
+import asyncio
+import threading
+
 import pytest
 
 from tests.faults.settling import mirrors
-from tests.support.objects import CLAIMS, CLASSES, claim, published
+from tests.support.objects import CLAIMS, CLASSES, CONFIG_MAPS, claim, published
 from tests.support.waiting import eventually
 
 PAUSED = {"name": "paused", "tenantSelector": {"matchLabels": {"paused": "yes"}}, "paused": True}
@@ -42,6 +45,29 @@ def test_a_connection_is_left_open_for_the_next_write_after_each_list(tenant, pr
         eventually(lambda: proxy.watching("storageclasses") and proxy.watching("persistentvolumeclaims"))
         eventually(lambda: sum(each[1] == port for each in daemon.descriptors()) > 2)
         proxy.cut_watches()
+
+
+def test_the_record_is_read_after_new_watches_even_if_it_was_being_written(sup, proxy, start):
+    start(policies=[PAUSED]).wait_for("synced")
+    eventually(lambda: proxy.watching("storageclasses") and proxy.watching("persistentvolumeclaims"))
+    released = threading.Event()
+
+    async def hold(exchange):
+        await asyncio.to_thread(released.wait, 45)
+        return await exchange.forward()
+
+    def is_record(exchange):
+        return exchange.path == f"{CONFIG_MAPS}/class-syncer"
+
+    # The write with the log line: one with the summary alone would leave more to write.
+    held = proxy.inject(hold, lambda each: is_record(each) and b"storageClassName: slow" in each.body)
+    sup.create(CLASSES, published("slow"))
+    eventually(lambda: held.hits)
+    proxy.exchanges.clear()
+    proxy.cut_watches()
+    eventually(lambda: len({each.path for each in proxy.exchanges if each.is_watch}) == 2)
+    released.set()
+    eventually(lambda: any(is_record(each) and each.method == "GET" for each in proxy.exchanges))
 
 
 def test_a_connection_that_carried_many_claims_is_not_kept(tenant, proxy, start):

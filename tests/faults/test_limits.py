@@ -7,6 +7,7 @@ import json
 import math
 import resource
 import ssl
+import time
 from urllib.parse import urlsplit
 
 import pytest
@@ -91,13 +92,15 @@ def test_claims_in_a_tenant(sup, capped, simulator):
     for tenant, count in ((full, 49_999), (over, 50_000)):
         tenant.preload(CLAIMS, bound_claim("fast"), numbered(count))
         tenant.create(CLAIMS, claim("lost", storageClassName="missing"))
-    sup.register(full)
-    over_id = sup.register(over)
+    full_id, over_id = sup.register(full), sup.register(over)
     daemon = capped()
     full.event("ClassNotOffered", "lost")
     says(daemon, over_id, "50,000")
     eventually(lambda: mirrors(over, sup))
     assert over.events("ClassNotOffered") == []
+    eventually(lambda: full.watches("persistentvolumeclaims"))
+    full.create(CLAIMS, claim("one-too-many"))
+    says(daemon, full_id, "50,000")
 
 
 def test_one_object_and_one_watch_line(sup, capped, simulator, behind_proxy):
@@ -112,6 +115,18 @@ def test_one_object_and_one_watch_line(sup, capped, simulator, behind_proxy):
     assert all(says(daemon, tenant_id, "4 MiB") for tenant_id in refused)
     eventually(lambda: under.get(CLASSES, "fast"))
     daemon.wait_for("invalid")
+
+
+def test_a_large_object_that_arrives_by_the_watch(sup, capped, simulator):
+    tenant = simulator.tenant("large")
+    tenant_id = sup.register(tenant)
+    daemon = capped(mode="warn")
+    eventually(lambda: tenant.watches("storageclasses"))
+    tenant.preload(CLASSES, storage_class("", annotations={"padding": "x" * (4 * MIB - 2000)}), ["under"])
+    tenant.event("NotSupported", "under")
+    assert "4 MiB" not in daemon.text()
+    tenant.preload(CLASSES, storage_class("", annotations={"padding": "x" * 4 * MIB}), ["over"])
+    says(daemon, tenant_id, "4 MiB")
 
 
 def test_saved_manifests_in_a_tenant(sup, capped, simulator):
@@ -137,18 +152,25 @@ def test_an_admission_request(sup, capped, simulator):
     url = urlsplit(target["url"])
     trust = ssl.create_default_context(cadata=base64.b64decode(target["caBundle"]).decode())
 
-    def ask(size):
+    def ask(size, chunked=False):
         question = json.dumps(review("CREATE", "storageclasses", local_storage(), None, dry_run=True))
+        body = iter([question.ljust(size).encode()]) if chunked else question.ljust(size)
         with contextlib.closing(
             http.client.HTTPSConnection(url.netloc, context=trust, timeout=45)
         ) as webhook:
-            webhook.request("POST", url.path, question.ljust(size), {"Content-Type": "application/json"})
+            webhook.request("POST", url.path, body, {"Content-Type": "application/json"})
             response = webhook.getresponse()
             return response.status, response.read().decode()
 
-    status, text = ask(8 * MIB + 1)
-    assert (status, "8 MiB" in text) == (413, True)
-    eventually(lambda: json.loads(ask(8 * MIB)[1])["response"]["allowed"] is False)
+    def answers(expected, part, *question):
+        status, text = ask(*question)
+        if status == 429:
+            time.sleep(2)  # asking on would use the allowance up again
+        return status == expected and part in text
+
+    assert answers(413, "8 MiB", 8 * MIB + 1)
+    eventually(lambda: answers(413, "8 MiB", 8 * MIB + 1, "chunked"))
+    eventually(lambda: answers(200, '"allowed":false', 8 * MIB))
 
 
 def test_a_small_kubeconfig_that_expands_without_end(sup, capped):
@@ -182,6 +204,16 @@ def test_answers_that_are_garbage_are_not_kept(sup, capped, simulator, behind_pr
     daemon = capped()
     eventually(lambda: babbled.hits == 61)
     daemon.wait_for("synced", 2)
+
+
+def test_the_open_file_limit_is_raised_at_start_and_what_it_lacks_is_said(sup, start, simulator):
+    for tenant in simulator.tenants(10):
+        sup.register(tenant)
+    daemon = start(ready=False)
+    resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE, (32, 300))
+    daemon.ready().wait_for("synced", 10)
+    assert resource.prlimit(daemon.pid, resource.RLIMIT_NOFILE) == (300, 300)
+    assert "the open-file limit (ulimit -n) is 300, and must be at least 306" in daemon.text()
 
 
 def test_running_out_of_open_files(sup, capped, simulator):

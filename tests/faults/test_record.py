@@ -1,9 +1,11 @@
-"""A write of the record builds on the last version seen, which others may have changed since."""
+"""A write of the record waits for the copies, and builds on a version that others may have changed."""
 
+import itertools
 import json
 
 import pytest
 
+from tests.faults.settling import stopped
 from tests.support.objects import CLASSES, CONFIG_MAPS, published
 from tests.support.waiting import eventually
 
@@ -15,13 +17,17 @@ def logged(tenant):
 
 
 @pytest.fixture
-def proxy(sup, tenant, start, behind_proxy):
-    proxy = behind_proxy(tenant)
+def proxy(tenant, behind_proxy):
+    return behind_proxy(tenant)
+
+
+@pytest.fixture(autouse=True)
+def daemon(sup, tenant, proxy, start):
     sup.create(CLASSES, published("first"))
     sup.register(proxy.config(), "red")
-    start().wait_for("synced")
+    daemon = start().wait_for("synced")
     eventually(lambda: logged(tenant) == ["first"])
-    return proxy
+    return daemon
 
 
 def test_most_writes_need_no_read(sup, tenant, proxy):
@@ -33,7 +39,22 @@ def test_most_writes_need_no_read(sup, tenant, proxy):
     assert methods.count("GET") < methods.count("PUT")
 
 
-def test_a_line_that_another_replica_added_is_kept(sup, tenant, proxy):
+def test_a_burst_of_classes_goes_before_its_events_and_the_record(sup, tenant, proxy, daemon):
+    numbers = itertools.count()
+
+    def classes_go_first():
+        names = [f"class-{next(numbers)}" for _ in range(10)]
+        proxy.exchanges.clear()
+        with stopped(daemon.process):
+            for name in names:
+                sup.create(CLASSES, published(name))
+        eventually(lambda: {*names} <= {*logged(tenant)} and all(tenant.events(name=n) for n in names))
+        return [each.path for each in proxy.exchanges if each.is_write][:10] == [CLASSES] * 10
+
+    eventually(classes_go_first)  # a pause of the machine in the middle of a burst rightly lets Events in
+
+
+def test_a_line_that_another_replica_added_is_kept(sup, tenant):
     log = tenant.get(CONFIG_MAPS, RECORD)["data"]["log"] + json.dumps({"name": "theirs"}) + "\n"
     tenant.patch(CONFIG_MAPS, RECORD, {"metadata": {"labels": {"team": "a"}}, "data": {"log": log}})
     sup.create(CLASSES, published("second"))
@@ -41,7 +62,7 @@ def test_a_line_that_another_replica_added_is_kept(sup, tenant, proxy):
     assert tenant.get(CONFIG_MAPS, RECORD)["metadata"]["labels"] == {"team": "a"}
 
 
-def test_a_deleted_record_comes_back_with_the_next_line(sup, tenant, proxy):
+def test_a_deleted_record_comes_back_with_the_next_line(sup, tenant):
     tenant.delete(CONFIG_MAPS, RECORD)
     sup.create(CLASSES, published("second"))
     eventually(lambda: logged(tenant) == ["second"] and "first, second" in tenant.summary())

@@ -14,3 +14,13 @@ def test_a_name_gets_25_events_then_one_in_five_minutes_whatever_other_names_get
     now += 301
     assert writer.allows(about("other"))
     assert [writer.allows(about("noisy")) for _ in range(2)] == [True, False]
+
+
+def test_names_that_have_been_quiet_are_forgotten(monkeypatch):
+    writer, now = EventWriter(None), 0
+    monkeypatch.setattr(time, "monotonic", lambda: now)
+    assert all(writer.allows(about(f"class-{number}")) for number in range(600))
+    assert len(writer._allowances) == 512
+    now += 301
+    assert writer.allows(about("other"))
+    assert len(writer._allowances) == 1
