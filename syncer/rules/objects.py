@@ -54,6 +54,12 @@ def slim(obj: Json) -> Json:
     return obj
 
 
+def as_text(obj: Json, largest: int) -> bytes | None:
+    """The slim object as JSON, which takes a fifth of the memory of its dicts. None if it is too large."""
+    text = orjson.dumps(slim(obj))
+    return bytes(memoryview(text)) if len(text) <= largest else None  # orjson over-allocates
+
+
 def dig(obj: Any, path: str) -> Any:
     for step in path.split("."):
         obj = obj.get(step) if isinstance(obj, dict) else None

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-import zlib
 from collections.abc import Callable
 from datetime import UTC, datetime
 
@@ -12,7 +11,7 @@ from syncer.kube.client import Json, core
 from syncer.kube.errors import ApiError, KubeError, distrusting
 from syncer.kube.events import Event, timestamp
 from syncer.kube.pacing import TokenBucket, Wakeup, retry_delay
-from syncer.rules.objects import reference, slim
+from syncer.rules.objects import as_text, reference, slim
 from syncer.tenant.context import Context
 
 CONFIG_MAPS = core("configmaps", "kube-system")
@@ -20,7 +19,7 @@ NAME = "class-syncer"
 ABOUT = reference("v1", "ConfigMap", NAME, namespace="kube-system")
 _LOG_LINES = 100
 _RECALLED_FOR = 600
-_LARGEST_KEPT = 64 * 1024
+_LARGEST_KEPT = 48 * 1024
 _LONGEST_LINE = 8192  # 100 of these fit in a ConfigMap, whatever the tenant has written there
 
 # Gets the stored summary, and returns the one to store.
@@ -36,7 +35,7 @@ class Record:
         self._lines: list[str] = []
         self._summarize: Summarize | None = None
         self._summary = ""  # as last read or written
-        self._last_seen: bytes | None = None  # the whole ConfigMap, compressed: it spares most writes a read
+        self._last_seen: bytes | None = None  # the whole ConfigMap: it spares most writes a read
         self._patrol_at = 0.0
         self._must_recall = False  # this replica has taken over, and has yet to read what the last one did
         self._wakeup, self._lock = Wakeup(), asyncio.Lock()
@@ -106,7 +105,7 @@ class Record:
             last_seen, self._last_seen = self._last_seen, None
             if last_seen and self._lines:
                 try:
-                    await self._bring_up_to_date(orjson.loads(zlib.decompress(last_seen)))
+                    await self._bring_up_to_date(orjson.loads(last_seen))
                     return
                 except ApiError as error:
                     if error.status not in (404, 409):
@@ -123,7 +122,7 @@ class Record:
         if data != before and (stored or any(data.values())):
             body = {**slim(stored or {"metadata": {"name": NAME}}), "data": data}
             stored = await (client.update if stored else client.create)(CONFIG_MAPS, body)
-        self._last_seen = _packed(slim(stored)) if stored else None
+        self._last_seen = as_text(stored, _LARGEST_KEPT) if stored else None
         self._must_recall &= not is_recalling
         self._summary = data["summary"]
         written = set(map(id, new_lines))
@@ -151,13 +150,6 @@ class Record:
 
     def was_tampered_with(self, stored_summary: str) -> bool:
         return bool(self._summary) and stored_summary != self._summary
-
-
-def _packed(config_map: Json) -> bytes | None:
-    if len(text := orjson.dumps(config_map)) > _LARGEST_KEPT:
-        return None
-    packer = zlib.compressobj(1, wbits=12, memLevel=3)  # the defaults take 256 KiB to work in
-    return packer.compress(text) + packer.flush()
 
 
 def _entries(log: str) -> list[str]:

@@ -23,7 +23,7 @@ class Entry(NamedTuple):
     found: Found
     uid: str
     version: str
-    text: bytes | None  # JSON takes a fifth of the memory of the dicts that it parses to
+    text: bytes | None
 
 
 class View:
@@ -86,10 +86,8 @@ class View:
         return True
 
     def _project(self, obj: Json) -> Entry:
-        text = orjson.dumps(objects.slim(obj))
-        kept = bytes(memoryview(text)) if len(text) <= _LARGEST_KEPT else None  # orjson over-allocates
-        metadata = obj["metadata"]
-        return Entry(Found.of(self.kind, obj), metadata["uid"], str(int(metadata["resourceVersion"])), kept)
+        text, metadata = objects.as_text(obj, _LARGEST_KEPT), obj["metadata"]
+        return Entry(Found.of(self.kind, obj), metadata["uid"], str(int(metadata["resourceVersion"])), text)
 
     def _on_change(self, name: str, old: Entry | None) -> None:
         entry, self._shelf = self.informer.items.get(name), None
