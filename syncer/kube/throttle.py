@@ -1,7 +1,8 @@
 """Keeps a thousand clusters from all beginning a request in the same instant.
 
 Unthrottled, their TLS handshakes outlast the connect timeout and start again, and admission waits behind
-them. This is no pool for hung servers to fill: a turn ends when its answer comes, or when we run out of work.
+them. This is no pool for hung servers to fill: a turn ends when its answer comes, when many others have
+overtaken it, or when we run out of work.
 """
 
 import asyncio
@@ -17,7 +18,8 @@ _ONE_MORE_EVERY = 0.005
 _TICK = 0.01
 _PROMOTE_EVERY = 0.1
 _IDLE_BELOW = 0.3  # of a core
-_LONGEST_TURN = 0.5
+_LONGEST_TURN, _LONGEST_TURN_WHEN_IDLE = 0.5, 0.015
+_OVERTAKEN_BY = 3 * _AT_ONCE
 
 
 class Urgency(IntEnum):
@@ -34,6 +36,7 @@ class Urgency(IntEnum):
 class Throttle:
     def __init__(self) -> None:
         self._turns: dict[object, float] = {}  # with their start, oldest first
+        self._latest: deque[object] = deque()  # ended ones too
         self._waiting: list[deque[asyncio.Future[None]]] = [deque() for _ in Urgency]
         self._admitting = self._ticking = False
         self._promoted_at = 0.0
@@ -41,7 +44,7 @@ class Throttle:
     async def begin(self, urgency: Urgency) -> object:
         """Wait for a turn, which the caller must `end`."""
         if len(self._turns) < _AT_ONCE and not any(self._waiting):
-            self._turns[turn := object()] = time.monotonic()
+            self._grant(turn := object())
             return turn
         waiter = asyncio.get_running_loop().create_future()
         self._waiting[urgency].append(waiter)
@@ -67,18 +70,23 @@ class Throttle:
         finally:
             self.end(turn)
 
+    def _grant(self, turn: object) -> None:
+        self._turns[turn] = time.monotonic()
+        self._latest.append(turn)
+        if len(self._latest) > _OVERTAKEN_BY:
+            self._turns.pop(self._latest.popleft(), None)
+
     def _schedule_admission(self) -> None:
         self._admitting = len(self._turns) < _AT_ONCE and any(self._waiting)
         if self._admitting:
             asyncio.get_running_loop().call_soon(self._admit, time.monotonic())
 
     def _admit(self, since: float) -> None:
-        now = time.monotonic()
-        full_at = min(len(self._turns) + 1 + int((now - since) / _ONE_MORE_EVERY), _AT_ONCE)
+        full_at = min(len(self._turns) + 1 + int((time.monotonic() - since) / _ONE_MORE_EVERY), _AT_ONCE)
         for waiting in self._waiting:
             while waiting and len(self._turns) < full_at:
                 if not (waiter := waiting.popleft()).done():
-                    self._turns[waiter] = now
+                    self._grant(waiter)
                     waiter.set_result(None)
         self._schedule_admission()
 
@@ -90,7 +98,7 @@ class Throttle:
     def _tick(self, since: float, cpu_then: float) -> None:
         now = time.monotonic()
         is_idle = time.thread_time() - cpu_then < _IDLE_BELOW * (now - since)
-        patience = _LONGEST_TURN / 10 if is_idle else _LONGEST_TURN
+        patience = _LONGEST_TURN_WHEN_IDLE if is_idle else _LONGEST_TURN
         for turn in [turn for turn, began in self._turns.items() if now - began > patience]:
             self.end(turn)
         if now - self._promoted_at > _PROMOTE_EVERY:

@@ -185,16 +185,17 @@ async def _reviews_during_fan_out(fleet):
 
 def hung(fleets):
     fleet = fleets.large
-    victims = fleet.tenants[::10]
-    healthy = [tenant for tenant in fleet.tenants if tenant not in victims]
-
-    usual, beside_hung = [], []
-    for _ in range(fleets.sizes.rounds):
-        usual.append(fleet.fan_out(healthy))
-        fleet.settle()
-        # Afresh each time: a tenant that is already waiting for an answer asks for no turn.
-        fleet.simulator.hang(victims)
-        beside_hung.append(fleet.fan_out(healthy))
-        fleet.simulator.wake()
-        fleet.settle()
-    yield ratio(f"One class, with {len(victims)} of {fleet.size:,} hung", 1.2, beside_hung, usual, "usual")
+    in_turn = sorted(fleet.tenants, key=lambda tenant: tenant.name)
+    for layout, victims in (("scattered", in_turn[::10]), ("all first", in_turn[: fleet.size // 10])):
+        healthy = [tenant for tenant in fleet.tenants if tenant not in victims]
+        usual, beside_hung = [], []
+        for _ in range(3 * fleets.sizes.rounds):  # a ratio of two noisy times needs more of them
+            usual.append(fleet.fan_out(healthy))
+            fleet.settle()
+            # Afresh each time: a tenant that is already waiting for an answer asks for no turn.
+            fleet.simulator.hang(victims)
+            beside_hung.append(fleet.fan_out(healthy))
+            fleet.simulator.wake()
+            fleet.settle()
+        work = f"One class, with {len(victims)} of {fleet.size:,} hung, {layout}"
+        yield ratio(work, 1.2, beside_hung, usual, "usual")

@@ -41,6 +41,18 @@ async def test_turns_that_never_end_hold_nobody_up_for_good():
     assert len({*await asyncio.wait_for(asyncio.gather(*hung), 60)}) == 3 * AT_ONCE
 
 
+async def test_turns_that_many_have_overtaken_make_room(monkeypatch):
+    monkeypatch.setattr("syncer.kube.throttle._TICK", 3600)  # so that no turn runs out
+    throttle, turns = await full()
+    throttle.end(turns.pop())
+    for _ in range(3 * AT_ONCE):
+        await throttle.let_pass(Urgency.COPY)
+    crowd = [asyncio.create_task(throttle.begin(Urgency.COPY)) for _ in range(AT_ONCE + 1)]
+    await asyncio.sleep(0)
+    assert [task.done() for task in crowd] == [True] * AT_ONCE + [False]
+    crowd[-1].cancel()
+
+
 async def test_endless_urgent_work_starves_nothing():
     throttle = Throttle()
 
