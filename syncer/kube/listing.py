@@ -24,7 +24,8 @@ class Collection:
     selectors: Mapping[str, str] = field(default_factory=dict)
     limit: int | None = None
     # An open TLS connection keeps buffers of twice its largest read, up to 600 KiB. So a bulky collection
-    # begins with a small page, and if there is more, each full page closes its connection.
+    # begins with a small page, and if there is more, each full page closes its connection. Pages that
+    # were shrunk to fit do not: there may be thousands, and each would cost a handshake.
     is_bulky: bool = False
 
     def check_size(self, count: int) -> None:

@@ -163,12 +163,14 @@ def test_an_admission_request(sup, capped, simulator):
             return response.status, response.read().decode()
 
     def answers(expected, part, *question):
-        status, text = ask(*question)
-        if status == 429:
+        status, text = 0, ""
+        with contextlib.suppress(ConnectionError, ssl.SSLEOFError):  # refused and closed during the upload
+            status, text = ask(*question)
+        if status in (0, 429):
             time.sleep(2)  # asking on would use the allowance up again
         return status == expected and part in text
 
-    assert answers(413, "8 MiB", 8 * MIB + 1)
+    eventually(lambda: answers(413, "8 MiB", 8 * MIB + 1))
     eventually(lambda: answers(413, "8 MiB", 8 * MIB + 1, "chunked"))
     eventually(lambda: answers(200, '"allowed":false', 8 * MIB))
 

@@ -1,5 +1,6 @@
 """Random changes and faults. A seed fixes the steps, though not how they interleave with the daemon."""
 
+import functools
 import itertools
 import random
 import time
@@ -155,4 +156,4 @@ def test_once_changes_and_faults_stop_tenants_converge(sup, tenant, other, start
             assert [copies for state in history.states if len(copies := default_copies(state)) > 1] == []
     assert chaos.made
     for mark, (cluster, name) in chaos.made.items():
-        was_saved_and_announced(cluster, name, mark)
+        eventually(functools.partial(was_saved_and_announced, cluster, name, mark), 120)

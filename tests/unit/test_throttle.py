@@ -41,15 +41,16 @@ async def test_turns_that_never_end_hold_nobody_up_for_good():
     assert len({*await asyncio.wait_for(asyncio.gather(*hung), 60)}) == 3 * AT_ONCE
 
 
-async def test_turns_that_many_have_overtaken_make_room(monkeypatch):
+@pytest.mark.parametrize(("overtakers", "room"), [(AT_ONCE, 1), (3 * AT_ONCE, AT_ONCE)])
+async def test_turns_that_many_have_overtaken_make_room(monkeypatch, overtakers, room):
     monkeypatch.setattr("syncer.kube.throttle._TICK", 3600)  # so that no turn runs out
     throttle, turns = await full()
     throttle.end(turns.pop())
-    for _ in range(3 * AT_ONCE):
+    for _ in range(overtakers):
         await throttle.let_pass(Urgency.COPY)
-    crowd = [asyncio.create_task(throttle.begin(Urgency.COPY)) for _ in range(AT_ONCE + 1)]
+    crowd = [asyncio.create_task(throttle.begin(Urgency.COPY)) for _ in range(room + 1)]
     await asyncio.sleep(0)
-    assert [task.done() for task in crowd] == [True] * AT_ONCE + [False]
+    assert [task.done() for task in crowd] == [True] * room + [False]
     crowd[-1].cancel()
 
 
