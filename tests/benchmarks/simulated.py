@@ -17,7 +17,6 @@ from tests.simulated.simulator import bound_claim
 from tests.support.objects import NAMESPACES, WEBHOOKS, local_storage
 
 _REVIEWS_PER_SECOND = 100
-_LINEAR = 12  # tenfold, and a fifth for noise. The cost of a daemon with no tenants is taken off first.
 
 
 class Fleets(contextlib.ExitStack):
@@ -78,7 +77,7 @@ def scale(fleets):
         ):
             fixed, before, after = (getattr(fleet, field) for fleet in (empty, usual, tenfold))
             detail = f"{before:.1f} to {after:.1f} {unit}, of which {fixed:.1f} with no tenants"
-            yield Result(f"{step}: {what}", (after - fixed) / (before - fixed), _LINEAR, "x", detail)
+            yield Result(f"{step}: {what}", (after - fixed) / (before - fixed), 10, "x", detail)
 
 
 def idle(fleets):
