@@ -182,15 +182,17 @@ def test_a_small_kubeconfig_that_expands_without_end(sup, capped):
     assert all(says(daemon, tenant_id, "the kubeconfig cannot be read") for tenant_id in ids)
 
 
-@pytest.mark.parametrize("file", ["kubeconfig", "settings"])
-def test_a_file_of_the_operators(sup, syncer, file):
-    padding = "x" * MIB
-    large = (
-        {"kubeconfig": {**sup.config(), "padding": padding}} if file == "kubeconfig" else {"contact": padding}
-    )
-    result = syncer("plan", **large)
-    assert (result.returncode, "1 MiB" in result.stderr) == (2, True)
-    assert len(result.stderr) < 1000
+@pytest.mark.parametrize("size", [MIB + 1, 10 * MEMORY_CAP])
+@pytest.mark.parametrize("flag", ["--kubeconfig", "--config"])
+def test_a_file_of_the_operators(start, tmp_path, flag, size):
+    sparse = tmp_path / "large.yaml"
+    with sparse.open("wb") as file:
+        file.truncate(size)
+    daemon = start(f"{flag}={sparse}", ready=False)
+    resource.prlimit(daemon.pid, resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
+    assert daemon.process.popen.wait(45) == 2
+    assert "1 MiB" in daemon.text()
+    assert len(daemon.text()) < 1000
 
 
 def test_answers_that_are_garbage_are_not_kept(sup, capped, simulator, behind_proxy):
