@@ -60,14 +60,17 @@ class Fleet(contextlib.ExitStack):
         self.sup.must("POST", CLASSES, published(name, {"fleet": self.name}, parameters=parameters))
         return name
 
-    def fan_out(self, tenants):
-        """Publish a class. Returns the seconds until the last of these tenants has stored it."""
+    def fan_out(self, tenants, classes=1):
+        """Publish classes. Returns the seconds until the last of these tenants has stored them all."""
         began = time.monotonic()
-        name = self.publish()
+        names = [self.publish() for _ in range(classes)]
+        return max(self._last_arrival(name, tenants) for name in names) - began
+
+    def _last_arrival(self, name, tenants):
         wanted, count = {tenant.name for tenant in tenants}, len(tenants)
         while missing := len(wanted - (arrived := self.simulator.arrivals(name, count)).keys()):
             count = len(arrived) + missing
-        return max(arrived[tenant] for tenant in wanted) - began
+        return max(arrived[tenant] for tenant in wanted)
 
     def settle(self):
         """Until the Events and records that trail class writes are done."""

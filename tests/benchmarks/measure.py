@@ -17,6 +17,7 @@ class Sizes:
     rounds: int = 3  # of fan-outs
     burst: int = 50
     tenants: int = 1000
+    fleet_burst: int = 10  # smaller: one process holds every tenant's copies and Events
     classes: int = 10
     claims: int = 50_000
     idle_seconds: int = 600  # a shorter window would miss a large fleet's patrols

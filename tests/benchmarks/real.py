@@ -109,11 +109,14 @@ def burst(fleet):
 
 def frozen(fleet):
     victim, *healthy = fleet.tenants
-    usual, beside_frozen = [], []
-    for _ in range(fleet.sizes.samples):
-        usual.append(fleet.synced(1, healthy))
-        with stopped(victim.plane.process):
-            beside_frozen.append(fleet.synced(1, healthy))
-        fleet.wait_for_reports("Published", fleet.latest, [victim])
-    fleet.clear()
-    yield ratio(f"One class, with 1 of {len(fleet.tenants)} frozen", 1.2, beside_frozen, usual, "usual")
+    for work, count in (("One class", 1), (f"A burst of {fleet.sizes.burst}", fleet.sizes.burst)):
+        usual, beside_frozen = [], []
+        for _ in range(fleet.sizes.samples):
+            usual.append(fleet.synced(count, healthy))
+            fleet.wait_for_reports("Published", fleet.latest, [victim])
+            fleet.clear()
+            with stopped(victim.plane.process):
+                beside_frozen.append(fleet.synced(count, healthy))
+            fleet.wait_for_reports("Published", fleet.latest, [victim])
+            fleet.clear()
+        yield ratio(f"{work}, with 1 of {len(fleet.tenants)} frozen", 1.2, beside_frozen, usual, "usual")

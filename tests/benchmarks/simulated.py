@@ -185,16 +185,22 @@ async def _reviews_during_fan_out(fleet):
 def hung(fleets):
     fleet = fleets.large
     in_turn = sorted(fleet.tenants, key=lambda tenant: tenant.name)
-    for layout, victims in (("scattered", in_turn[::10]), ("all first", in_turn[: fleet.size // 10])):
+    scattered, first = in_turn[::10], in_turn[: fleet.size // 10]
+    rounds, burst = fleets.sizes.rounds, fleets.sizes.fleet_burst
+    for work, classes, layout, victims, samples in (
+        ("One class", 1, "scattered", scattered, 3 * rounds),  # a ratio of two short times needs more of them
+        ("One class", 1, "all first", first, 3 * rounds),
+        (f"A burst of {burst}", burst, "all first", first, rounds),
+    ):
         healthy = [tenant for tenant in fleet.tenants if tenant not in victims]
         usual, beside_hung = [], []
-        for _ in range(3 * fleets.sizes.rounds):  # a ratio of two noisy times needs more of them
-            usual.append(fleet.fan_out(healthy))
+        for _ in range(samples):
+            usual.append(fleet.fan_out(healthy, classes))
             fleet.settle()
             # Afresh each time: a tenant that is already waiting for an answer asks for no turn.
             fleet.simulator.hang(victims)
-            beside_hung.append(fleet.fan_out(healthy))
+            beside_hung.append(fleet.fan_out(healthy, classes))
             fleet.simulator.wake()
             fleet.settle()
-        work = f"One class, with {len(victims)} of {fleet.size:,} hung, {layout}"
-        yield ratio(work, 1.2, beside_hung, usual, "usual")
+        beside = f"with {len(victims)} of {fleet.size:,} hung, {layout}"
+        yield ratio(f"{work}, {beside}", 1.2, beside_hung, usual, "usual")
