@@ -12,8 +12,8 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from syncer.kube.pacing import Wakeup, reconnect_delay
-from syncer.rules.seals import webhook_token
 from syncer.rules.shards import Shard
+from syncer.rules.signatures import webhook_token
 from syncer.source.roster import Member
 from syncer.tenant.context import Shared
 from syncer.tenant.health import STATES

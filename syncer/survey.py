@@ -13,7 +13,7 @@ from syncer.kube.version import refuse_if_too_old
 from syncer.rules import aliases, copies
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.messages import preview as say
-from syncer.rules.offer import Offer, Standing
+from syncer.rules.offer import Offer, Ownership
 from syncer.rules.plan import Action, preview
 from syncer.settings import Settings
 from syncer.source.catalog import Catalog
@@ -132,7 +132,7 @@ async def _preview_kind(client: Client, offer: Offer, report: Report) -> None:
         matters = (
             name in offer.objects
             or entry.found.is_default
-            or offer.standing(entry.found) != Standing.LEFT_ALONE
+            or offer.ownership(entry.found) != Ownership.ALLOWED
         )
         if matters and (obj := await view.load(name)):
             present[name] = obj
@@ -146,7 +146,7 @@ async def _preview_kind(client: Client, offer: Offer, report: Report) -> None:
             with contextlib.suppress(ApiError):
                 if not await writer.would_change(present[name], step.body):
                     continue
-        is_note = step.action is Action.TELL
+        is_note = step.action is Action.REPORT
         line = _line(kind.name, name, None if is_note else step.action.value, step.reason, say.why(step))
         (report.notes if is_note else report.changes).append(line)
 

@@ -14,7 +14,7 @@ from prometheus_client import Counter
 from syncer import telemetry
 from syncer.kube.connections import Connections
 from syncer.kube.endpoint import Endpoint
-from syncer.kube.errors import ApiError, OverLimit, Unreachable, distrusting
+from syncer.kube.errors import ApiError, OverLimit, Unreachable, parsing
 from syncer.kube.throttle import Throttle, Urgency
 
 T = TypeVar("T")
@@ -87,7 +87,7 @@ class Client:
 
     async def version(self) -> str:
         text = await self._exchange("get", "/version", None, None, None, REQUEST_TIMEOUT, _read)
-        with distrusting():
+        with parsing():
             return str(orjson.loads(text)["gitVersion"])
 
     async def request(
@@ -101,7 +101,7 @@ class Client:
     ) -> Json:
         read = functools.partial(_read, max_bytes=max_bytes)
         text = await self._exchange(verb, path, query, body, headers, REQUEST_TIMEOUT, read)
-        with distrusting():
+        with parsing():
             answer: Json = orjson.loads(text)
             if not isinstance(answer["metadata"], dict):
                 raise TypeError("metadata")
@@ -172,7 +172,7 @@ async def _read_events(response: aiohttp.ClientResponse, handle: Callable[[Json]
             *lines, buffer = buffer.split(b"\n")
         if max(map(len, [buffer, *lines])) > MAX_OBJECT:
             raise OverLimit(OBJECT_TOO_LARGE)
-        with distrusting():
+        with parsing():
             for line in filter(None, lines):
                 handle(orjson.loads(line))
         del chunk, lines  # an idle watch must not pin its last event
@@ -184,7 +184,7 @@ async def _read_events(response: aiohttp.ClientResponse, handle: Callable[[Json]
 async def _raise_api_error(response: aiohttp.ClientResponse) -> NoReturn:
     text = await _read(response)
     message, wait = response.reason or "", 0.0
-    with contextlib.suppress(Unreachable), distrusting():
+    with contextlib.suppress(Unreachable), parsing():
         message = str(orjson.loads(text)["message"])
     with contextlib.suppress(ValueError):
         wait = min(int(response.headers.get("Retry-After", "0")), _LONGEST_RETRY_AFTER)

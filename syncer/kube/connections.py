@@ -11,7 +11,7 @@ from yarl import URL
 
 from syncer import __version__
 from syncer.kube.endpoint import Endpoint
-from syncer.kube.errors import Silent, Unreachable, Unusable
+from syncer.kube.errors import RequestTimeout, Unreachable, Unusable
 from syncer.kube.throttle import Throttle, Urgency
 
 T = TypeVar("T")
@@ -90,7 +90,7 @@ class Connections:
             if session is None or session.closed:
                 raise Unreachable(f"{self.endpoint.server}: another connection was dead") from None
             await self._reconnect(session, timeout)
-            raise Silent(f"no answer from {self.endpoint.server} within {deadline:.0f} s") from None
+            raise RequestTimeout(f"no answer from {self.endpoint.server} within {deadline:.0f} s") from None
         except _BROKEN as error:
             raise Unreachable(f"{self.endpoint.server}: {str(error)[:300] or type(error).__name__}") from None
         finally:

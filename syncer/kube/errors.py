@@ -34,7 +34,7 @@ class Unreachable(KubeError):
     """No answer, or not one that an apiserver would give."""
 
 
-class Silent(Unreachable):
+class RequestTimeout(Unreachable):
     """A deadline passed."""
 
 
@@ -51,7 +51,7 @@ class OverLimit(KubeError):
 
 
 @contextmanager
-def distrusting() -> Iterator[None]:
+def parsing() -> Iterator[None]:
     """Around code that takes apart a server's answer, which may have any shape."""
     try:
         yield

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from syncer.kube.client import Client, Json, core
-from syncer.kube.errors import ApiError, distrusting
+from syncer.kube.errors import ApiError, parsing
 from syncer.kube.pacing import TokenBucket
 
 COMPONENT = "class-syncer"
@@ -68,7 +68,7 @@ class EventWriter:
         earlier = await self._client.get(event.collection, event.name)
         if earlier is None:
             return self.allows(event) and await self._create(event), REFRESH_AFTER
-        with distrusting():
+        with parsing():
             said = earlier.get("lastTimestamp")
             age = time.time() - datetime.fromisoformat(said).timestamp() if said else REFRESH_AFTER
         if age < REFRESH_AFTER - 5:
@@ -99,7 +99,7 @@ class EventWriter:
         return True
 
     async def _count_up(self, event: Event, earlier: Json) -> None:
-        with distrusting():
+        with parsing():
             count = min(int(earlier.get("count") or 1) + 1, 2**31 - 1)
         changes = {"count": count, "lastTimestamp": timestamp(), "message": event.message}
         await self._client.patch(event.collection, event.name, changes)

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
 from syncer.kube.client import Client, Json
-from syncer.kube.errors import ApiError, KubeError, OverLimit, Silent, distrusting
+from syncer.kube.errors import ApiError, KubeError, OverLimit, RequestTimeout, parsing
 from syncer.kube.listing import Collection, key_of, read_all
 from syncer.kube.pacing import Wakeup, reconnect_delay, to_the_beat
 from syncer.kube.signals import Signal
@@ -130,7 +130,7 @@ class Informer(Generic[T]):
 
     def learn(self, obj: Json) -> None:
         """Take in what a write or a read returned, so that the next decision need not wait for the watch."""
-        with distrusting():
+        with parsing():
             key, version = key_of(obj), int(obj["metadata"]["resourceVersion"])
             if version > max(self._version, self._ahead.get(key, 0)):
                 self._ahead[key] = version
@@ -152,7 +152,7 @@ class Informer(Generic[T]):
                         self.last_contact, is_first = time.time(), False
             except KubeError as error:
                 # A cut connection or an expired version is routine: the next list shows how things stand.
-                if isinstance(error, Silent | OverLimit) or error.status in (401, 403, 429):
+                if isinstance(error, RequestTimeout | OverLimit) or error.status in (401, 403, 429):
                     self._fail(error)
             finally:
                 self._watching = None

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import orjson
 
 from syncer.kube.client import MAX_OBJECT, OBJECT_TOO_LARGE, Client, Json, Query
-from syncer.kube.errors import OverLimit, Unreachable, distrusting
+from syncer.kube.errors import OverLimit, Unreachable, parsing
 
 _MAX_PAGE_BYTES = MAX_OBJECT + 2**16  # one object of the largest size, and its wrapping
 _PAGE_SIZE, _SMALL_FIRST_PAGE = 500, 4
@@ -62,7 +62,7 @@ async def read_all(
                 raise
             page_size = max(1, limit // 8)
             continue
-        with distrusting():
+        with parsing():
             items, metadata = page["items"] or [], page["metadata"]
             count += len(items)
             collection.check_size(count + (metadata.get("remainingItemCount") or 0))

@@ -8,7 +8,7 @@ from syncer.rules.defaults import Peers
 from syncer.rules.messages import classes as say
 from syncer.rules.messages.claims import refuse_claim
 from syncer.rules.objects import Json
-from syncer.rules.offer import Found, Offer, Shelf, Standing
+from syncer.rules.offer import AvailableClasses, Observed, Offer, Ownership
 from syncer.rules.plan import Action, decide
 
 # A dry-run create of this name is answered with this refusal, which shows that the webhook was reached.
@@ -23,8 +23,8 @@ class Answer(NamedTuple):
 
 def judge_class(offer: Offer, new: Json | None, old: Json | None, peers: Peers) -> Answer:
     if new is None:
-        found = Found.of(offer.kind, old) if old else None
-        if found and found.name in offer.objects and offer.standing(found) is Standing.COPY:
+        found = Observed.of(offer.kind, old) if old else None
+        if found and found.name in offer.objects and offer.ownership(found) is Ownership.COPY:
             return Answer(warnings=(say.will_come_back(found.name),))
         return Answer()
     return _judge_update(offer, new, old, peers) if old else _judge_create(offer, new, peers)
@@ -35,8 +35,8 @@ def _judge_create(offer: Offer, new: Json, peers: Peers) -> Answer:
     step = decide(offer, name, new, peers)
     if step is None:
         return Answer()
-    if step.action is Action.TELL:
-        return Answer(warnings=(say.standing_notice(offer, name, step, new).message,))
+    if step.action is Action.REPORT:
+        return Answer(warnings=(say.lasting_notice(offer, name, step, new).message,))
     if step.action is not Action.UPDATE:
         return Answer(say.refuse_class(offer, name))
     if offer.kind.is_default(new) and ("default", "") in step.changes:
@@ -47,7 +47,7 @@ def _judge_create(offer: Offer, new: Json, peers: Peers) -> Answer:
 
 def _judge_update(offer: Offer, new: Json, old: Json, peers: Peers) -> Answer:
     kind, name = offer.kind, new["metadata"]["name"]
-    if offer.standing(Found.of(kind, old)) is not Standing.COPY:
+    if offer.ownership(Observed.of(kind, old)) is not Ownership.COPY:
         return Answer()
     touched = copies.changes(kind, old, new)
     # With the old marks, so that taking them off does not turn a copy into the tenant's own.
@@ -62,11 +62,11 @@ def _judge_update(offer: Offer, new: Json, old: Json, peers: Peers) -> Answer:
     return Answer()
 
 
-def judge_claim(new: Json, shelf: Shelf) -> Answer:
+def judge_claim(new: Json, available: AvailableClasses) -> Answer:
     claim = Claim.of(new)
-    problems = claims.problems(claim, shelf) if claim else []
-    if shelf.offer.policy.rules.claims == "deny":
+    problems = claims.problems(claim, available) if claim else []
+    if available.offer.policy.rules.claims == "deny":
         for problem in problems:
             if problem.reason == "ClassNotOffered":
-                return Answer(refuse_claim(shelf, problem.topic))
+                return Answer(refuse_claim(available, problem.topic))
     return Answer(warnings=tuple(problem.message for problem in problems))

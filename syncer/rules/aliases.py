@@ -62,7 +62,7 @@ def _twin(source: Json, alias: str, found: Json | None) -> Json:
     }
     wanted = copies.Published({"metadata": {"name": alias}}, STORAGE_CLASS.spec(source), metadata)
     return copies.with_default(
-        STORAGE_CLASS, copies.build(STORAGE_CLASS, wanted, found, ()), False, None, None
+        STORAGE_CLASS, copies.build(STORAGE_CLASS, wanted, found, {}), False, None, None
     )
 
 

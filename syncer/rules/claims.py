@@ -8,7 +8,7 @@ from syncer.rules import objects
 from syncer.rules.messages import claims as say
 from syncer.rules.messages.text import Notice
 from syncer.rules.objects import Json
-from syncer.rules.offer import Shelf
+from syncer.rules.offer import AvailableClasses
 
 BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
 _LONGEST_NAME = 254  # one more than any class has: the annotation is not validated, and may be huge
@@ -82,30 +82,30 @@ def _creator(metadata: Json) -> str:
     return str(entry.get("manager", "its creator")) + "".join(owners[:1])
 
 
-def problems(claim: Claim, shelf: Shelf) -> list[Notice]:
+def problems(claim: Claim, available: AvailableClasses) -> list[Notice]:
     """Why the claim may wait for good. The same at admission, and for as long as it is Pending."""
     if not claim.waits_for_provisioning:
         return []
-    found = _mismatch(claim, shelf)
+    found = _mismatch(claim, available)
     if claim.class_name is None:
-        if not shelf.has_default:
-            found.append(say.no_default_class(shelf))
+        if not available.has_default:
+            found.append(say.no_default_class(available))
     elif not claim.class_name:
-        found.append(say.empty_class_name(shelf))
-    elif shelf.lacks(claim.class_name):
-        found.append(say.class_not_offered(shelf, claim.class_name))
+        found.append(say.empty_class_name(available))
+    elif available.lacks(claim.class_name):
+        found.append(say.class_not_offered(available, claim.class_name))
     return found
 
 
-def surprises(claim: Claim, shelf: Shelf) -> list[Notice]:
+def surprises(claim: Claim, available: AvailableClasses) -> list[Notice]:
     """What a new claim's author may not expect, even though the claim works."""
-    found = _mismatch(claim, shelf)
+    found = _mismatch(claim, available)
     if claim.defaulted_for and claim.class_name and not claim.static:
-        found.append(say.default_class_applied(shelf, claim.class_name, claim.defaulted_for))
+        found.append(say.default_class_applied(available, claim.class_name, claim.defaulted_for))
     return found
 
 
-def _mismatch(claim: Claim, shelf: Shelf) -> list[Notice]:
+def _mismatch(claim: Claim, available: AvailableClasses) -> list[Notice]:
     if claim.overruled is None or claim.static:
         return []
-    return [say.class_mismatch(shelf, claim.class_name or "", claim.overruled)]
+    return [say.class_mismatch(available, claim.class_name or "", claim.overruled)]

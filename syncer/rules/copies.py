@@ -7,25 +7,10 @@ from fnmatch import fnmatchcase
 from syncer.rules import objects
 from syncer.rules.kinds import Kind
 from syncer.rules.objects import COPIED_KEYS, DEFAULT_CHOICE, FINGERPRINT, MANAGED, PUBLIC, REVISION, Json
+from syncer.rules.tracking import TRACKING_KEYS
 
 SECTIONS = ("labels", "annotations")
 MARKS = frozenset({MANAGED, FINGERPRINT, REVISION, DEFAULT_CHOICE, *COPIED_KEYS.values()})
-# With these on it, the tenant's own deployment tool would take a copy for its own, and prune it.
-_TRACKING = (
-    "kubectl.kubernetes.io/*",
-    "applyset.kubernetes.io/*",
-    "app.kubernetes.io/managed-by",
-    "app.kubernetes.io/instance",
-    "helm.sh/*",
-    "meta.helm.sh/*",
-    "argocd.argoproj.io/*",
-    "fluxcd.io/*",
-    "*.fluxcd.io/*",
-    "fleet.cattle.io/*",
-    "objectset.rio.cattle.io/*",
-    "addonmanager.kubernetes.io/*",
-    "kubernetes.io/cluster-service",
-)
 
 Change = tuple[str, str]  # a section ("spec", "labels", "annotations" or "default") and a key in it
 
@@ -62,7 +47,7 @@ def portable(kind: Kind, source: Json, section: str, drop: Sequence[str] = ()) -
         for key, value in (source["metadata"].get(section) or {}).items()
         if key not in MARKS
         and key not in kind.default_annotations
-        and not any(fnmatchcase(key, pattern) for pattern in (*_TRACKING, *drop))
+        and not any(fnmatchcase(key, pattern) for pattern in (*TRACKING_KEYS, *drop))
     }
 
 
@@ -84,7 +69,7 @@ def publish(kind: Kind, source: Json, drop: Sequence[str] = ()) -> Published | N
     return Published(source, spec, metadata, fingerprint, revision, kind.is_default(source))
 
 
-def build(kind: Kind, wanted: Published, found: Json | None, extra_labels: Sequence[tuple[str, str]]) -> Json:
+def build(kind: Kind, wanted: Published, found: Json | None, extra_labels: Mapping[str, str | None]) -> Json:
     """The copy, on top of what the tenant has added to `found`. Whether it is the default stays as found."""
     base: Json = found or {"metadata": {"name": wanted.name}}
     marks = objects.annotations(base)
@@ -100,7 +85,11 @@ def build(kind: Kind, wanted: Published, found: Json | None, extra_labels: Seque
         ours -= set(kind.default_annotations)
         metadata[section] = {key: value for key, value in present.items() if key not in ours}
         metadata[section] |= wanted.metadata[section]
-    metadata["labels"].update(extra_labels)
+    for key, value in extra_labels.items():
+        if value is None:
+            metadata["labels"].pop(key, None)
+        else:
+            metadata["labels"][key] = value
     copy = {"metadata": metadata, **wanted.spec}
     if kind.default_field in base:
         copy[str(kind.default_field)] = base[str(kind.default_field)]
@@ -126,7 +115,7 @@ def with_default(kind: Kind, obj: Json, is_default: bool, choice: str | None, so
     return result
 
 
-def unborn(obj: Json) -> Json:
+def for_create(obj: Json) -> Json:
     """The object without what a server gave it, fit to be created."""
     metadata = {key: obj["metadata"][key] for key in ("name", *SECTIONS) if obj["metadata"].get(key)}
     return {**{key: value for key, value in obj.items() if key != "status"}, "metadata": metadata}

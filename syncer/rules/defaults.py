@@ -3,14 +3,14 @@
 from collections.abc import Callable, Collection
 from typing import NamedTuple
 
-from syncer.rules.offer import Found, Offer
+from syncer.rules.offer import Observed, Offer
 
 
 class Peers(NamedTuple):
     """What else is in the tenant."""
 
-    get: Callable[[str], Found | None]
-    defaults: Collection[Found]
+    get: Callable[[str], Observed | None]
+    defaults: Collection[Observed]
 
 
 class Verdict(NamedTuple):
@@ -20,7 +20,7 @@ class Verdict(NamedTuple):
 
 
 def settle(
-    offer: Offer, name: str, scope: str, found: Found | None, peers: Peers, *, creating: bool = False
+    offer: Offer, name: str, scope: str, found: Observed | None, peers: Peers, *, creating: bool = False
 ) -> Verdict:
     """When `creating`, `found` is the copy that is being replaced, if any."""
     is_default, choice = (found.is_default, found.default_choice) if found else (False, None)

@@ -83,9 +83,9 @@ def _seconds(text: str) -> float:
 
 def manifest_of(obj: Json) -> Json:
     """What the tenant wrote, without what would stop `kubectl apply`."""
-    body = copies.unborn(obj)
+    body = copies.for_create(obj)
     marks = {key: value for key, value in objects.annotations(body).items() if key != _LAST_APPLIED}
-    metadata = copies.unborn({"metadata": {**body["metadata"], "annotations": marks}})["metadata"]
+    metadata = copies.for_create({"metadata": {**body["metadata"], "annotations": marks}})["metadata"]
     return {
         "apiVersion": "storage.k8s.io/v1",
         "kind": "StorageClass",

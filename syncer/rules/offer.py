@@ -13,12 +13,12 @@ from syncer.rules.objects import Json
 from syncer.rules.policy import Policy
 
 
-class Found(NamedTuple):
+class Observed(NamedTuple):
     """The little that is asked of an object in a tenant while deciding about others."""
 
     name: str
     fingerprint: str
-    sealed: bool  # it matches its own fingerprint annotation
+    fingerprint_matches: bool  # its fingerprint annotation is right for its content
     managed: bool
     public: bool
     is_default: bool
@@ -43,13 +43,13 @@ class Found(NamedTuple):
         )
 
 
-class Standing(Enum):
+class Ownership(Enum):
     COPY = auto()
     ADOPTABLE = auto()
-    LEFT_ALONE = auto()
-    IN_THE_WAY = auto()  # it may stay, and holds an offered name
+    ALLOWED = auto()
+    NAME_CONFLICT = auto()  # it may stay, and holds an offered name
     UNSUPPORTED = auto()  # it may stay, and cannot work
-    TO_COLLECT = auto()
+    TO_REMOVE = auto()
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,30 +87,30 @@ class Offer:
         newest = {self.kind.default_scope(item.source): item.name for item in candidates}
         return frozenset(name for name in newest.values() if name in self.objects)
 
-    def standing(self, found: Found) -> Standing:
+    def ownership(self, found: Observed) -> Ownership:
         wanted = self.objects.get(found.name)
         if self.kind.is_reserved(found.name):
-            return Standing.LEFT_ALONE
-        if found.sealed and (found.managed or wanted):
-            return Standing.COPY
+            return Ownership.ALLOWED
+        if found.fingerprint_matches and (found.managed or wanted):
+            return Ownership.COPY
         identical = wanted is not None and wanted.fingerprint == found.fingerprint
         if self.kind.tenants_may_own:
             if identical and found.public and self.kind.copied_by_go_syncer:
-                return Standing.ADOPTABLE
-            return Standing.IN_THE_WAY if wanted else Standing.LEFT_ALONE
+                return Ownership.ADOPTABLE
+            return Ownership.NAME_CONFLICT if wanted else Ownership.ALLOWED
         if self.policy.mode == "allow" or self.policy.keeps(found.name, found.provisioner):
-            return Standing.IN_THE_WAY if wanted and not identical else Standing.LEFT_ALONE
+            return Ownership.NAME_CONFLICT if wanted and not identical else Ownership.ALLOWED
         if identical:
-            return Standing.ADOPTABLE
+            return Ownership.ADOPTABLE
         if self.policy.mode == "warn":
-            return Standing.IN_THE_WAY if wanted else Standing.UNSUPPORTED
-        return Standing.TO_COLLECT
+            return Ownership.NAME_CONFLICT if wanted else Ownership.UNSUPPORTED
+        return Ownership.TO_REMOVE
 
-    def is_tenant_made(self, found: Found) -> bool:
-        return self.standing(found) not in (Standing.COPY, Standing.ADOPTABLE)
+    def is_tenant_made(self, found: Observed) -> bool:
+        return self.ownership(found) not in (Ownership.COPY, Ownership.ADOPTABLE)
 
 
-class Shelf(NamedTuple):
+class AvailableClasses(NamedTuple):
     """The classes that a claim in one tenant can have."""
 
     offer: Offer
@@ -119,9 +119,9 @@ class Shelf(NamedTuple):
     has_default: bool
 
     @classmethod
-    def of(cls, offer: Offer, classes: Iterable[Found]) -> Self:
+    def of(cls, offer: Offer, classes: Iterable[Observed]) -> Self:
         found = {each.name: each for each in classes}
-        own = [name for name, each in found.items() if offer.standing(each) is Standing.LEFT_ALONE]
+        own = [name for name, each in found.items() if offer.ownership(each) is Ownership.ALLOWED]
         has_default = any(each.is_default for each in found.values()) or bool(offer.defaults - found.keys())
         return cls(offer, frozenset(found), tuple(sorted({*offer.objects, *own})), has_default)
 

@@ -8,7 +8,7 @@ from syncer.rules import copies, defaults, objects
 from syncer.rules.copies import Change
 from syncer.rules.defaults import Peers
 from syncer.rules.objects import Json
-from syncer.rules.offer import Found, Offer, Standing
+from syncer.rules.offer import Observed, Offer, Ownership
 
 
 class Action(Enum):
@@ -16,8 +16,8 @@ class Action(Enum):
     UPDATE = "update"
     REPLACE = "replace"
     WITHDRAW = "withdraw"
-    COLLECT = "remove"
-    TELL = "tell"  # no write, but the tenant should know
+    REMOVE = "remove"
+    REPORT = "report"  # no write, but the tenant should know
 
 
 class Step(NamedTuple):
@@ -42,28 +42,28 @@ def decide(
         if name not in offer.objects:
             return None
         body, _ = _as_wanted(offer, name, replaced, peers, creating=True)
-        return Step(Action.CREATE, "Replaced" if replaced else "Published", copies.unborn(body))
-    found = Found.of(offer.kind, obj)
-    match offer.standing(found):
-        case Standing.LEFT_ALONE:
+        return Step(Action.CREATE, "Replaced" if replaced else "Published", copies.for_create(body))
+    found = Observed.of(offer.kind, obj)
+    match offer.ownership(found):
+        case Ownership.ALLOWED:
             return None
-        case Standing.IN_THE_WAY:
-            return Step(Action.TELL, "NameConflict")
-        case Standing.UNSUPPORTED:
-            return Step(Action.TELL, "NotSupported")
-        case Standing.TO_COLLECT:
-            return Step(Action.COLLECT, "Removed")
+        case Ownership.NAME_CONFLICT:
+            return Step(Action.REPORT, "NameConflict")
+        case Ownership.UNSUPPORTED:
+            return Step(Action.REPORT, "NotSupported")
+        case Ownership.TO_REMOVE:
+            return Step(Action.REMOVE, "Removed")
     return _for_copy(offer, found, obj, peers, lingering)
 
 
-def _for_copy(offer: Offer, found: Found, obj: Json, peers: Peers, lingering: bool) -> Step | None:
+def _for_copy(offer: Offer, found: Observed, obj: Json, peers: Peers, lingering: bool) -> Step | None:
     kind, wanted = offer.kind, offer.objects.get(found.name)
     if objects.is_deleting(obj):
-        return _default_only(offer, found, obj, peers) or Step(Action.TELL, "RemovalBlocked")
+        return _default_only(offer, found, obj, peers) or Step(Action.REPORT, "RemovalBlocked")
     if wanted is None:
         if lingering:
             return _default_only(offer, found, obj, peers)
-        return Step(Action.WITHDRAW if kind.deletable else Action.TELL, "Withdrawn")
+        return Step(Action.WITHDRAW if kind.deletable else Action.REPORT, "Withdrawn")
 
     body, yields_to = _as_wanted(offer, found.name, obj, peers)
     changes = copies.changes(kind, obj, body)
@@ -71,16 +71,20 @@ def _for_copy(offer: Offer, found: Found, obj: Json, peers: Peers, lingering: bo
         return None
     if wanted.fingerprint != found.fingerprint:
         if kind.deletable:
-            return Step(Action.REPLACE, "Replaced", copies.unborn(body), changes)
-        return Step(Action.TELL, "UpgradeHeld", detail="it changes a field that cannot be changed in place")
+            return Step(Action.REPLACE, "Replaced", copies.for_create(body), changes)
+        return Step(Action.REPORT, "UpgradeHeld", detail="it changes a field that cannot be changed in place")
     if risk := kind.why_hold(obj, body):
-        return Step(Action.TELL, "UpgradeHeld", detail=risk)
-    reason = _why_update(found, obj, wanted.revision, changes, yields_to) if found.sealed else "Adopted"
+        return Step(Action.REPORT, "UpgradeHeld", detail=risk)
+    reason = (
+        _why_update(found, obj, wanted.revision, changes, yields_to)
+        if found.fingerprint_matches
+        else "Adopted"
+    )
     return Step(Action.UPDATE, reason, body, changes, yields_to)
 
 
 def _why_update(
-    found: Found, obj: Json, revision: str, changes: Sequence[Change], yields_to: str | None
+    found: Observed, obj: Json, revision: str, changes: Sequence[Change], yields_to: str | None
 ) -> str | None:
     if objects.annotations(obj).get(objects.REVISION) != revision:
         return "Updated"
@@ -96,15 +100,15 @@ def _as_wanted(
     offer: Offer, name: str, obj: Json | None, peers: Peers, *, creating: bool = False
 ) -> tuple[Json, str | None]:
     kind, wanted = offer.kind, offer.objects[name]
-    found = Found.of(kind, obj) if obj else None
+    found = Observed.of(kind, obj) if obj else None
     verdict = defaults.settle(offer, name, kind.default_scope(wanted.source), found, peers, creating=creating)
-    body = copies.build(kind, wanted, obj, offer.policy.traits.copy_labels)
+    body = copies.build(kind, wanted, obj, offer.policy.copy_labels(kind.name))
     return copies.with_default(
         kind, body, verdict.is_default, verdict.choice, wanted.source
     ), verdict.yields_to
 
 
-def _default_only(offer: Offer, found: Found, obj: Json, peers: Peers) -> Step | None:
+def _default_only(offer: Offer, found: Observed, obj: Json, peers: Peers) -> Step | None:
     """A copy on its way out is left as it is, except that it must not block the next default."""
     verdict = defaults.settle(offer, found.name, found.default_scope, found, peers)
     if verdict.is_default or not found.is_default:
@@ -116,7 +120,7 @@ def _default_only(offer: Offer, found: Found, obj: Json, peers: Peers) -> Step |
 def preview(offer: Offer, present: Mapping[str, Json]) -> Iterator[tuple[str, Step]]:
     """Every step that the daemon would take, delays aside, if nothing else changed."""
     state = dict(present)
-    found = {name: Found.of(offer.kind, obj) for name, obj in state.items()}
+    found = {name: Observed.of(offer.kind, obj) for name, obj in state.items()}
     holders = {name: item for name, item in found.items() if item.is_default}
     waiting = sorted(state.keys() | offer.objects.keys(), key=lambda name: (name not in holders, name))
     while waiting:
@@ -125,12 +129,12 @@ def preview(offer: Offer, present: Mapping[str, Json]) -> Iterator[tuple[str, St
             step = decide(offer, name, state.get(name), Peers(found.get, holders.values()))
             if step:
                 yield name, step
-            if step is None or step.action is Action.TELL:
+            if step is None or step.action is Action.REPORT:
                 continue
             for table in (state, found, holders):
                 table.pop(name, None)
             if step.body:
-                state[name], found[name] = step.body, Found.of(offer.kind, step.body)
+                state[name], found[name] = step.body, Observed.of(offer.kind, step.body)
                 if found[name].is_default:
                     holders[name] = found[name]
             changed.append(name)

@@ -65,7 +65,7 @@ class AliasKeeper:
             if objects.is_deleting(found):
                 return True
             if twin:
-                await self._client.check_create(path, copies.unborn(twin))
+                await self._client.check_create(path, copies.for_create(twin))
             believed = self._catalog.published.get(source)
             if not await self._catalog.confirms(source, believed, began) or not self._still(name, twin):
                 return False
@@ -74,7 +74,7 @@ class AliasKeeper:
             self._classes.learn_gone(name, version)
             log.info("deleted a twin", name=name, source=source)
         if twin:
-            self._classes.learn(await self._client.create(path, copies.unborn(twin)))
+            self._classes.learn(await self._client.create(path, copies.for_create(twin)))
             log.info("created a twin", name=name, source=source)
         return True
 

@@ -32,7 +32,7 @@ class _Waiting(NamedTuple):
     origins: tuple[ClaimOrigin, ...]
 
 
-class Remark(NamedTuple):
+class ProvisioningEvent(NamedTuple):
     is_warning: bool
     time: float
     reason: str
@@ -43,27 +43,29 @@ class Remark(NamedTuple):
 class Stall(NamedTuple):
     created: float
     consumer_since: float | None  # since when it is known to wait for its provisioner, not for a pod
-    remark: Remark | None  # the latest Warning, or else the latest word on the wait
+    remark: ProvisioningEvent | None  # the latest Warning, or else the latest word on the wait
 
 
 def _seconds(stamp: str) -> float:
     return datetime.fromisoformat(stamp).timestamp()
 
 
-def _remark(event: Json) -> Remark | None:
+def _remark(event: Json) -> ProvisioningEvent | None:
     is_warning = event.get("type") == "Warning"
     if not is_warning and event.get("reason") != "ExternalProvisioning":
         return None
     stamp = event.get("lastTimestamp") or event.get("eventTime") or event["metadata"]["creationTimestamp"]
     uid = event["involvedObject"].get("uid", "")
-    return Remark(is_warning, _seconds(stamp), event.get("reason", ""), event.get("message", "")[:1024], uid)
+    return ProvisioningEvent(
+        is_warning, _seconds(stamp), event.get("reason", ""), event.get("message", "")[:1024], uid
+    )
 
 
 class Counterparts:
     def __init__(self, client: Client, roster: Roster) -> None:
         self._roster = roster
         self._needed = asyncio.Event()
-        self._listeners: dict[str, Callable[[str], None]] = {}  # by home
+        self._listeners: dict[str, Callable[[str], None]] = {}  # by claim_scope
         self._claims = Informer(client, _CLAIMS, self._project, self._claim_changed, self._report_access)
         self._remarks = Informer(client, _EVENTS, _remark, self._remark_changed, self._report_access)
         self._by_origin: dict[tuple[str, str], set[str]] = defaultdict(set)
@@ -80,23 +82,23 @@ class Counterparts:
             tasks.create_task(self._remarks.run())
 
     @contextlib.contextmanager
-    def following(self, home: str, listener: Callable[[str], None]) -> Iterator[None]:
+    def following(self, claim_scope: str, listener: Callable[[str], None]) -> Iterator[None]:
         """`listener` gets the key of each claim in that tenant of which there may be news."""
-        self._listeners[home] = listener
+        self._listeners[claim_scope] = listener
         self._needed.set()
         try:
             yield
         finally:
-            if self._listeners.get(home) is listener:
-                del self._listeners[home]
+            if self._listeners.get(claim_scope) is listener:
+                del self._listeners[claim_scope]
 
-    def stall_of(self, home: str, key: str, uid: str) -> Stall | None:
+    def stall_of(self, claim_scope: str, key: str, uid: str) -> Stall | None:
         if not (self._claims.is_current and self._remarks.is_current):
             return None
-        for key_in_super in self._by_origin.get((home, key), ()):
+        for key_in_super in self._by_origin.get((claim_scope, key), ()):
             claim = self._claims.items[key_in_super]
             # If it reads as two tenants' claim, one reading is forged, and we cannot tell which.
-            origins = [origin for origin in claim.origins if origin.home in self._roster.homes]
+            origins = [origin for origin in claim.origins if origin.claim_scope in self._roster.claim_scopes]
             if len(origins) == 1 and origins[0].uid in (None, uid):
                 remarks = [self._remarks.items[event] for event in self._remarks_by_uid.get(claim.uid, ())]
                 if claim.has_consumer or remarks:
@@ -104,8 +106,8 @@ class Counterparts:
                 return Stall(claim.created, self._consumer_since.get(claim.uid), max(remarks, default=None))
         return None
 
-    def is_waiting(self, home: str, key: str) -> bool:
-        return (home, key) in self._by_origin
+    def is_waiting(self, claim_scope: str, key: str) -> bool:
+        return (claim_scope, key) in self._by_origin
 
     def _project(self, claim: Json) -> _Waiting | None:
         pending = objects.dig(claim, "status.phase") == "Pending" and not objects.is_deleting(claim)
@@ -132,7 +134,7 @@ class Counterparts:
                 self._by_origin[origin[:2]].add(key)
         self._announce(new or old)
 
-    def _remark_changed(self, key: str, old: Remark | None) -> None:
+    def _remark_changed(self, key: str, old: ProvisioningEvent | None) -> None:
         if old:
             _discard(self._remarks_by_uid, old.claim_uid, key)
         if new := self._remarks.items.get(key):
@@ -141,7 +143,7 @@ class Counterparts:
 
     def _announce(self, claim: _Waiting | None) -> None:
         for origin in claim.origins if claim else ():
-            if listener := self._listeners.get(origin.home):
+            if listener := self._listeners.get(origin.claim_scope):
                 listener(origin.key)
 
     def _report_access(self) -> None:

@@ -31,7 +31,7 @@ class Member(NamedTuple):
 class Roster:
     def __init__(self, watches: Watches, settings: Settings, namespace: str) -> None:
         self.members: dict[str, Member] = {}
-        self.homes: set[str | None] = set()
+        self.claim_scopes: set[str | None] = set()
         self.changed: Signal[[]] = Signal()
         self.settled = asyncio.Event()  # every source has answered once, if only with an error
         self._settings, self._stale = settings, Wakeup()
@@ -48,7 +48,7 @@ class Roster:
             members = self._rebuild()
             if self.settled.is_set() or all(informer.has_answered for informer in self._informers()):
                 self.members = members
-                self.homes = {member.registration.home for member in members.values()}
+                self.claim_scopes = {member.registration.claim_scope for member in members.values()}
                 self.settled.set()
                 self.changed.fire()
             await asyncio.sleep((time.thread_time() - began) / _SHARE_OF_CPU)

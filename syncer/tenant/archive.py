@@ -3,7 +3,7 @@
 import time
 
 from syncer.kube.client import Client, Json
-from syncer.kube.errors import ApiError, OverLimit, Unreachable, distrusting
+from syncer.kube.errors import ApiError, OverLimit, Unreachable, parsing
 from syncer.kube.listing import Collection, read_all
 from syncer.rules import manifests, objects
 from syncer.rules.manifests import MANIFEST_KEY, MAX_SAVED, REMOVED, Saved, Stage
@@ -68,13 +68,13 @@ class Archive:
             self._forget(saved)
             return saved
         body: Json = objects.slim(stored) if stored else {"metadata": {"name": saved.config_map}}
-        with distrusting():
+        with parsing():
             body["metadata"]["labels"] = objects.labels(body) | {REMOVED: "true"}
             body["metadata"]["annotations"] = objects.annotations(body) | saved.marks()
         if manifest:
             body["data"] = {MANIFEST_KEY: manifests.to_yaml(manifest), "reason": reason}
         written = await (self._client.update if stored else self._client.create)(CONFIG_MAPS, body)
-        with distrusting():
+        with parsing():
             if manifest and written.get("data", {}).get(MANIFEST_KEY) != body["data"][MANIFEST_KEY]:
                 raise Unreachable("this cluster stored something other than the manifest")
             saved = saved._replace(created=Saved.of(written).created)
@@ -84,7 +84,7 @@ class Archive:
     async def discard_if_expired(self, saved: Saved) -> None:
         stored = await self._client.get(CONFIG_MAPS, saved.config_map)
         try:
-            with distrusting():
+            with parsing():
                 if stored and Saved.of(stored).expires < time.time():
                     uid, version = stored["metadata"]["uid"], stored["metadata"]["resourceVersion"]
                     await self._client.delete(CONFIG_MAPS, saved.config_map, uid, version)

@@ -15,7 +15,7 @@ from syncer.rules.claims import Claim
 from syncer.rules.messages import claims as say
 from syncer.rules.messages import operator
 from syncer.rules.messages.text import Notice
-from syncer.rules.offer import Shelf
+from syncer.rules.offer import AvailableClasses
 from syncer.source.catalog import Catalog
 from syncer.source.reporter import note_decision
 from syncer.tenant.context import Context
@@ -32,7 +32,7 @@ _SWEEP = ""  # no claim has this key
 class ClaimExplainer:
     def __init__(self, context: Context, catalog: Catalog, classes: View, summary: Summary) -> None:
         self._context, self._catalog, self._classes, self._summary = context, catalog, classes, summary
-        self._home = context.registration.home
+        self._claim_scope = context.registration.claim_scope
         self._queue, self._writer = WorkQueue(), EventWriter(context.client)
         self._pace = TokenBucket(burst=200, per_second=50)
         self.informer = Informer(
@@ -58,8 +58,8 @@ class ClaimExplainer:
             stack.enter_context(self._catalog.changed.connected(self._sweep_soon))
             stack.enter_context(self._classes.changed.connected(self._sweep_soon))
             stack.enter_context(self._classes.status_changed.connected(self._sweep_soon))
-            if self._home:
-                stack.enter_context(context.shared.counterparts.following(self._home, self._queue.add))
+            if self._claim_scope:
+                stack.enter_context(context.shared.counterparts.following(self._claim_scope, self._queue.add))
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self.informer.run())
                 while True:
@@ -72,11 +72,11 @@ class ClaimExplainer:
                             await asyncio.sleep(0)
 
     @property
-    def _shelf(self) -> Shelf:
-        return self._classes.shelf(self._context.offer(self._catalog))
+    def _available(self) -> AvailableClasses:
+        return self._classes.available(self._context.offer(self._catalog))
 
     def _sweep_soon(self, *_: object) -> None:
-        if self._pending or self._new or self._home or self._context.removed_classes:
+        if self._pending or self._new or self._claim_scope or self._context.removed_classes:
             self._queue.add_after(_SWEEP, _SETTLE)
 
     def _context_changed(self) -> None:
@@ -122,14 +122,18 @@ class ClaimExplainer:
             self._summary.changed()
 
     def _sweep(self) -> None:
-        removed = {name for name in self._context.removed_classes if self._shelf.lacks(name)}
+        removed = {name for name in self._context.removed_classes if self._available.lacks(name)}
         self._context.removed_classes.clear()
         counterparts = self._context.shared.counterparts
         for key, claim in self.informer.items.items():
             if claim.class_name in removed and (claim.has_volume or not claim.pending):
                 self._orphaned.add(key)
             owed = key in self._orphaned or key in self._new
-            if owed or claim.pending or (self._home and counterparts.is_waiting(self._home, key)):
+            if (
+                owed
+                or claim.pending
+                or (self._claim_scope and counterparts.is_waiting(self._claim_scope, key))
+            ):
                 self._queue.add(key)
 
     async def _visit(self, key: str) -> None:
@@ -144,14 +148,14 @@ class ClaimExplainer:
                     self._context.log.warning("cannot write an Event", name=key, error=str(error))
 
     async def _explain(self, key: str, claim: Claim) -> None:
-        shelf = self._shelf
+        available = self._available
         if key in self._new:
-            await self._say(key, claim, claims.surprises(claim, shelf))
+            await self._say(key, claim, claims.surprises(claim, available))
             self._new.discard(key)
         if key in self._orphaned:
-            await self._say(key, claim, [say.class_withdrawn(shelf, claim.class_name or "")])
+            await self._say(key, claim, [say.class_withdrawn(available, claim.class_name or "")])
             self._orphaned.discard(key)
-        lasting = claims.problems(claim, shelf) + self._stall(key, claim, shelf)
+        lasting = claims.problems(claim, available) + self._stall(key, claim, available)
         if not lasting:
             self._said.pop(key, None)
             return
@@ -163,17 +167,21 @@ class ClaimExplainer:
             self._said[key] = (gist, again_at)
             self._queue.add_after(key, again_at - time.monotonic() + 0.01)
 
-    def _stall(self, key: str, claim: Claim, shelf: Shelf) -> list[Notice]:
+    def _stall(self, key: str, claim: Claim, available: AvailableClasses) -> list[Notice]:
         shared, name = self._context.shared, claim.class_name
-        stall = shared.counterparts.stall_of(self._home, key, claim.uid) if self._home else None
+        stall = shared.counterparts.stall_of(self._claim_scope, key, claim.uid) if self._claim_scope else None
         if stall is None or not name or (claim.static and claim.pending):
             return []
-        if (offered := shelf.offer.objects.get(name)) is None:
+        if (offered := available.offer.objects.get(name)) is None:
             # k3k shows a claim as Bound while its counterpart waits, which hides it from `problems`.
-            return [say.class_not_offered(shelf, name)] if not claim.pending and shelf.lacks(name) else []
+            return (
+                [say.class_not_offered(available, name)]
+                if not claim.pending and available.lacks(name)
+                else []
+            )
         remark = stall.remark
         if remark and remark.is_warning:
-            return [say.provisioning_failed(shelf, offered.name, remark.reason, remark.message)]
+            return [say.provisioning_failed(available, offered.name, remark.reason, remark.message)]
         waits_for_consumer = offered.spec.get("volumeBindingMode") == "WaitForFirstConsumer"
         since = stall.consumer_since if waits_for_consumer else stall.created
         if since is None:
@@ -182,7 +190,9 @@ class ClaimExplainer:
             self._queue.add_after(key, wait + 0.01)
             return []
         provisioner = offered.spec["provisioner"]
-        return [say.provisioner_silent(shelf, offered.name, provisioner, remark.message if remark else "")]
+        return [
+            say.provisioner_silent(available, offered.name, provisioner, remark.message if remark else "")
+        ]
 
     async def _say(self, key: str, claim: Claim, notices: list[Notice]) -> float:
         """Returns how long these Events will do."""

@@ -8,11 +8,11 @@ import time
 from syncer.kube.client import Json
 from syncer.kube.errors import ApiError, KubeError, OverLimit
 from syncer.kube.queue import WorkQueue
-from syncer.rules import manifests, objects, seals
+from syncer.rules import manifests, objects, signatures
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.manifests import Saved, Stage
 from syncer.rules.messages import classes as say
-from syncer.rules.offer import Offer, Standing
+from syncer.rules.offer import Offer, Ownership
 from syncer.source.catalog import Catalog
 from syncer.tenant.archive import Archive
 from syncer.tenant.contest import Contest
@@ -55,7 +55,7 @@ class Collector:
 
     def _consider(self, name: str, *_: object) -> None:
         entry = self._view.informer.items.get(name)
-        suspect = entry is not None and not (entry.found.sealed and entry.found.managed)
+        suspect = entry is not None and not (entry.found.fingerprint_matches and entry.found.managed)
         if suspect or name in self._blocked or self._archive.of(name):
             self._queue.add(name)
 
@@ -88,7 +88,7 @@ class Collector:
 
     def _is_doomed(self, offer: Offer, name: str) -> bool:
         entry = self._view.informer.items.get(name)
-        return entry is not None and offer.standing(entry.found) is Standing.TO_COLLECT
+        return entry is not None and offer.ownership(entry.found) is Ownership.TO_REMOVE
 
     def _say_blocked(self, name: str, why: str) -> None:
         offer = self._context.offer(self._catalog)
@@ -129,7 +129,7 @@ class Collector:
         return await self._archive.write(saved._replace(seal=self._seal(saved)))
 
     def _seal(self, saved: Saved) -> str:
-        return seals.promise(self._context.registration.about["uid"], saved.uid, saved.remove_after)
+        return signatures.removal_time(self._context.registration.about["uid"], saved.uid, saved.remove_after)
 
     async def _remove(self, offer: Offer, obj: Json, saved: Saved, reason: str, began: float) -> bool:
         name = saved.name

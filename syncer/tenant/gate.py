@@ -8,7 +8,7 @@ import time
 from syncer.kube.client import Json
 from syncer.kube.errors import KubeError
 from syncer.kube.pacing import TokenBucket
-from syncer.rules import admission, claims, objects, seals
+from syncer.rules import admission, claims, objects, signatures
 from syncer.rules.admission import Answer
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.messages import classes as say
@@ -56,7 +56,7 @@ class Gate:
         if request["kind"]["kind"] != STORAGE_CLASS.name or not new or not manager:
             return False
         version = objects.dig(request, "oldObject.metadata.resourceVersion") or ""
-        expected = seals.signed_manager(self._context.registration.about["uid"], new, version)
+        expected = signatures.signed_manager(self._context.registration.about["uid"], new, version)
         return hmac.compare_digest(manager.encode(), expected.encode())
 
     def _judge(self, request: Json, offer: Offer) -> Answer:
@@ -68,7 +68,7 @@ class Gate:
             and request["operation"] == "CREATE"
             and self._classes.informer.is_current
         ):
-            return admission.judge_claim(request["object"], self._classes.shelf(offer))
+            return admission.judge_claim(request["object"], self._classes.available(offer))
         return Answer()
 
     def _leave_trace(self, request: Json, refusal: str) -> None:

@@ -71,7 +71,7 @@ class Narrator:
                 return wait
         else:
             self._deleting_since.pop(name, None)
-        notice = say.standing_notice(offer, name, step, obj) if step and obj else None
+        notice = say.lasting_notice(offer, name, step, obj) if step and obj else None
         self._journal.keep(f"{self._kind.name}/{name}", self._about(name, obj), notice)
         return 0.0
 

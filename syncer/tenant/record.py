@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import orjson
 
 from syncer.kube.client import Json, core
-from syncer.kube.errors import ApiError, KubeError, distrusting
+from syncer.kube.errors import ApiError, KubeError, parsing
 from syncer.kube.events import Event, timestamp
 from syncer.kube.pacing import TokenBucket, Wakeup, retry_delay
 from syncer.rules.objects import as_text, reference, slim
@@ -114,7 +114,7 @@ class Record:
 
     async def _bring_up_to_date(self, stored: Json | None) -> None:
         client, new_lines, is_recalling = self._context.client, list(self._lines), self._must_recall
-        with distrusting():
+        with parsing():
             before = dict((stored or {}).get("data") or {})
             data = self._updated(before, new_lines)
             if is_recalling:

@@ -12,7 +12,7 @@ from syncer.kube.queue import WorkQueue
 from syncer.kube.throttle import Urgency
 from syncer.rules import copies
 from syncer.rules.kinds import STORAGE_CLASS
-from syncer.rules.offer import Offer, Standing
+from syncer.rules.offer import Offer, Ownership
 from syncer.rules.plan import Action, Step, decide
 from syncer.source.catalog import Catalog
 from syncer.tenant.contest import Contest
@@ -22,7 +22,7 @@ from syncer.tenant.narrator import Narrator
 from syncer.tenant.view import Entry, View
 from syncer.tenant.writer import CopyWriter
 
-_NOT_OURS = (Standing.LEFT_ALONE, Standing.TO_COLLECT)
+_NOT_OURS = (Ownership.ALLOWED, Ownership.TO_REMOVE)
 # Failures in a row. A server error gets longer, since most pass by themselves.
 _REFUSAL_REPORTED_AFTER, _ERROR_REPORTED_AFTER = 3, 6
 
@@ -122,28 +122,28 @@ class Sync:
             await self._view.refresh(doubtful)
             self._maybe_default.discard(doubtful)
         narrator, entry = self._narrator, self._view.informer.items.get(name)
-        standing = self._offer().standing(entry.found) if entry else None
+        standing = self._offer().ownership(entry.found) if entry else None
         obj = None if standing in _NOT_OURS else await self._view.load(name)
         offer = self._offer()
         narrator.review_attempt(offer, name, entry is not None, obj)
-        if standing is Standing.COPY:
+        if standing is Ownership.COPY:
             narrator.had_copy.add(name)
-        elif standing is not Standing.ADOPTABLE and (entry or name not in offer.objects):
+        elif standing is not Ownership.ADOPTABLE and (entry or name not in offer.objects):
             narrator.had_copy.discard(name)
 
         step = None
         if standing not in _NOT_OURS:
-            if lingers := self._catalog.lingers_for(name) if standing is Standing.COPY else 0.0:
+            if lingers := self._catalog.lingers_for(name) if standing is Ownership.COPY else 0.0:
                 self.queue.add_after(name, lingers)
             replaced = self._replaced.get(name)
             step = decide(offer, name, obj, self._view.peers, lingering=lingers > 0, replaced=replaced)
-        if step and step.action not in (Action.TELL, Action.COLLECT):
+        if step and step.action not in (Action.REPORT, Action.REMOVE):
             return self._contest.wait_for(name) or await self._write(offer, name, step, obj, began)
         if step is None or step.reason != "RemovalBlocked":
             narrator.abandon_attempt(name)
             self._replaced.pop(name, None)
         if due := narrator.keep_telling(
-            offer, name, step if step and step.action is Action.TELL else None, obj
+            offer, name, step if step and step.action is Action.REPORT else None, obj
         ):
             self.queue.add_after(name, due)
         return None
@@ -170,7 +170,7 @@ class Sync:
             except ApiError as error:
                 if error.status != 422 or "immutable" not in error.message or not self._kind.deletable:
                     raise
-                replacement = Step(Action.REPLACE, "Replaced", copies.unborn(step.body))
+                replacement = Step(Action.REPLACE, "Replaced", copies.for_create(step.body))
                 return await self._delete(writer, offer, replacement, obj, began)
         informer.learn(result)
         self._maybe_default.discard(name)

@@ -5,14 +5,14 @@ from typing import NamedTuple
 import orjson
 
 from syncer.kube.client import Client, Json
-from syncer.kube.errors import distrusting
+from syncer.kube.errors import parsing
 from syncer.kube.informer import PROMPT, Cadence, Informer
 from syncer.kube.listing import Collection
 from syncer.kube.signals import Signal
 from syncer.rules import objects
 from syncer.rules.defaults import Peers
 from syncer.rules.kinds import Kind
-from syncer.rules.offer import Found, Offer, Shelf
+from syncer.rules.offer import AvailableClasses, Observed, Offer
 
 MAX_OBJECTS = 5000
 # A larger object is fetched when its turn comes, which bounds what one tenant can make us hold.
@@ -20,7 +20,7 @@ _LARGEST_KEPT = 8192
 
 
 class Entry(NamedTuple):
-    found: Found
+    found: Observed
     uid: str
     version: str
     text: bytes | None
@@ -31,9 +31,9 @@ class View:
         self.kind = kind
         self.changed: Signal[[str, Entry | None]] = Signal()
         self.status_changed: Signal[[]] = Signal()
-        self.defaults: dict[str, Found] = {}
+        self.defaults: dict[str, Observed] = {}
         self._client = client
-        self._shelf: Shelf | None = None
+        self._available: AvailableClasses | None = None
         collection = Collection(f"{kind.name} objects", kind.paths, limit=MAX_OBJECTS)
         self.informer = Informer(
             client, collection, self._project, self._on_change, self.status_changed.fire, cadence
@@ -46,14 +46,16 @@ class View:
     async def once_answered(self) -> None:
         await self.status_changed.until(lambda: self.informer.has_answered)
 
-    def found(self, name: str) -> Found | None:
+    def found(self, name: str) -> Observed | None:
         entry = self.informer.items.get(name)
         return entry.found if entry else None
 
-    def shelf(self, offer: Offer) -> Shelf:
-        if self._shelf is None or self._shelf.offer is not offer:
-            self._shelf = Shelf.of(offer, (entry.found for entry in self.informer.items.values()))
-        return self._shelf
+    def available(self, offer: Offer) -> AvailableClasses:
+        if self._available is None or self._available.offer is not offer:
+            self._available = AvailableClasses.of(
+                offer, (entry.found for entry in self.informer.items.values())
+            )
+        return self._available
 
     async def load(self, name: str) -> Json | None:
         entry = self.informer.items.get(name)
@@ -66,7 +68,7 @@ class View:
         entry = self.informer.items.get(name)
         obj = await self._client.get(self.informer.path, name)
         if obj:
-            with distrusting():
+            with parsing():
                 self._project(obj)
             self.informer.learn(obj)
         elif entry and entry is self.informer.items.get(name):
@@ -87,10 +89,12 @@ class View:
 
     def _project(self, obj: Json) -> Entry:
         text, metadata = objects.as_text(obj, _LARGEST_KEPT), obj["metadata"]
-        return Entry(Found.of(self.kind, obj), metadata["uid"], str(int(metadata["resourceVersion"])), text)
+        return Entry(
+            Observed.of(self.kind, obj), metadata["uid"], str(int(metadata["resourceVersion"])), text
+        )
 
     def _on_change(self, name: str, old: Entry | None) -> None:
-        entry, self._shelf = self.informer.items.get(name), None
+        entry, self._available = self.informer.items.get(name), None
         if entry and entry.found.is_default:
             self.defaults[name] = entry.found
         else:

@@ -6,10 +6,10 @@ import itertools
 import time
 
 from syncer.kube.client import DRY_RUN, Client, Json
-from syncer.kube.errors import ApiError, KubeError, distrusting
+from syncer.kube.errors import ApiError, KubeError, parsing
 from syncer.kube.pacing import Wakeup, retry_delay
 from syncer.kube.throttle import Urgency
-from syncer.rules import admission, objects, seals
+from syncer.rules import admission, objects, signatures
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.source.catalog import Catalog
 from syncer.tenant.contest import Contest
@@ -55,7 +55,7 @@ async def remove(client: Client) -> bool:
     """True if there was one."""
     if (found := await client.get(PATH, NAME)) is None:
         return False
-    with distrusting():
+    with parsing():
         uid, version = found["metadata"]["uid"], found["metadata"]["resourceVersion"]
     await client.delete(PATH, NAME, uid, version)
     return True
@@ -102,7 +102,7 @@ class WebhookKeeper:
                 await wakeup.wait(wait)
 
     async def _keep(self) -> None:
-        token = seals.webhook_token(self._context.registration.about["uid"])
+        token = signatures.webhook_token(self._context.registration.about["uid"])
         bundle = self._address.ca_bundle
         wanted = webhooks(f"{self._address.url}/{token}", bundle)
         found = await self._context.client.get(PATH, NAME)

@@ -59,7 +59,7 @@ class Worker:
     def adapt(self, member: Member) -> bool:
         """Take a new policy or new credentials in stride. False if it takes a new worker."""
         old, new = self.member.registration, member.registration
-        if (old.about, old.home, old.problem) != (new.about, new.home, new.problem):
+        if (old.about, old.claim_scope, old.problem) != (new.about, new.claim_scope, new.problem):
             return False
         if _is_workable(member) != _is_workable(self.member):
             return False

@@ -1,8 +1,8 @@
 """The requests that carry out a step on a copy."""
 
 from syncer.kube.client import DRY_RUN, Client, Json, Query
-from syncer.kube.errors import distrusting
-from syncer.rules import copies, seals
+from syncer.kube.errors import parsing
+from syncer.rules import copies, signatures
 from syncer.rules.kinds import STORAGE_CLASS, Kind
 
 
@@ -26,7 +26,7 @@ class CopyWriter:
         if self._kind is STORAGE_CLASS:  # the same in every version
             return True
         outcome = await self._client.update(self._path, self._typed(body), DRY_RUN)
-        with distrusting():
+        with parsing():
             return bool(copies.changes(self._kind, obj, outcome))
 
     def _typed(self, body: Json) -> Json:
@@ -37,4 +37,4 @@ class CopyWriter:
         if self._kind is not STORAGE_CLASS:
             return {}
         version = body["metadata"].get("resourceVersion", "")
-        return {"fieldManager": seals.signed_manager(self._uid, body, version)}
+        return {"fieldManager": signatures.signed_manager(self._uid, body, version)}

@@ -10,7 +10,7 @@ from aiohttp.http import HttpProcessingError
 
 from syncer import telemetry
 from syncer.kube.client import Json
-from syncer.kube.errors import Unreachable, distrusting
+from syncer.kube.errors import Unreachable, parsing
 from syncer.kube.pacing import TokenBucket
 from syncer.rules import admission, objects
 from syncer.rules.admission import Answer
@@ -41,7 +41,7 @@ class AdmissionEndpoint:
             if request.method != "POST":
                 raise _Refused(405, "send a POST")
             body = await self._read(request, worker)
-            with distrusting():
+            with parsing():
                 review = orjson.loads(body)["request"]
                 uid = "" + review["uid"]
                 if _is_probe(review):

@@ -3,7 +3,7 @@
 from syncer.rules import copies, policy
 from syncer.rules.defaults import Peers
 from syncer.rules.kinds import KINDS, STORAGE_CLASS
-from syncer.rules.offer import Found, Offer
+from syncer.rules.offer import Observed, Offer
 from syncer.rules.plan import Action, decide, preview
 from syncer.settings import Settings
 
@@ -20,7 +20,7 @@ def stored(obj):
 
 
 def peers_of(tenant):
-    found = {name: Found.of(STORAGE_CLASS, obj) for name, obj in tenant.items()}
+    found = {name: Observed.of(STORAGE_CLASS, obj) for name, obj in tenant.items()}
     return Peers(found.get, [each for each in found.values() if each.is_default])
 
 
@@ -31,7 +31,7 @@ def step_for(offer, name, tenant, **options):
 def take(step, name, tenant):
     if step.body:
         tenant[name] = stored(step.body)
-    elif step.action is not Action.TELL:
+    elif step.action is not Action.REPORT:
         del tenant[name]
 
 

@@ -38,7 +38,7 @@ def test_a_copy_under_another_name_is_tenant_made():
     offer = offer_of(published("a"))
     clone = converged(offer)["a"]
     clone["metadata"]["name"] = "clone"
-    assert step_for(offer, "clone", {"clone": clone}).action is Action.COLLECT
+    assert step_for(offer, "clone", {"clone": clone}).action is Action.REMOVE
 
 
 def created(obj, when):

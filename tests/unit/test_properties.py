@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from syncer.rules import admission, copies, objects
 from syncer.rules.kinds import STORAGE_CLASS
-from syncer.rules.offer import Found
+from syncer.rules.offer import Observed
 from syncer.rules.plan import Action
 from tests.support.objects import PUBLIC, storage_class
 from tests.unit.builders import converged, defaults_of, offer_of, peers_of, step_for, stored, take
@@ -75,7 +75,7 @@ def edited(obj, edit):
 def test_steps_in_any_order_converge_and_never_add_a_second_default(offer, tenant, random):
     for _ in range(30):
         steps = {name: step_for(offer, name, tenant) for name in NAMES}
-        writes = [name for name, step in steps.items() if step and step.action is not Action.TELL]
+        writes = [name for name, step in steps.items() if step and step.action is not Action.REPORT]
         if not writes:
             break
         name, before = random.choice(writes), defaults_of(tenant)
@@ -83,7 +83,7 @@ def test_steps_in_any_order_converge_and_never_add_a_second_default(offer, tenan
         assert defaults_of(tenant) <= before or len(defaults_of(tenant)) == 1
     assert not writes
     assert offer.objects.keys() <= tenant.keys()
-    own = {name for name, obj in tenant.items() if offer.is_tenant_made(Found.of(STORAGE_CLASS, obj))}
+    own = {name for name, obj in tenant.items() if offer.is_tenant_made(Observed.of(STORAGE_CLASS, obj))}
     if defaults_of(tenant) & own:
         assert defaults_of(tenant) <= own
     elif not offer.policy.rules.tenant_chooses_default:
@@ -106,7 +106,7 @@ def test_a_create_is_refused_exactly_when_the_planner_would_remove_or_demote_it(
     refusal = admission.judge_class(offer, new, None, peers_of(tenant)).refusal
     tenant[name] = stored(new)
     step = step_for(offer, name, tenant)
-    removed = step is not None and step.action is Action.COLLECT
+    removed = step is not None and step.action is Action.REMOVE
     demoted = bool(step and step.body) and name in defaults_of(tenant) - defaults_of({name: step.body})
     assert (refusal is not None) == (removed or demoted)
 

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from syncer.rules import seals
+from syncer.rules import signatures
 from syncer.rules.kinds import KINDS
 from syncer.rules.manifests import Saved, Stage
 from syncer.rules.shards import Shard
@@ -67,12 +67,12 @@ def test_a_scheduled_removal_keeps_its_time():
         Stage.SCHEDULED,
         datetime(2030, 1, 1, tzinfo=UTC).timestamp(),
     )
-    assert saved.seal == seals.promise("uid", saved.uid, saved.remove_after)
+    assert saved.seal == signatures.removal_time("uid", saved.uid, saved.remove_after)
     assert saved.marks() == marks
 
 
 def test_two_releases_side_by_side_agree_on_paths_and_shards():
-    assert seals.webhook_token("uid") == "81d2c523d0449e06ce350f4a428daaa28dbaa15c"
+    assert signatures.webhook_token("uid") == "81d2c523d0449e06ce350f4a428daaa28dbaa15c"
     assert all(
         Shard(owner, 4).serves(f"ns/t{number}") for number, owner in enumerate([3, 1, 2, 0, 0, 1, 1, 0])
     )

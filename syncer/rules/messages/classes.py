@@ -85,7 +85,7 @@ def _update(step: Step, is_default: bool, changed: str) -> str:
     return f"is no longer the default, because {why}. You can still ask for it by name."
 
 
-def standing_notice(offer: Offer, name: str, step: Step, obj: Json) -> Notice:
+def lasting_notice(offer: Offer, name: str, step: Step, obj: Json) -> Notice:
     """For a step that writes nothing."""
     title = _title(offer, name)
     match step.reason:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.objects import PUBLIC
-from syncer.rules.offer import Offer, Shelf
+from syncer.rules.offer import AvailableClasses, Offer
 
 SUPER = "the super cluster (the cluster that hosts this one)"
 HOW_TO_PUBLISH = f"An administrator can publish a class in the super cluster with the label {PUBLIC}=true."
@@ -37,17 +37,17 @@ def listed(names: Collection[str], most: int = _LISTED) -> str:
     return ", ".join(plain(name) for name in islice(names, most)) + more
 
 
-def choices(offer: Offer | Shelf) -> str:
-    if isinstance(offer, Shelf):
+def choices(offer: Offer | AvailableClasses) -> str:
+    if isinstance(offer, AvailableClasses):
         return f"Classes you can use: {listed(offer.usable) or 'none yet'}."
     what = "Classes" if offer.kind is STORAGE_CLASS else f"{offer.kind.name} objects"
     return f"{what} you can use: {listed(offer.objects) or 'none yet'}."
 
 
-def closing(offer: Offer | Shelf) -> str:
-    contact = (offer.offer if isinstance(offer, Shelf) else offer).policy.contact
+def closing(offer: Offer | AvailableClasses) -> str:
+    contact = (offer.offer if isinstance(offer, AvailableClasses) else offer).policy.contact
     return choices(offer) + (f" Contact: {plain(contact)}" if contact else "")
 
 
-def warning(reason: str, offer: Offer | Shelf, text: str, topic: str = "") -> Notice:
+def warning(reason: str, offer: Offer | AvailableClasses, text: str, topic: str = "") -> Notice:
     return Notice("Warning", reason, f"{text} {closing(offer)}", topic)

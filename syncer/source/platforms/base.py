@@ -27,14 +27,14 @@ class Registration:
     traits: Traits = field(default_factory=Traits)
     asleep: bool = False
     leaving: bool = False  # its object is being deleted
-    home: str | None = None  # equal to the `home` of its claims' counterparts
+    claim_scope: str | None = None  # equal to the `claim_scope` of its claims' counterparts
     correct_server: Callable[[URL], URL] = field(default=lambda url: url, compare=False)
 
 
 class ClaimOrigin(NamedTuple):
     """The tenant's claim that a claim in super stands for."""
 
-    home: str
+    claim_scope: str
     key: str
     uid: str | None
 

@@ -48,7 +48,7 @@ class K3k(Platform):
                 name,
                 self._secrets.kubeconfig(*place, _KEY),
                 traits=Traits(own_nodes=not cluster["shared"]),
-                home=f"k3k {key}" if cluster["shared"] else None,
+                claim_scope=f"k3k {key}" if cluster["shared"] else None,
             )
         self._secrets.drop_unused()
 

@@ -78,7 +78,7 @@ class VCluster(Platform):
                 kubeconfig_in(secret, _KEY),
                 traits=_TRAITS,
                 asleep=any(f"{namespace}/{name}" in sleepers.items for sleepers in self._sleepers),
-                home=f"vcluster {namespace}/{name}",
+                claim_scope=f"vcluster {namespace}/{name}",
                 correct_server=functools.partial(correct_server, f"{name}.{namespace}"),
             )
 
@@ -88,5 +88,5 @@ class VCluster(Platform):
         namespace, name, uid = (
             marks.get(f"vcluster.loft.sh/object-{key}", "") for key in ("namespace", "name", "uid")
         )
-        home = f"vcluster {claim['metadata']['namespace']}/{owner}"
-        return ClaimOrigin(home, f"{namespace}/{name}", uid) if owner else None
+        claim_scope = f"vcluster {claim['metadata']['namespace']}/{owner}"
+        return ClaimOrigin(claim_scope, f"{namespace}/{name}", uid) if owner else None

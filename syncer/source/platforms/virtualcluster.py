@@ -48,8 +48,10 @@ class VirtualCluster(Platform):
             uid, name, phase = cluster["metadata"]["uid"], cluster["metadata"]["name"], cluster["phase"]
             if phase in ("Running", "Updating") or (uid in was_running and phase != "Error"):
                 self._running.add(uid)
-                home = f"virtualcluster {cluster['root']}"
-                yield register(cluster, _API, "VirtualCluster", name, self._kubeconfig(cluster), home=home)
+                claim_scope = f"virtualcluster {cluster['root']}"
+                yield register(
+                    cluster, _API, "VirtualCluster", name, self._kubeconfig(cluster), claim_scope=claim_scope
+                )
         self._secrets.drop_unused()
 
     def _kubeconfig(self, cluster: Json) -> tuple[bytes | None, str | None]:

@@ -10,12 +10,12 @@ from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.objects import Json
 
 
-def _seal(key: str, text: str, length: int) -> str:
+def _sign(key: str, text: str, length: int) -> str:
     return hmac.new(key.encode(), text.encode(), hashlib.sha256).hexdigest()[:length]
 
 
 def webhook_token(key: str) -> str:
-    return _seal(key, "path", 40)
+    return _sign(key, "path", 40)
 
 
 def signed_manager(key: str, obj: Json, old_version: str) -> str:
@@ -24,9 +24,9 @@ def signed_manager(key: str, obj: Json, old_version: str) -> str:
     A tenant can read it back, but it is good for no other content and no later version.
     """
     write = f"{STORAGE_CLASS.fingerprint(obj)} {old_version} {STORAGE_CLASS.is_default(obj)}"
-    return f"class-syncer-{_seal(key, write, 12)}"
+    return f"class-syncer-{_sign(key, write, 12)}"
 
 
-def promise(key: str, class_uid: str, remove_after: float) -> str:
+def removal_time(key: str, class_uid: str, remove_after: float) -> str:
     """Shows that a removal's time is the one that we announced."""
-    return _seal(key, f"{class_uid} {int(remove_after)}", 16)
+    return _sign(key, f"{class_uid} {int(remove_after)}", 16)
