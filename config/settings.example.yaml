@@ -1,7 +1,7 @@
 # Settings for `syncer run --config`. Every key is optional; docs/reference.md has the defaults.
 
 contact: "storage@example.com" # ends every refusal and warning
-sources: [secret, virtualcluster, vcluster] # of two that give one id, the earlier wins
+sources: [secret, virtualcluster, vcluster] # also k3k, cluster-api, kamaji. Of two with one id, the earlier wins
 kinds: [StorageClass, VolumeSnapshotClass, CustomResourceDefinition]
 
 mode: enforce # for tenant-made classes. enforce: refuse and remove; warn: only explain; allow: say nothing

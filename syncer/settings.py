@@ -57,8 +57,13 @@ def _one_of(literal: object) -> BeforeValidator:
     return BeforeValidator(lambda word: _spelled(word, get_args(literal), "value"))
 
 
-def _kind(word: object, info: ValidationInfo) -> str:
-    return _spelled(word, info.context or (), "kind")
+def _known(what: str) -> BeforeValidator:
+    """Kinds and sources are defined in higher layers, so `load` passes their names in the context."""
+
+    def check(word: object, info: ValidationInfo) -> str:
+        return _spelled(word, (info.context or {}).get(what, ()), what)
+
+    return BeforeValidator(check)
 
 
 def _seconds(text: object) -> float:
@@ -83,7 +88,8 @@ def _matching(pattern: str, allowed: str) -> AfterValidator:
 Mode = Literal["enforce", "warn", "allow"]
 ClaimMode = Literal["warn", "deny"]
 Operator = Literal["In", "NotIn", "Exists", "DoesNotExist"]
-SourceName = Literal["secret", "virtualcluster", "vcluster", "k3k", "cluster-api"]
+_Kind = Annotated[str, _known("kind")]
+_Source = Annotated[str, _known("source")]
 _Duration = Annotated[float, BeforeValidator(_seconds)]
 _LabelKey = Annotated[
     str, _matching(rf"(?:{OBJECT_NAME}/)?{_LABEL_NAME}", "a label key, such as tier or example.com/tier")
@@ -152,12 +158,8 @@ class PolicySettings(_Section):
 
 class Settings(_Section):
     contact: Annotated[str, _matching(r"(?s).{0,200}", "within the limit of 200 characters")] = ""
-    sources: Annotated[
-        tuple[Annotated[SourceName, _one_of(SourceName)], ...], Field(min_length=1), _Unique
-    ] = ("secret", "virtualcluster")
-    kinds: Annotated[tuple[Annotated[str, BeforeValidator(_kind)], ...], Field(min_length=1), _Unique] = (
-        "StorageClass",
-    )
+    sources: Annotated[tuple[_Source, ...], Field(min_length=1), _Unique] = ("secret", "virtualcluster")
+    kinds: Annotated[tuple[_Kind, ...], Field(min_length=1), _Unique] = ("StorageClass",)
     mode: Annotated[Mode, _one_of(Mode)] = "enforce"
     grace_period: _Duration = 300.0
     withdraw_delay: _Duration = 30.0
@@ -175,11 +177,12 @@ class Settings(_Section):
         return self
 
 
-def load(path: Path, kinds: Collection[str]) -> Settings:
+def load(path: Path, kinds: Collection[str], sources: Collection[str]) -> Settings:
+    names = {"kind": kinds, "source": sources}
     try:
         with path.open("rb") as file:
             document = yamltext.load(file.read(yamltext.MAX_BYTES + 1))
-        return Settings.model_validate({} if document is None else document, context=kinds)
+        return Settings.model_validate({} if document is None else document, context=names)
     except OSError as error:
         raise SettingsError(f"{path}: {error.strerror}") from None
     except yamltext.BadYaml as error:

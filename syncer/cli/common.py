@@ -24,9 +24,10 @@ from syncer.kube.errors import KubeError
 from syncer.rules.kinds import KINDS
 from syncer.rules.messages.text import plain
 from syncer.settings import Settings
+from syncer.source.platforms import PLATFORMS
 
 T = TypeVar("T")
-# Names are looked up on threads. With few of them, a few tenants with slow DNS would hold up the rest.
+# DNS lookups run on threads. With only a few, tenants with slow DNS would hold up the rest.
 _RESOLVER_THREADS = 256
 _MOST_OPEN_FILES = 2**20
 
@@ -67,7 +68,7 @@ def with_target(command: Callable[..., None]) -> Callable[..., None]:
         if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
             raise Failure(f"--namespace: {namespace!r} is not the name of a namespace")
         try:
-            loaded = settings.load(config, KINDS) if config else Settings()
+            loaded = settings.load(config, KINDS, PLATFORMS) if config else Settings()
         except settings.SettingsError as error:
             raise Failure(plain(str(error), 2000)) from None
         command(Target(loaded, namespace, kubeconfig, context), **rest)

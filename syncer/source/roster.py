@@ -11,8 +11,9 @@ from syncer.kube.signals import Signal
 from syncer.rules import objects, policy
 from syncer.rules.policy import Policy
 from syncer.settings import Settings
-from syncer.source.platforms import PLATFORMS
+from syncer.source.platforms import PLATFORMS, is_reflected
 from syncer.source.platforms.base import Registration
+from syncer.source.platforms.passed_over import PassedOver
 from syncer.source.watches import Watches
 
 _SHARE_OF_CPU = 0.1  # for rebuilding the roster while tenants keep joining
@@ -21,7 +22,7 @@ _SHARE_OF_CPU = 0.1  # for rebuilding the roster while tenants keep joining
 class Member(NamedTuple):
     registration: Registration
     policy: Policy | None  # None while the labels that decide it are unknown
-    is_current: bool  # if not, the policy rests on labels that may have changed
+    is_current: bool  # if not, the policy rests on labels or traits that may have changed: remove nothing
 
     @property
     def is_paused(self) -> bool:
@@ -35,7 +36,11 @@ class Roster:
         self.changed: Signal[[]] = Signal()
         self.settled = asyncio.Event()  # every source has answered once, if only with an error
         self._settings, self._stale = settings, Wakeup()
-        self.platforms = [PLATFORMS[name](watches, namespace, self._stale.ring) for name in settings.sources]
+        self._passed_over = PassedOver()
+        self.platforms = [
+            PLATFORMS[name](watches, namespace, self._stale.ring, is_reflected, self._passed_over)
+            for name in settings.sources
+        ]
         self._namespaces: Informer[dict[str, str]] | None = None
         if any(rules.namespace_selector for rules in settings.policies):
             collection = Collection("namespaces", ("/api/v1/namespaces",))
@@ -64,9 +69,16 @@ class Roster:
         for platform in self.platforms:
             is_current = platform.is_current and (self._namespaces is None or self._namespaces.is_current)
             for found in platform.registrations():
-                if not found.leaving and found.id not in members and found.about["uid"] not in taken:
-                    taken.add(found.about["uid"])
-                    namespace_labels = namespaces.get(found.about["namespace"])
-                    chosen = policy.choose(self._settings, found.traits, found.labels, namespace_labels)
-                    members[found.id] = Member(found, chosen, is_current)
+                if found.leaving or found.about["uid"] in taken:
+                    continue
+                if found.id in members:
+                    why = "an earlier source has a tenant with the same id"
+                    self._passed_over.report(
+                        platform.name, found.about["kind"], found.about, why, id=found.id
+                    )
+                    continue
+                taken.add(found.about["uid"])
+                namespace_labels = namespaces.get(found.about["namespace"])
+                chosen = policy.choose(self._settings, found.traits, found.labels, namespace_labels)
+                members[found.id] = Member(found, chosen, is_current and found.traits_are_known)
         return members

@@ -1,15 +1,14 @@
 """The real daemon on the shipped RBAC: nothing that it asks is forbidden, and the grants are needed."""
 
 import base64
-from typing import get_args
 
 import yaml
 
 from syncer.rules.kinds import KINDS
-from syncer.settings import SourceName
+from syncer.source.platforms import PLATFORMS
 from tests.deploy.access import forbidden, granted, service_account_config, used
 from tests.deploy.certificates import own_certificate
-from tests.deploy.chart import ROOT
+from tests.deploy.chart import ROOT, render
 from tests.support.objects import (
     CLAIMS,
     CLASSES,
@@ -30,6 +29,7 @@ OPTIONAL_APIS = [
     crd("tenancy.x-k8s.io", "VirtualCluster", "virtualclusters", "v1alpha1"),
     crd("k3k.io", "Cluster", "clusters", "v1beta1"),
     crd("cluster.x-k8s.io", "Cluster", "clusters", "v1beta1"),
+    crd("kamaji.clastix.io", "TenantControlPlane", "tenantcontrolplanes", "v1alpha1"),
 ]
 
 
@@ -42,6 +42,12 @@ def chart_grants(sup):
 
 def refuses(tenant, name):
     return tenant.call("POST", CLASSES, local_storage(name))[0] == 403
+
+
+def test_the_chart_knows_each_source_and_whether_it_has_counterparts():
+    for name, platform in PLATFORMS.items():
+        grants = granted(*render("ClusterRole", settings={"sources": [name]}).values())
+        assert (("list", "persistentvolumeclaims") in grants) == platform.has_counterparts, name
 
 
 def test_an_install_with_no_values_syncs_warns_and_removes_nothing(sup, tenant, install, run_pod):
@@ -66,7 +72,7 @@ def test_every_source_and_kind_uses_what_the_chart_grants_and_no_more(sup, tenan
     for definition in OPTIONAL_APIS:
         sup.install(definition)
     settings = {
-        "sources": list(get_args(SourceName)),
+        "sources": list(PLATFORMS),
         "kinds": list(KINDS),
         "withdrawDelay": "0s",
         "policies": [{"namespaceSelector": {"matchLabels": {"team": "a"}}}],

@@ -2,14 +2,14 @@
 
 from syncer.rules import copies, policy
 from syncer.rules.defaults import Peers
-from syncer.rules.kinds import KINDS, STORAGE_CLASS
+from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.offer import Observed, Offer
 from syncer.rules.plan import Action, decide, preview
 from syncer.settings import Settings
 
 
 def offer_of(*sources, own_nodes=False, **rules):
-    settings = Settings.model_validate({"policies": [rules]}, context=KINDS)
+    settings = Settings.model_validate({"policies": [rules]})
     chosen = policy.choose(settings, policy.Traits(own_nodes), {}, {})
     items = (copies.publish(STORAGE_CLASS, source) for source in sources)
     return Offer(STORAGE_CLASS, chosen, {item.name: item for item in items if item})

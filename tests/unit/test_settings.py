@@ -7,6 +7,7 @@ from syncer.rules.kinds import KINDS
 from syncer.rules.objects import selects
 from syncer.rules.policy import Traits, choose
 from syncer.settings import Selector, Settings, SettingsError
+from syncer.source.platforms import PLATFORMS
 
 EXAMPLE = Path(__file__).parents[2] / "config/settings.example.yaml"
 CLEAN = "mode: warn\ngracePeriod: 1h30m\nkinds: [StorageClass]\n"
@@ -17,7 +18,7 @@ BOMB = "a0: &a0 {x: 1}\n" + "".join(f"a{n}: &a{n} {{<<: [*a{n - 1}, *a{n - 1}]}}
 def load(tmp_path):
     def load_text(text):
         (tmp_path / "settings.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return settings.load(tmp_path / "settings.yaml", KINDS)
+        return settings.load(tmp_path / "settings.yaml", KINDS, PLATFORMS)
 
     return load_text
 
@@ -60,6 +61,7 @@ def test_label_values_mean_what_was_typed(load):
         ("withdrawDelay: -5s", "withdrawDelay: '-5s' is not a duration"),
         ("stallAfter: 2d", "stallAfter: '2d' is not a duration"),
         ("kinds: [Pod]", "kinds[0]: unknown kind 'Pod'; allowed: StorageClass, VolumeSnapshotClass"),
+        ("sources: [Kamaji, vclustr]", "sources[1]: unknown source 'vclustr' (did you mean vcluster?)"),
         ("sources: []", "sources: must name at least one"),
         ("sources: secret", "sources: must be a list"),
         ("policies: [{}, {keep: {name: [a]}}]", "policies[1].keep: unknown key 'name'"),
@@ -119,5 +121,5 @@ def test_selectors_match_as_in_kubernetes(operator, values, matching):
     ],
 )
 def test_the_example_gives_the_first_policy_that_matches_and_none_on_unknown_labels(tenant, namespace, name):
-    policy = choose(settings.load(EXAMPLE, KINDS), Traits(), tenant, namespace)
+    policy = choose(settings.load(EXAMPLE, KINDS, PLATFORMS), Traits(), tenant, namespace)
     assert (policy and policy.name) == name

@@ -3,12 +3,16 @@
 {{- $_ := set $settings $key $value }}
 {{- end }}
 {{- $watched := list }}
-{{- range $key, $known := include "syncer.reads" . | fromYaml }}
+{{- $counterparts := false }}
+{{- range $key := list "kinds" "sources" }}
+{{- $known := include (print "syncer." $key) $ | fromYaml }}
 {{- range get $settings $key }}
 {{- if not (hasKey $known .) }}
 {{- fail (printf "settings.%s: %s is not one of %s" $key . (keys $known | sortAlpha | join ", ")) }}
 {{- end }}
-{{- $watched = concat $watched (get $known .) }}
+{{- $entry := get $known . }}
+{{- $watched = concat $watched $entry.reads }}
+{{- $counterparts = or $counterparts $entry.counterparts }}
 {{- end }}
 {{- end }}
 {{- range $settings.policies }}
@@ -17,7 +21,7 @@
 {{- end }}
 {{- end }}
 {{- $classes := has "StorageClass" $settings.kinds }}
-{{- if and $classes .Values.rbac.provisioningStalled (without $settings.sources "secret" "cluster-api") }}
+{{- if and $classes .Values.rbac.provisioningStalled $counterparts }}
 {{- $watched = concat $watched (list "persistentvolumeclaims" "events") }}
 {{- end }}
 {{- $clusterRole := printf "class-syncer:%s" .Release.Namespace -}}

@@ -1,17 +1,22 @@
-"""One small module for each way in which a tenant is registered."""
+"""The ways in which a tenant is registered. Each platform is one module, and one entry in the chart."""
 
-from syncer.settings import SourceName
+from syncer.kube.client import Json
 from syncer.source.platforms.base import Platform
 from syncer.source.platforms.cluster_api import ClusterApi
 from syncer.source.platforms.k3k import K3k
+from syncer.source.platforms.kamaji import Kamaji
 from syncer.source.platforms.secret import PlainSecrets
 from syncer.source.platforms.vcluster import VCluster
 from syncer.source.platforms.virtualcluster import VirtualCluster
 
-PLATFORMS: dict[SourceName, type[Platform]] = {
-    "secret": PlainSecrets,
-    "virtualcluster": VirtualCluster,
-    "vcluster": VCluster,
-    "k3k": K3k,
-    "cluster-api": ClusterApi,
+PLATFORMS: dict[str, type[Platform]] = {
+    platform.name: platform for platform in (PlainSecrets, VirtualCluster, VCluster, K3k, ClusterApi, Kamaji)
 }
+
+
+def is_reflected(obj: Json) -> bool:
+    """Whether a platform copied this object into super from a tenant, who chose its labels and content.
+
+    A platform counts even if it is not among the `sources`: it may run in super all the same.
+    """
+    return any(platform.has_reflected(obj) for platform in PLATFORMS.values())

@@ -20,10 +20,10 @@ _NAME = "cluster.x-k8s.io/cluster-name"
 _CLUSTERS = tuple(f"/apis/cluster.x-k8s.io/{version}/clusters" for version in ("v1beta2", "v1beta1"))
 
 
-def _kubeconfig_secret(secret: Json) -> Json | None:
-    """The cluster's CA Secrets have the same label and type."""
-    is_kubeconfig = secret["metadata"]["name"] == f"{objects.labels(secret)[_NAME]}-kubeconfig"
-    return secret_with(_KEY)(secret) if is_kubeconfig else None
+def _may_be_kubeconfig(secret: Json) -> bool:
+    """CA and bootstrap Secrets have the same label, and so has the user kubeconfig of some providers."""
+    name: str = secret["metadata"]["name"]
+    return name.endswith("-kubeconfig") and name != f"{objects.labels(secret).get(_NAME)}-user-kubeconfig"
 
 
 def _project(cluster: Json) -> Json:
@@ -34,12 +34,20 @@ def _project(cluster: Json) -> Json:
 
 
 class ClusterApi(Platform):
+    name = "cluster-api"
+
     def start(self) -> None:
-        selectors = {"labelSelector": _NAME, "fieldSelector": "type=cluster.x-k8s.io/secret"}
-        secrets = Collection("cluster-api secrets", ("/api/v1/secrets",), selectors)
-        self._secrets = self.watch(secrets, _kubeconfig_secret)
-        self._clusters = self.watch(Collection("cluster-api clusters", _CLUSTERS), _project)
+        # Not by type: several providers leave theirs Opaque.
+        secrets = Collection("cluster-api secrets", ("/api/v1/secrets",), {"labelSelector": _NAME})
+        self._secrets = self.watch(secrets, self._keep_secret, kind="Secret", only=_may_be_kubeconfig)
+        self._clusters = self.watch(Collection("cluster-api clusters", _CLUSTERS), _project, kind="Cluster")
         self._with_cluster: set[str] = set()
+
+    def _keep_secret(self, secret: Json) -> Json | None:
+        if secret["metadata"]["name"] == f"{objects.labels(secret).get(_NAME)}-kubeconfig":
+            return secret_with(_KEY)(secret)
+        self.pass_over("Secret", secret, f"only <name>-kubeconfig with the label {_NAME}=<name> is a tenant")
+        return None
 
     @property
     def is_current(self) -> bool:
@@ -54,7 +62,9 @@ class ClusterApi(Platform):
             if cluster or uid in had_cluster:
                 self._with_cluster.add(uid)
                 if not cluster or cluster["deleting"]:
-                    continue  # without its Cluster's labels, it would fall to another policy
+                    # Without its Cluster's labels, it would fall to another policy.
+                    self.pass_over("Secret", secret, "its Cluster was deleted")
+                    continue
             # People label the Cluster, not the Secret that its controller makes.
             labels = (objects.labels(cluster) if cluster else {}) | objects.labels(secret)
             yield register(
@@ -67,3 +77,6 @@ class ClusterApi(Platform):
                 traits=Traits(own_nodes=True),
                 asleep=bool(cluster and cluster["paused"]),
             )
+        for key, cluster in self._clusters.items.items():
+            if self._secrets.was_listed and f"{key}-kubeconfig" not in self._secrets.items:
+                self.pass_over("Cluster", cluster, f"it has no Secret <name>-kubeconfig labelled {_NAME} yet")

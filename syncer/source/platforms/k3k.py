@@ -7,11 +7,13 @@ from syncer.kube.client import Json
 from syncer.kube.listing import Collection
 from syncer.rules import objects
 from syncer.rules.policy import Traits
-from syncer.source.platforms.base import ClaimOrigin, Platform, Registration, identity, register
+from syncer.source.platforms.base import ClaimOrigin, Platform, Registration, claim_origin, identity, register
 from syncer.source.platforms.named_secrets import NamedSecrets
 
 _API = "k3k.io/v1beta1"
 _KEY = "kubeconfig.yaml"
+_OWNER = "k3k.io/clusterName"
+_ADVICE = "Set spec.sync.storageClasses.enabled to false in its k3k Cluster, or in its VirtualClusterPolicy."
 
 
 def secret_name(cluster: str) -> str:
@@ -28,10 +30,12 @@ def _project(cluster: Json) -> Json:
 
 
 class K3k(Platform):
+    name = "k3k"
     has_counterparts = True
 
     def start(self) -> None:
-        self._clusters = self.watch(Collection("k3k clusters", (f"/apis/{_API}/clusters",)), _project)
+        clusters = Collection("k3k clusters", (f"/apis/{_API}/clusters",))
+        self._clusters = self.watch(clusters, _project, kind="Cluster")
         self._secrets = NamedSecrets(self, _KEY)
 
     def registrations(self) -> Iterator[Registration]:
@@ -39,21 +43,30 @@ class K3k(Platform):
             namespace, name = key.split("/")
             place = (namespace, secret_name(name))
             secret = self._secrets.get(*place)
-            if self._secrets.is_missing(*place) or (secret and ("Cluster", name) not in secret["owners"]):
-                continue  # k3k writes its Secret once the cluster is up
+            if self._secrets.is_missing(*place):  # k3k writes it once the cluster is up
+                self.pass_over("Cluster", cluster, "its Secret does not exist yet", secret=place[1])
+                continue
+            if secret and ("Cluster", name) not in secret["owners"]:
+                self.pass_over("Cluster", cluster, "it does not own its Secret", secret=place[1])
+                continue
             yield register(
                 cluster,
                 _API,
                 "Cluster",
                 name,
                 self._secrets.kubeconfig(*place, _KEY),
-                traits=Traits(own_nodes=not cluster["shared"]),
+                traits=Traits(own_nodes=not cluster["shared"], class_sync_advice=_ADVICE),
                 claim_scope=f"k3k {key}" if cluster["shared"] else None,
             )
         self._secrets.drop_unused()
 
     @staticmethod
+    def has_reflected(obj: Json) -> bool:
+        return _OWNER in objects.labels(obj)
+
+    @staticmethod
     def origin_of(claim: Json) -> ClaimOrigin | None:
-        marks, owner = objects.annotations(claim), objects.labels(claim).get(objects.K3K_OWNER)
-        key = f"{marks.get('k3k.io/namespace')}/{marks.get('k3k.io/name')}"
-        return ClaimOrigin(f"k3k {claim['metadata']['namespace']}/{owner}", key, None) if owner else None
+        marks, owner = objects.annotations(claim), objects.labels(claim).get(_OWNER)
+        namespace, name = marks.get("k3k.io/namespace", ""), marks.get("k3k.io/name", "")
+        claim_scope = f"k3k {claim['metadata']['namespace']}/{owner}"
+        return claim_origin(claim_scope, namespace, name, None) if owner else None

@@ -1,8 +1,12 @@
 """Secrets that have no label to select them by. Each is watched by name, and only while it is needed."""
 
+import re
+
 from syncer.kube.client import Json, core
 from syncer.kube.informer import Informer
 from syncer.kube.listing import Collection
+from syncer.rules.messages.text import quoted
+from syncer.settings import OBJECT_NAME
 from syncer.source.platforms.base import Platform, kubeconfig_in, secret_with
 
 
@@ -29,6 +33,10 @@ class NamedSecrets:
         return self._informer(namespace, name).was_listed and self.get(namespace, name) is None
 
     def kubeconfig(self, namespace: str, name: str, key: str) -> tuple[bytes | None, str | None]:
+        """The kubeconfig, or else the problem, or neither while the Secret is being read."""
+        for part in (namespace, name):  # they may come from an annotation, and go into a URL and a selector
+            if not re.fullmatch(OBJECT_NAME, part):
+                return None, f"its Secret cannot be looked up: {quoted(part)} is not a valid name"
         if secret := self.get(namespace, name):
             return kubeconfig_in(secret, key)
         if self.is_missing(namespace, name):

@@ -2,18 +2,30 @@
 
 from collections.abc import Iterator
 
-from syncer.kube.client import core
+from syncer.kube.client import Json, core
 from syncer.kube.listing import Collection
+from syncer.rules import objects
 from syncer.source.platforms.base import Platform, Registration, kubeconfig_in, register, secret_with
 
 _KEY = "kubeconfig"
+_LABEL = "class-syncer/tenant"
 
 
 class PlainSecrets(Platform):
+    name = "secret"
+
     def start(self) -> None:
-        labelled = {"labelSelector": "class-syncer/tenant=true"}
-        collection = Collection("tenant secrets", (core("secrets", self._namespace),), labelled)
-        self._secrets = self.watch(collection, secret_with(_KEY))
+        # Any value of the label, so that a mistyped one can be logged.
+        secrets = Collection("tenant secrets", (core("secrets", self._namespace),), {"labelSelector": _LABEL})
+        self._secrets = self.watch(secrets, self._project, kind="Secret")
+
+    def _project(self, secret: Json) -> Json | None:
+        value = objects.labels(secret).get(_LABEL, "")
+        if value == "true":
+            return secret_with(_KEY)(secret)
+        if value != "false":
+            self.pass_over("Secret", secret, f'its label {_LABEL} must be exactly "true"', value=value)
+        return None
 
     def registrations(self) -> Iterator[Registration]:
         for secret in self._secrets.items.values():

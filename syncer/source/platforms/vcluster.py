@@ -3,25 +3,35 @@
 import functools
 from collections.abc import Iterator
 
+import structlog
 from yarl import URL
 
 from syncer.kube.client import Json
-from syncer.kube.listing import Collection
+from syncer.kube.listing import Collection, key_of
 from syncer.rules import objects
 from syncer.rules.policy import Traits
+from syncer.source.platforms import vcluster_config
 from syncer.source.platforms.base import (
     ClaimOrigin,
     Platform,
     Registration,
+    claim_origin,
     identity,
     kubeconfig_in,
     register,
     secret_with,
 )
+from syncer.source.platforms.vcluster_config import BadConfig, Config
 
-_KEY = "config"
+_KEY, _CONFIG_KEY = "config", "config.yaml"
 _NAME = "vcluster-name"
-_TRAITS = Traits(copy_labels=(("vcluster.loft.sh/controlled-by", "class-syncer"),))
+_OWNER = "vcluster.loft.sh/managed-by"
+_LABELLED = {"labelSelector": "app=vcluster"}
+_ADVICE = (
+    "In its vcluster.yaml, set sync.fromHost.storageClasses.enabled to false, "
+    f"or give that sync a selector that takes only offered classes, such as {objects.PUBLIC}=true."
+)
+log = structlog.get_logger()
 
 
 def correct_server(service: str, url: URL) -> URL:
@@ -31,13 +41,41 @@ def correct_server(service: str, url: URL) -> URL:
     return url.with_host(service) if f"{url.host}.".startswith(f"{service}.svc.") else url
 
 
-def _admin_secret(secret: Json) -> Json | None:
-    """Exported copies and the certificates' Secret have the same labels."""
-    return (
-        secret_with(_KEY)(secret)
-        if secret["metadata"]["name"] == f"vc-{objects.labels(secret)[_NAME]}"
-        else None
+@functools.cache
+def _traits(config: Config) -> Traits:
+    return Traits(
+        own_nodes=config.private_nodes,
+        copy_labels=(("vcluster.loft.sh/controlled-by", "class-syncer"),),
+        synced_to_super=config.to_host,
+        deletes_classes=config.classes_from_host,  # that sync deletes any class whose name super lacks
+        class_sync_advice=_ADVICE,
     )
+
+
+def _is_admin_secret(secret: Json) -> bool:
+    labels = objects.labels(secret)
+    return _NAME in labels and secret["metadata"]["name"] == f"vc-{labels[_NAME]}"
+
+
+def _is_config_secret(secret: Json) -> bool:
+    labels = objects.labels(secret)
+    is_named = "release" in labels and secret["metadata"]["name"] == f"vc-config-{labels['release']}"
+    return is_named and not _is_admin_secret(secret)
+
+
+def _is_of_interest(secret: Json) -> bool:
+    """The certificates' Secret has the same labels, and no kubeconfig under this key."""
+    return _is_admin_secret(secret) or _is_config_secret(secret) or _KEY in (secret.get("data") or {})
+
+
+def _read_config(secret: Json) -> Json:
+    text = secret_with(_CONFIG_KEY)(secret)["data"].get(_CONFIG_KEY)
+    if text is None:
+        return identity(secret, config=None, problem=f"it has no key {_CONFIG_KEY}")
+    try:
+        return identity(secret, config=vcluster_config.parse(text), problem=None)
+    except BadConfig as error:
+        return identity(secret, config=None, problem=f"{_CONFIG_KEY}: {error}")
 
 
 def _if_asleep(workload: Json) -> Json | None:
@@ -51,42 +89,69 @@ def _if_asleep(workload: Json) -> Json | None:
 
 
 class VCluster(Platform):
+    name = "vcluster"
     has_counterparts = True
 
     def start(self) -> None:
-        labelled = {"labelSelector": f"app=vcluster,{_NAME}"}
-        self._secrets = self.watch(
-            Collection("vcluster secrets", ("/api/v1/secrets",), labelled), _admin_secret
-        )
+        # One watch for kubeconfigs and settings, so that a vcluster is never seen ahead of its settings.
+        secrets = Collection("vcluster secrets", ("/api/v1/secrets",), _LABELLED)
+        self._secrets = self.watch(secrets, self._project, kind="Secret", only=_is_of_interest)
         self._sleepers = [
-            self.watch(
-                Collection(plural, (f"/apis/apps/v1/{plural}",), {"labelSelector": "app=vcluster"}),
-                _if_asleep,
-                optional=True,
-            )
+            self.watch(Collection(plural, (f"/apis/apps/v1/{plural}",), _LABELLED), _if_asleep, optional=True)
             for plural in ("statefulsets", "deployments")
         ]
+        self._last_config: dict[str, Config] = {}  # by the uid of the kubeconfig's Secret
+
+    def _project(self, secret: Json) -> Json | None:
+        if _is_admin_secret(secret):
+            return secret_with(_KEY)(secret)
+        if not _is_config_secret(secret):
+            self.pass_over("Secret", secret, f"only vc-<name> with the label {_NAME}=<name> is a tenant")
+            return None
+        kept, before = _read_config(secret), self._secrets.items.get(key_of(secret), {})
+        if kept["problem"] and kept["problem"] != before.get("problem"):
+            what = "cannot read a vcluster's settings; nothing is removed in it meanwhile"
+            log.warning(what, secret=key_of(secret), error=kept["problem"])
+        return kept
 
     def registrations(self) -> Iterator[Registration]:
+        last_config, self._last_config = self._last_config, {}
         for secret in self._secrets.items.values():
-            name, namespace = objects.labels(secret)[_NAME], secret["metadata"]["namespace"]
-            yield register(
-                secret,
-                "v1",
-                "Secret",
-                name,
-                kubeconfig_in(secret, _KEY),
-                traits=_TRAITS,
-                asleep=any(f"{namespace}/{name}" in sleepers.items for sleepers in self._sleepers),
-                claim_scope=f"vcluster {namespace}/{name}",
-                correct_server=functools.partial(correct_server, f"{name}.{namespace}"),
-            )
+            if "data" in secret:
+                yield self._register(secret, last_config.get(secret["metadata"]["uid"], Config()))
+            elif f"{secret['metadata']['namespace']}/vc-{objects.labels(secret)['release']}" not in (
+                self._secrets.items
+            ):
+                why = "its vcluster has no labelled Secret vc-<name>: it is starting, or is older than 0.24"
+                self.pass_over("Secret", secret, why)
+
+    def _register(self, secret: Json, last_config: Config) -> Registration:
+        name, namespace = objects.labels(secret)[_NAME], secret["metadata"]["namespace"]
+        # Without a Secret of settings, the defaults hold. With an unreadable one, the last known settings do.
+        known = self._secrets.items.get(f"{namespace}/vc-config-{name}", {}).get("config", Config())
+        config = self._last_config[secret["metadata"]["uid"]] = last_config if known is None else known
+        return register(
+            secret,
+            "v1",
+            "Secret",
+            name,
+            kubeconfig_in(secret, _KEY),
+            traits=_traits(config),
+            traits_are_known=known is not None,
+            asleep=any(f"{namespace}/{name}" in sleepers.items for sleepers in self._sleepers),
+            claim_scope=None if config.private_nodes else f"vcluster {namespace}/{name}",
+            correct_server=functools.partial(correct_server, f"{name}.{namespace}"),
+        )
+
+    @staticmethod
+    def has_reflected(obj: Json) -> bool:
+        return _OWNER in objects.labels(obj)
 
     @staticmethod
     def origin_of(claim: Json) -> ClaimOrigin | None:
-        marks, owner = objects.annotations(claim), objects.labels(claim).get(objects.VCLUSTER_OWNER)
+        marks, owner = objects.annotations(claim), objects.labels(claim).get(_OWNER)
         namespace, name, uid = (
             marks.get(f"vcluster.loft.sh/object-{key}", "") for key in ("namespace", "name", "uid")
         )
         claim_scope = f"vcluster {claim['metadata']['namespace']}/{owner}"
-        return ClaimOrigin(claim_scope, f"{namespace}/{name}", uid) if owner else None
+        return claim_origin(claim_scope, namespace, name, uid) if owner else None

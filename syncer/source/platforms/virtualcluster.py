@@ -7,13 +7,31 @@ from collections.abc import Iterator
 from syncer.kube.client import Json
 from syncer.kube.listing import Collection
 from syncer.rules import objects
-from syncer.source.platforms.base import ClaimOrigin, Platform, Registration, identity, register
+from syncer.rules.policy import Traits
+from syncer.source.platforms.base import (
+    NAME_CUT,
+    ClaimOrigin,
+    Platform,
+    Registration,
+    claim_origin,
+    identity,
+    register,
+    text_at,
+)
 from syncer.source.platforms.named_secrets import NamedSecrets
 
-_API = "tenancy.x-k8s.io/v1alpha1"
+_API, _KIND = "tenancy.x-k8s.io/v1alpha1", "VirtualCluster"
+_OWNER = "tenancy.x-k8s.io/cluster"
 _INLINE = "tenancy.x-k8s.io/admin-kubeconfig"
 _SECRET_NAME = "tenancy.x-k8s.io/secret.admin-kubeconfig"
 _USUAL_SECRET = "admin-kubeconfig"
+_TRAITS = Traits(
+    deletes_classes=True,
+    class_sync_advice=(
+        "VirtualCluster's own syncer copies every published class to every tenant and cannot be told not to, "
+        f"so offer the class to this tenant, or take the label {objects.PUBLIC} off it."
+    ),
+)
 
 
 def _hash(text: str) -> str:
@@ -25,20 +43,20 @@ def _project(cluster: Json) -> Json:
     derived = f"{metadata['namespace']}-{_hash(metadata['uid'])[:6]}-{metadata['name']}"
     return identity(
         cluster,
-        phase=objects.dig(cluster, "status.phase"),
-        root=str(objects.dig(cluster, "status.clusterNamespace") or derived),
+        phase=text_at(cluster, "status.phase"),
+        root=text_at(cluster, "status.clusterNamespace") or derived,
         inline=marks.get(_INLINE),
-        secret=marks.get(_SECRET_NAME),
+        secret=marks.get(_SECRET_NAME, "")[:NAME_CUT],
     )
 
 
 class VirtualCluster(Platform):
+    name = "virtualcluster"
     has_counterparts = True
 
     def start(self) -> None:
-        self._clusters = self.watch(
-            Collection("virtualclusters", (f"/apis/{_API}/virtualclusters",)), _project
-        )
+        clusters = Collection("virtualclusters", (f"/apis/{_API}/virtualclusters",))
+        self._clusters = self.watch(clusters, _project, kind=_KIND)
         self._secrets = NamedSecrets(self, "value", _USUAL_SECRET, common_name=_USUAL_SECRET)
         self._running: set[str] = set()
 
@@ -48,10 +66,12 @@ class VirtualCluster(Platform):
             uid, name, phase = cluster["metadata"]["uid"], cluster["metadata"]["name"], cluster["phase"]
             if phase in ("Running", "Updating") or (uid in was_running and phase != "Error"):
                 self._running.add(uid)
-                claim_scope = f"virtualcluster {cluster['root']}"
-                yield register(
-                    cluster, _API, "VirtualCluster", name, self._kubeconfig(cluster), claim_scope=claim_scope
-                )
+                found, claim_scope = self._kubeconfig(cluster), f"virtualcluster {cluster['root']}"
+                yield register(cluster, _API, _KIND, name, found, traits=_TRAITS, claim_scope=claim_scope)
+            elif phase == "Error":
+                self.pass_over(_KIND, cluster, "its phase is Error")
+            else:
+                self.pass_over(_KIND, cluster, "its phase is not Running yet", phase=phase or "")
         self._secrets.drop_unused()
 
     def _kubeconfig(self, cluster: Json) -> tuple[bytes | None, str | None]:
@@ -65,6 +85,10 @@ class VirtualCluster(Platform):
         return self._secrets.kubeconfig(cluster["root"], _USUAL_SECRET, _USUAL_SECRET)
 
     @staticmethod
+    def has_reflected(obj: Json) -> bool:
+        return _OWNER in objects.annotations(obj)
+
+    @staticmethod
     def origin_of(claim: Json) -> ClaimOrigin | None:
         marks = objects.annotations(claim)
         root, namespace, uid = (
@@ -75,4 +99,4 @@ class VirtualCluster(Platform):
             in_super = f"{in_super[:57]}-{_hash(in_super)[:5]}"
         if claim["metadata"]["namespace"] != in_super:
             return None
-        return ClaimOrigin(f"virtualcluster {root}", f"{namespace}/{claim['metadata']['name']}", uid)
+        return claim_origin(f"virtualcluster {root}", namespace, claim["metadata"]["name"], uid)
