@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+import structlog
 import uvloop
 from rich.console import Console
 from rich.progress import Progress
 
-from syncer import settings
+from syncer import settings, telemetry
 from syncer.kube import own_credentials
 from syncer.kube.client import Client
 from syncer.kube.errors import KubeError
@@ -81,6 +82,8 @@ def run_async(work: Coroutine[Any, Any, T]) -> T:
         asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_RESOLVER_THREADS))
         return await work
 
+    if not structlog.is_configured():  # by default it writes to stdout, among the command's own output
+        telemetry.configure_logging("info", "console")
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with contextlib.suppress(ValueError, OSError):  # the fleet says so if the limit turns out too low
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard if hard > 0 else _MOST_OPEN_FILES, hard))

@@ -1,6 +1,7 @@
 """Tenants come and go with their platforms' objects. The platforms themselves do not run here."""
 
 import hashlib
+import json
 
 import pytest
 
@@ -107,6 +108,13 @@ def test_secrets_that_only_look_like_registrations_are_passed_over_and_named_onc
         *(f"{HOME}/{name}" for name in ("exported", "green-kubeconfig", "red-kubeconfig", "vc-config-old")),
     ]
     assert "earlier source" in daemon.logs(object=f"{HOME}/red-kubeconfig")[0]["reason"]
+
+
+def test_plan_names_what_is_passed_over_outside_its_output(sup, tenant, syncer):
+    sup.register(tenant, "mistyped", {"class-syncer/tenant": "yes"})
+    done = syncer("plan", "-o", "json")
+    assert json.loads(done.stdout)["tenants"] == []
+    assert f"{NAMESPACE}/mistyped" in done.stderr
 
 
 def test_odd_objects_in_super_keep_no_other_tenant_from_being_served(sup, tenant, start):
