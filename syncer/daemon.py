@@ -12,21 +12,24 @@ from syncer import __version__, memory, telemetry
 from syncer.fleet import Fleet
 from syncer.kube.client import Client
 from syncer.kube.lease import Elector
-from syncer.kube.signals import Leadership, scoped_tasks
 from syncer.rules.shards import Shard
+from syncer.runtime import scheduler, timings
+from syncer.runtime.leadership import Leadership
+from syncer.runtime.tasks import scoped_tasks
 from syncer.settings import Settings
-from syncer.source.aliases import AliasKeeper
+from syncer.source.aliases import AliasController
 from syncer.source.counterparts import Counterparts
 from syncer.source.reporter import Reporter
 from syncer.source.supercluster import Super
-from syncer.source.unpublishable import report_unpublishable
-from syncer.tenant.context import Shared, WebhookAddress
+from syncer.source.warnings import warn_of_published
+from syncer.tenant.controllers.webhook import WebhookAddress
+from syncer.tenant.duplicates import DuplicateTenants
+from syncer.tenant.session import Dependencies
 from syncer.web.admission import AdmissionEndpoint
 from syncer.web.certificate import Certificate
 from syncer.web.probes import Probes, measure_loop_lag
 from syncer.web.server import Address, serving
 
-_DRAIN_FOR = 1.0
 log = structlog.get_logger()
 
 
@@ -43,35 +46,51 @@ class Options:
 async def run(
     client: Client, settings: Settings, namespace: str, options: Options, stop: asyncio.Event
 ) -> None:
-    elector = Elector(client, namespace, options.shard.lease)
-    async with scoped_tasks() as tasks, contextlib.AsyncExitStack() as servers:
-        in_super, leadership = Super(client, settings, namespace, tasks), Leadership()
-        webhook = WebhookAddress(options.webhook_url) if options.webhook_url else None
+    async with scoped_tasks() as tasks, contextlib.AsyncExitStack() as stack:
+        in_super, leadership, reporter = (
+            Super(client, settings, namespace, tasks),
+            Leadership(),
+            Reporter(client),
+        )
         counterparts = Counterparts(client, in_super.roster)
-        shared = Shared(settings, in_super, Reporter(client), counterparts, leadership, webhook)
-        fleet = Fleet(shared, options.shard)
-        _export(shared, fleet, options.shard)
+        webhook = WebhookAddress(options.webhook_url) if options.webhook_url else None
+        shared = Dependencies(
+            catalogs=in_super.catalogs,
+            identity=in_super.identity,
+            counterparts=counterparts,
+            reporter=reporter,
+            leadership=leadership,
+            scheduler=scheduler.for_fleet(),
+            duplicates=DuplicateTenants(),
+            webhook=webhook,
+            resync_interval=lambda: timings.resync_interval(len(fleet.workers)),
+        )
+        fleet: Fleet = Fleet(in_super, shared, options.shard)
+        _export_metrics(in_super, leadership, fleet, options.shard)
+        # On connections of its own, so that no other request's timeout can cost us the Lease.
+        lease_client = await stack.enter_async_context(Client(client.endpoint, "super"))
+        elector = Elector(lease_client, namespace, options.shard.lease)
 
         probes = Probes(lambda: in_super.has_been_read)
-        await servers.enter_async_context(
+        await stack.enter_async_context(
             serving(probes.handle, options.metrics_bind_address, "--metrics-bind-address")
         )
         if webhook:
             certificate, folder = Certificate(webhook), options.webhook_cert_dir
             handle, address = AdmissionEndpoint(fleet.by_token).handle, options.webhook_bind_address
-            await servers.enter_async_context(
+            await stack.enter_async_context(
                 serving(handle, address, "--webhook-bind-address", certificate.tls)
             )
             tasks.create_task(
                 certificate.follow_folder(folder) if folder else certificate.keep_secret(client, namespace)
             )
         log.info("started", version=__version__, shard=str(options.shard), super=client.endpoint.server)
+        memory.tune_collector()
 
         tasks.create_task(measure_loop_lag())
-        tasks.create_task(memory.keep_small())
-        tasks.create_task(shared.reporter.outbox.run())
+        tasks.create_task(reporter.recorder.controller.run())
         tasks.create_task(fleet.run())
-        tasks.create_task(leadership.during(lambda: _lead(shared, options.shard)))
+        tasks.create_task(leadership.during(lambda: _lead(in_super, counterparts, reporter, options.shard)))
         leading = tasks.create_task(
             elector.run(leadership.hold) if options.leader_elect else leadership.hold()
         )
@@ -80,27 +99,23 @@ async def run(
         log.info("stopping")
         leading.cancel()
         await asyncio.wait([leading])
-        await asyncio.gather(elector.release(), fleet.drain(_DRAIN_FOR))
+        await asyncio.gather(elector.release(), fleet.drain())
 
 
-async def _lead(shared: Shared, shard: Shard) -> None:
+async def _lead(in_super: Super, counterparts: Counterparts, reporter: Reporter, shard: Shard) -> None:
     """The leader's work in super. What concerns no one tenant is left to the first shard."""
-    in_super = shared.super
-    try:
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(shared.counterparts.run())
-            if shard.number == 0:
-                for catalog in in_super.catalogs:
-                    tasks.create_task(report_unpublishable(catalog, shared.reporter))
-                if in_super.classes:
-                    tasks.create_task(AliasKeeper(in_super.client, in_super.classes, shared.reporter).run())
-    finally:
-        shared.reporter.outbox.drop_lasting()
+    async with asyncio.TaskGroup() as tasks:
+        tasks.create_task(counterparts.run())
+        if shard.number == 0:
+            for catalog in in_super.catalogs:
+                tasks.create_task(warn_of_published(catalog, reporter))
+            if in_super.classes:
+                tasks.create_task(AliasController(in_super.client, in_super.classes, reporter).run())
 
 
-def _export(shared: Shared, fleet: Fleet, shard: Shard) -> None:
-    informers = [catalog.informer for catalog in shared.super.catalogs]
+def _export_metrics(in_super: Super, leadership: Leadership, fleet: Fleet, shard: Shard) -> None:
+    informers = [catalog.informer for catalog in in_super.catalogs]
     telemetry.BUILD.labels(__version__, str(shard)).set(1)
-    telemetry.LEADER.set_function(lambda: bool(shared.leadership))
+    telemetry.LEADER.set_function(lambda: leadership.is_leader)
     telemetry.SUPER_CONTACT.set_function(lambda: min(each.last_contact for each in informers))
     REGISTRY.register(fleet)

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import itertools
 import resource
 from collections import Counter
 from collections.abc import Iterator
@@ -11,12 +10,14 @@ import structlog
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
-from syncer.kube.pacing import Wakeup, reconnect_delay
+from syncer.rules import status
 from syncer.rules.shards import Shard
 from syncer.rules.signatures import webhook_token
+from syncer.runtime import timings
+from syncer.runtime.controller import Controller
 from syncer.source.roster import Member
-from syncer.tenant.context import Shared
-from syncer.tenant.health import STATES
+from syncer.source.supercluster import Super
+from syncer.tenant.session import Dependencies
 from syncer.tenant.worker import Worker
 
 _SPARE_FILES = 256
@@ -26,94 +27,71 @@ log = structlog.get_logger()
 
 
 class Fleet(Collector):
-    def __init__(self, shared: Shared, shard: Shard) -> None:
-        self.by_token: dict[str, Worker] = {}
-        self._shared, self._shard = shared, shard
-        self._workers: dict[str, Worker] = {}
+    def __init__(self, in_super: Super, shared: Dependencies, shard: Shard) -> None:
+        self.workers: dict[str, Worker] = {}
+        self.by_token: dict[str, Worker] = {}  # by the last part of each tenant's webhook path
+        self._super, self._shared, self._shard = in_super, shared, shard
+        self._controller = Controller("fleet", self._reconcile, log, on_idle=self._check_file_limit)
+        self._group = asyncio.TaskGroup()
         self._tasks: dict[str, asyncio.Task[None]] = {}
-        self._served: dict[str, bool] = {}
+        self._members: dict[str, Member] = {}  # of all shards, as last seen
         self._files_warned_at = 0
 
     async def run(self) -> None:
-        in_super, changed = self._shared.super, Wakeup()
-        await in_super.identify()
-        await in_super.first_answers()
-        with in_super.roster.changed.connected(changed.ring):
-            async with asyncio.TaskGroup() as tasks:
-                while True:
-                    self._follow(in_super.roster.members, tasks)
-                    await changed.wait()
+        await self._super.first_answers()
+        with self._super.roster.changed.connected(self._roster_changed):
+            self._roster_changed()
+            async with self._group:
+                await self._controller.run()
 
-    async def drain(self, seconds: float) -> None:
+    async def drain(self) -> None:
         """Give Events and records that are still on their way a moment to arrive."""
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
+            async with asyncio.timeout(timings.DRAIN_TIMEOUT):
                 while any(
-                    each.session and not each.session.journal.is_flushed for each in self._workers.values()
+                    each.session and not each.session.events.is_flushed for each in self.workers.values()
                 ):
                     await asyncio.sleep(0.02)
 
-    def _follow(self, members: dict[str, Member], tasks: asyncio.TaskGroup) -> None:
-        self._served = {
-            id_: self._served[id_] if id_ in self._served else self._shard.serves(id_) for id_ in members
-        }
-        for id_ in self._workers.keys() - members.keys():
+    def _roster_changed(self) -> None:
+        before, self._members = self._members, self._super.roster.members
+        for id_ in [*(before.keys() - self._members.keys()), *self._members]:
+            if before.get(id_) != self._members.get(id_):
+                self._controller.queue.add_now(id_)
+
+    async def _reconcile(self, id_: str) -> None:
+        member, worker = self._members.get(id_), self.workers.get(id_)
+        if not self._shard.serves(id_) or (worker and member and worker.update(member)):
+            return
+        if worker:
+            del self.by_token[webhook_token(worker.member.registration.about["uid"])], self.workers[id_]
+            self._tasks[id_].cancel()
+            await asyncio.wait([self._tasks.pop(id_)])
+        if member:
+            self.workers[id_] = self.by_token[webhook_token(member.registration.about["uid"])] = Worker(
+                self._shared, member
+            )
+            self._tasks[id_] = self._group.create_task(self.workers[id_].run(), name=id_)
+        if member and not worker:
+            log.info("the tenant joined", tenant=id_, policy=member.policy.name if member.policy else None)
+        elif worker and not member:
             log.info("the tenant left", tenant=id_)
-            self._retire(id_)
-        for id_, member in members.items():
-            worker = self._workers.get(id_)
-            if not self._served[id_] or (worker and (worker.member == member or worker.adapt(member))):
-                continue
-            if worker is None:
-                log.info(
-                    "the tenant joined", tenant=id_, policy=member.policy.name if member.policy else None
-                )
-            predecessor = self._retire(id_) if worker else None
-            self._enlist(member)
-            self._tasks[id_] = tasks.create_task(self._supervise(id_, predecessor), name=id_)
-        self._shared.fleet_size = len(self._workers)
-        self._check_file_limit()
 
-    def _enlist(self, member: Member) -> None:
-        worker = self._workers[member.registration.id] = Worker(self._shared, member)
-        self.by_token[webhook_token(member.registration.about["uid"])] = worker
-
-    def _retire(self, id_: str) -> asyncio.Task[None]:
-        del self.by_token[webhook_token(self._workers.pop(id_).member.registration.about["uid"])]
-        task = self._tasks.pop(id_)
-        task.cancel()
-        return task
-
-    async def _supervise(self, id_: str, predecessor: asyncio.Task[None] | None) -> None:
-        if predecessor:
-            await asyncio.wait([predecessor])
-            del predecessor
-        for crashes in itertools.count(1):
-            try:
-                await self._workers[id_].run()
-            except Exception:  # a defect that one tenant brings out must not stop the others
-                log.exception("the tenant's worker failed, and starts again", tenant=id_)
-            if (task := asyncio.current_task()) is not self._tasks.get(id_) or (task and task.cancelling()):
-                return
-            self._enlist(self._workers[id_].member)
-            await asyncio.sleep(reconnect_delay(crashes))
-
-    def _check_file_limit(self) -> None:
-        limit = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        count = len(self._workers)
-        needed = _SPARE_FILES + count * (_FILES_PER_TENANT + len(self._shared.super.catalogs))
-        if 0 < limit < needed and needed > 1.1 * self._files_warned_at:
+    def _check_file_limit(self, is_idle: bool) -> None:
+        limit, count = resource.getrlimit(resource.RLIMIT_NOFILE)[0], len(self.workers)
+        needed = _SPARE_FILES + count * (_FILES_PER_TENANT + len(self._super.catalogs))
+        if is_idle and 0 < limit < needed and needed > 1.1 * self._files_warned_at:
             self._files_warned_at = needed
             what = f"the open-file limit (ulimit -n) is {limit}, and must be at least {needed}"
             log.error(what, limit=limit, needed=needed, tenants=count)
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         """Read off the workers at each scrape, so that a tenant that leaves takes its series with it."""
-        workers = self._workers if self._shared.leadership else {}
+        workers = self.workers if self._shared.leadership.is_leader else {}
         states = {id_: worker.state for id_, worker in workers.items()}
         counts = Counter(states.values())
         tenants = GaugeMetricFamily("syncer_tenants", "Tenants in each state.", labels=["state"])
-        for state in STATES:
+        for state in status.STATES:
             tenants.add_metric([state], counts[state])
         synced = GaugeMetricFamily(
             "syncer_tenant_synced", "1 if the tenant matches super.", labels=["tenant"]
@@ -126,6 +104,6 @@ class Fleet(Collector):
             if states[id_] == "paused":
                 paused.add_metric([id_], 1)
             synced.add_metric([id_], states[id_] == "synced")
-            if worker.session and (reachable := worker.session.webhook_reachable) is not None:
+            if (reachable := status.webhook_reachable(worker.status.conditions)) is not None:
                 reached.add_metric([id_], reachable)
         yield from (tenants, synced, paused, reached)

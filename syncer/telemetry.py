@@ -1,7 +1,9 @@
 """What an operator reads: the log and the metrics."""
 
+import functools
 import logging
 import sys
+from typing import Literal
 
 import structlog
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
@@ -19,6 +21,9 @@ PROPAGATION = Histogram(
 )
 ADMISSIONS = Counter("syncer_admission_requests_total", "Admission requests.", ["kind", "decision"])
 API_REQUESTS = Counter("syncer_api_requests_total", "Requests to apiservers.", ["target", "verb", "code"])
+_RECONCILES = Counter(
+    "syncer_reconcile_total", "Reconciles. A result of error is a defect.", ["controller", "result"]
+)
 SUPER_CONTACT = Gauge(
     "syncer_super_last_contact_timestamp_seconds", "When super last confirmed what it publishes."
 )
@@ -30,6 +35,16 @@ LEADER = Gauge("syncer_leader", "1 if this process syncs.")
 LOOP_LAG = Gauge("syncer_event_loop_lag_seconds", "The longest recent delay of the event loop.")
 TASKS = Gauge("syncer_tasks", "Live asyncio tasks.")
 BUILD = Gauge("syncer_build_info", "Always 1.", ["version", "shard"])
+
+
+@functools.cache
+def _reconciles(controller: str) -> dict[str, Counter]:
+    """All three series at once, so that a rate over the first error is not empty."""
+    return {result: _RECONCILES.labels(controller, result) for result in ("ok", "retry", "error")}
+
+
+def count_reconcile(controller: str, result: Literal["ok", "retry", "error"]) -> None:
+    _reconciles(controller)[result].inc()
 
 
 def _escape_controls(_: object, __: str, line: EventDict) -> EventDict:

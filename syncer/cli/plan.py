@@ -1,6 +1,5 @@
 """syncer plan"""
 
-import dataclasses
 import json
 import sys
 from collections import Counter
@@ -15,6 +14,8 @@ from syncer.cli.common import Failure, Target, progress, run_async, with_target
 from syncer.rules.messages.text import plain
 from syncer.survey import Report
 
+_FIELDS = ("id", "state", "policy", "mode", "error", "changes", "notes")
+
 
 @click.command()
 @with_target
@@ -28,7 +29,7 @@ def plan(target: Target, output: str, tenant: str | None) -> None:
     if output == "json":
         document = {
             "super": {"changes": in_super.changes, "notes": in_super.notes},
-            "tenants": [dataclasses.asdict(report) for report in tenants],
+            "tenants": [{key: getattr(report, key) for key in _FIELDS} for report in tenants],
         }
         click.echo(json.dumps(document, indent=2))
     else:

@@ -8,12 +8,13 @@ import click
 from syncer import survey
 from syncer.cli.common import Failure, Target, progress, run_async, with_target
 from syncer.kube import lease
-from syncer.kube.client import Client
+from syncer.kube.client import Client, Json
+from syncer.kube.listing import Collection, read_all
 from syncer.rules.messages.text import plain
 from syncer.rules.shards import LEASE
 from syncer.source.roster import Member
 from syncer.survey import Report
-from syncer.tenant import webhook
+from syncer.tenant.controllers import webhook
 
 
 @click.command()
@@ -30,7 +31,7 @@ def uninstall(target: Target, yes: bool) -> None:
         elif report.state == "paused":
             click.echo(f"{report.id}: paused, so not contacted")
         else:
-            click.echo(f"{report.id}: {report.state}")
+            click.echo(f"{report.id}: {report.outcome}")
     sources = ", ".join(target.settings.sources)
     click.echo(f"Tenants found: {len(reports)} (sources: {sources}; namespace: {target.namespace}).")
     if not reports:
@@ -46,7 +47,9 @@ def uninstall(target: Target, yes: bool) -> None:
 
 async def _uninstall(target: Target) -> list[Report]:
     async with target.connect() as client:
-        for found in (await client.request("list", lease.leases(target.namespace)))["items"]:
+        leases: list[Json] = []
+        await read_all(client, Collection("leases", ()), lease.leases(target.namespace), leases.append)
+        for found in leases:
             name = found["metadata"]["name"]
             if re.fullmatch(rf"{LEASE}(-\d+)?", name) and (holder := lease.live_holder(found)):
                 raise Failure(
@@ -60,4 +63,4 @@ async def _uninstall(target: Target) -> list[Report]:
 
 
 async def _remove(client: Client, _: Member, report: Report) -> None:
-    report.state = "webhook removed" if await webhook.remove(client) else "had no webhook"
+    report.outcome = "webhook removed" if await webhook.remove(client) else "had no webhook"

@@ -1,10 +1,8 @@
 """Requests to one apiserver, on plain dicts, each with a deadline and a size limit."""
 
-import asyncio
-import contextlib
 import functools
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, Literal, NoReturn, Self, TypeVar
+from typing import Literal, Self, TypeVar
 from urllib.parse import quote, urlencode
 
 import aiohttp
@@ -14,18 +12,15 @@ from prometheus_client import Counter
 from syncer import telemetry
 from syncer.kube.connections import Connections
 from syncer.kube.endpoint import Endpoint
-from syncer.kube.errors import ApiError, OverLimit, Unreachable, parsing
-from syncer.kube.throttle import Throttle, Urgency
+from syncer.kube.errors import ApiError, KubeError
+from syncer.kube.responses import Json as Json
+from syncer.kube.responses import Reader, check_object, check_type
+from syncer.runtime import timings
 
 T = TypeVar("T")
-Json = dict[str, Any]
 Query = Mapping[str, str | int]
 
-MAX_OBJECT = 4 * 2**20
-OBJECT_TOO_LARGE = "an object is larger than the limit of 4 MiB"
 DRY_RUN = {"dryRun": "All"}
-REQUEST_TIMEOUT = 30
-_LONGEST_RETRY_AFTER = 60.0
 _METHODS = {"get": "GET", "list": "GET", "watch": "GET", "create": "POST", "update": "PUT"}
 
 
@@ -39,56 +34,75 @@ def core(resource: str, namespace: str) -> str:
 
 class Client:
     def __init__(
-        self, endpoint: Endpoint, target: Literal["super", "tenant"], throttle: Throttle | None = None
+        self,
+        endpoint: Endpoint,
+        target: Literal["super", "tenant"],
+        verify: Callable[["Client"], Awaitable[None]] | None = None,
     ) -> None:
-        self._connections, self._target = Connections(endpoint, throttle), target
-        self.rotate = self._connections.rotate
+        """`verify` raises unless the server is the right one. See `Connections` for when it runs."""
+        self._target, self.reader = target, Reader(is_tenant=target == "tenant")
+        check = functools.partial(verify, self) if verify else None
+        self.connections = Connections(endpoint, check, one_at_a_time=target == "tenant")
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._connections.close()
+        await self.connections.close()
 
     @property
     def endpoint(self) -> Endpoint:
-        return self._connections.endpoint
+        return self.connections.endpoint
 
     async def get(self, collection: str, name: str) -> Json | None:
+        """None only if the apiserver itself says that there is no such object."""
         try:
-            return await self.request("get", path_to(collection, name))
+            return check_object(await self.request("get", path_to(collection, name)), collection, name)
         except ApiError as error:
-            if error.status == 404:
+            if error.is_not_found(name):
                 return None
             raise
 
     async def create(self, collection: str, body: Json, query: Query | None = None) -> Json:
-        return await self.request("create", collection, query, body)
+        answer = await self.request("create", collection, query, body)
+        return check_object(answer, collection, body["metadata"].get("name"))
 
     async def check_create(self, collection: str, body: Json, query: Query | None = None) -> None:
-        """Raise unless the create half of a replacement would pass: a name is found taken only last."""
+        """Raise unless the create half of a replacement would pass.
+
+        The apiserver checks for a duplicate name after validation and admission, so a 409 means that
+        both passed.
+        """
         try:
             await self.create(collection, body, {**(query or {}), **DRY_RUN})
         except ApiError as error:
-            if error.status != 409:
+            if not error.is_already_exists:
                 raise
 
     async def update(self, collection: str, body: Json, query: Query | None = None) -> Json:
-        return await self.request("update", path_to(collection, body["metadata"]["name"]), query, body)
+        name = body["metadata"]["name"]
+        return check_object(
+            await self.request("update", path_to(collection, name), query, body), collection, name
+        )
 
     async def patch(self, collection: str, name: str, changes: Json) -> Json:
         merge = {"Content-Type": "application/merge-patch+json"}
-        return await self.request("patch", path_to(collection, name), body=changes, headers=merge)
+        answer = await self.request("patch", path_to(collection, name), body=changes, headers=merge)
+        return check_object(answer, collection, name)
 
-    async def delete(self, collection: str, name: str, uid: str, version: str) -> Json:
-        """Deletes only the object that the caller saw, as the caller saw it."""
+    async def delete(self, collection: str, name: str, uid: str, version: str) -> Json | None:
+        """Delete the object only if it is as the caller saw it. Returns it if finalizers keep it for now."""
         options = {"preconditions": {"uid": uid, "resourceVersion": version}}
-        return await self.request("delete", path_to(collection, name), body=options)
+        answer = await self.request("delete", path_to(collection, name), body=options)
+        details = answer.get("details")
+        if answer.get("status") == "Success" and isinstance(details, dict) and details.get("name") == name:
+            return None
+        return answer if check_object(answer, collection, name)["metadata"].get("finalizers") else None
 
-    async def version(self) -> str:
-        text = await self._exchange("get", "/version", None, None, None, REQUEST_TIMEOUT, _read)
-        with parsing():
-            return str(orjson.loads(text)["gitVersion"])
+    async def page(self, collection: str, query: Query, headers: Mapping[str, str], max_bytes: int) -> Json:
+        answer = await self.request("list", collection, query, headers=headers, max_bytes=max_bytes)
+        check_type(answer, collection, "List")
+        return answer
 
     async def request(
         self,
@@ -97,19 +111,15 @@ class Client:
         query: Query | None = None,
         body: Json | None = None,
         headers: Mapping[str, str] | None = None,
-        max_bytes: int = MAX_OBJECT,
+        max_bytes: int | None = None,
     ) -> Json:
-        read = functools.partial(_read, max_bytes=max_bytes)
-        text = await self._exchange(verb, path, query, body, headers, REQUEST_TIMEOUT, read)
-        with parsing():
-            answer: Json = orjson.loads(text)
-            if not isinstance(answer["metadata"], dict):
-                raise TypeError("metadata")
-        return answer
+        """Any JSON object that comes with a 2xx. The methods above also check what it is."""
+        read = functools.partial(self.reader.document, max_bytes=max_bytes)
+        return await self._exchange(verb, path, query, body, headers, timings.REQUEST_TIMEOUT, read)
 
     async def watch(self, path: str, query: Query, deadline: float, handle: Callable[[Json], None]) -> None:
         """Hand each event to `handle`, until the server ends the watch."""
-        read = functools.partial(_read_events, handle=handle)
+        read = functools.partial(self.reader.events, handle=handle)
         await self._exchange("watch", path, query, None, None, deadline, read)
 
     async def _exchange(
@@ -130,62 +140,26 @@ class Client:
             nonlocal was_answered
             was_answered = True
             _counter(self._target, counted_as, response.status).inc()
-            return read(response) if response.status < 300 else _raise_api_error(response)
+            return read(response) if response.status < 300 else self.reader.raise_error(response)
 
         try:
-            return await self._connections.exchange(
+            return await self.connections.exchange(
                 _METHODS.get(verb, verb),
                 f"{path}?{urlencode(query)}" if query else path,
                 None if body is None else orjson.dumps(body),
                 headers,
                 answered,
                 deadline=deadline,
-                # Core objects are Events, records and claims. They can wait for the copies.
-                urgency=Urgency.OTHER_REQUEST if path.startswith("/api/") else Urgency.COPY,
                 is_watch=verb == "watch",
             )
-        finally:
+        except KubeError as error:
+            if not isinstance(error, ApiError) or not error.reason or error.status > 500:
+                self.connections.verify_again()  # a gateway may be moving us to another server
             if not was_answered:
                 _counter(self._target, counted_as, "error").inc()
+            raise
 
 
 @functools.cache
 def _counter(target: str, verb: str, code: int | str) -> Counter:
     return telemetry.API_REQUESTS.labels(target, verb, code)
-
-
-async def _read(response: aiohttp.ClientResponse, max_bytes: int = MAX_OBJECT) -> bytearray:
-    text = bytearray()
-    while chunk := await response.content.readany():
-        text += chunk
-        if len(text) > max_bytes:
-            raise OverLimit(OBJECT_TOO_LARGE)
-    return text
-
-
-async def _read_events(response: aiohttp.ClientResponse, handle: Callable[[Json], None]) -> None:
-    buffer = bytearray()
-    while chunk := await response.content.readany():
-        buffer += chunk
-        lines: list[bytearray] = []
-        if b"\n" in chunk:
-            *lines, buffer = buffer.split(b"\n")
-        if max(map(len, [buffer, *lines])) > MAX_OBJECT:
-            raise OverLimit(OBJECT_TOO_LARGE)
-        with parsing():
-            for line in filter(None, lines):
-                handle(orjson.loads(line))
-        del chunk, lines  # an idle watch must not pin its last event
-        await asyncio.sleep(0)  # a flood is always readable, and would never let others run
-    if buffer:
-        raise Unreachable("the watch ended in the middle of an event")
-
-
-async def _raise_api_error(response: aiohttp.ClientResponse) -> NoReturn:
-    text = await _read(response)
-    message, wait = response.reason or "", 0.0
-    with contextlib.suppress(Unreachable), parsing():
-        message = str(orjson.loads(text)["message"])
-    with contextlib.suppress(ValueError):
-        wait = min(int(response.headers.get("Retry-After", "0")), _LONGEST_RETRY_AFTER)
-    raise ApiError(response.status, message[:1000], wait)

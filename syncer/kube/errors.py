@@ -2,32 +2,41 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Self
+
+from syncer.runtime.retry import Retryable
 
 
-class KubeError(Exception):
+class KubeError(Retryable):
     """The text is fit for an operator, and holds no credential."""
 
     status = 0
-    retry_after = 0.0
-
-    def fit_to_keep(self) -> Self:
-        """Without its frames and the error behind it, which hold whole answers."""
-        self.__traceback__ = self.__context__ = None
-        return self
 
 
 class ApiError(KubeError):
-    """The server answered with an error status."""
+    """An answer with an error status. `reason` is that of its Status object; a gateway's answer has none."""
 
-    def __init__(self, status: int, message: str, retry_after: float = 0.0) -> None:
-        super().__init__(f"{status}: {message}")
-        self.status, self.message, self.retry_after = status, message, retry_after
+    def __init__(self, status: int, message: str, retry_after: float = 0.0, reason: str = "") -> None:
+        super().__init__(f"{status}: {message}", retry_after)
+        self.status, self.message, self.reason = status, message, reason
 
     @property
     def is_unauthorized(self) -> bool:
         """Credentials or RBAC, as against an admission plugin, which also answers 403."""
         return self.status == 401 or (self.status == 403 and "is forbidden: User " in self.message)
+
+    def is_not_found(self, name: str) -> bool:
+        """A gateway with no route also answers 404, but only an apiserver names the missing object."""
+        return self.reason == "NotFound" and f'"{name}" not found' in self.message
+
+    @property
+    def is_already_exists(self) -> bool:
+        return self.reason == "AlreadyExists"
+
+
+class NotServed(KubeError):
+    """The apiserver's own discovery shows that it lacks an API."""
+
+    status = 404
 
 
 class Unreachable(KubeError):
@@ -52,8 +61,9 @@ class OverLimit(KubeError):
 
 @contextmanager
 def parsing() -> Iterator[None]:
-    """Around code that takes apart a server's answer, which may have any shape."""
+    """Around code that takes apart a server's answer, and nothing else: it would hide our own defects."""
     try:
         yield
-    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
-        raise Unreachable(f"the answer is not what an apiserver sends ({error!r:.120})") from None
+    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
+        what = f"{type(error).__name__}: {error!s:.120}"
+        raise Unreachable(f"the answer is not what an apiserver sends ({what})") from None

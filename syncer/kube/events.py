@@ -1,18 +1,18 @@
-"""Writing Events: counted up when repeated, limited by name, and not said again after a restart."""
+"""Writing Events: counted up when repeated, limited by name, and not created again after a restart."""
 
 import hashlib
 import re
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from syncer.kube.client import Client, Json, core
 from syncer.kube.errors import ApiError, parsing
-from syncer.kube.pacing import TokenBucket
+from syncer.runtime.ratelimit import TokenBucket
+from syncer.runtime.timings import EVENT_REFRESH
 
 COMPONENT = "class-syncer"
-# Events expire after an hour, so a lasting problem is repeated a little sooner.
-REFRESH_AFTER = 50 * 60.0
 _REMEMBERED_NAMES = 512
 
 
@@ -24,20 +24,23 @@ class Event(NamedTuple):
     topic: str  # Events with the same object, reason and topic are one Event
 
     @property
-    def collection(self) -> str:
-        return core("events", self.about.get("namespace") or "default")
-
-    @property
     def name(self) -> str:
-        identity = repr((*map(self.about.get, ("kind", "name", "uid")), self.reason, self.topic))
-        stem = "-".join(re.findall("[a-z0-9]+", self.about["name"].lower()[:100])) or "object"
-        return f"{stem}.{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+        return _name(self.about, self.reason, self.topic)
+
+
+def _name(about: Json, reason: str, topic: str) -> str:
+    identity = repr((*map(about.get, ("kind", "name", "uid")), reason, topic))
+    stem = "-".join(re.findall("[a-z0-9]+", about["name"].lower()[:100])) or "object"
+    return f"{stem}.{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+
+
+def _collection(about: Json) -> str:
+    return core("events", about.get("namespace") or "default")
 
 
 def timestamp(seconds: float | None = None) -> str:
-    return datetime.fromtimestamp(time.time() if seconds is None else seconds, UTC).strftime(
-        "%Y-%m-%dT%H:%M:%SZ"
-    )
+    moment = datetime.fromtimestamp(time.time() if seconds is None else seconds, UTC)
+    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 class EventWriter:
@@ -58,25 +61,37 @@ class EventWriter:
         return allowance.try_take()
 
     async def write(self, event: Event) -> None:
-        if not await self._create(event) and (
-            earlier := await self._client.get(event.collection, event.name)
-        ):
+        """Create the Event, or count it up."""
+        try:
+            await self._create(event)
+        except ApiError as error:
+            earlier = error.is_already_exists and await self._client.get(_collection(event.about), event.name)
+            if not earlier:
+                raise
             await self._count_up(event, earlier)
 
-    async def keep(self, event: Event) -> tuple[bool, float]:
-        """See that the Event is there and fresh. Returns whether it is new, and how long it will do."""
-        earlier = await self._client.get(event.collection, event.name)
-        if earlier is None:
-            return self.allows(event) and await self._create(event), REFRESH_AFTER
-        with parsing():
-            said = earlier.get("lastTimestamp")
-            age = time.time() - datetime.fromisoformat(said).timestamp() if said else REFRESH_AFTER
-        if age < REFRESH_AFTER - 5:
-            return False, REFRESH_AFTER - max(age, 0)
-        await self._count_up(event, earlier)
-        return False, REFRESH_AFTER
+    async def ensure(
+        self, about: Json, reason: str, topic: str, build: Callable[[], Event]
+    ) -> tuple[Event | None, float]:
+        """See that the Event exists and is not about to expire. `build` is called only for a write.
 
-    async def _create(self, event: Event) -> bool:
+        Returns the Event if it was created now, and the seconds until it needs refreshing.
+        """
+        earlier = await self._client.get(_collection(about), _name(about, reason, topic))
+        if earlier is None:
+            if not self.allows(event := build()):
+                return None, EVENT_REFRESH
+            await self._create(event)
+            return event, EVENT_REFRESH
+        with parsing():
+            last = earlier.get("lastTimestamp")
+            age = time.time() - datetime.fromisoformat(last).timestamp() if last else EVENT_REFRESH
+        if age < EVENT_REFRESH - 5:
+            return None, EVENT_REFRESH - max(age, 0)
+        await self._count_up(build(), earlier)
+        return None, EVENT_REFRESH
+
+    async def _create(self, event: Event) -> None:
         now = timestamp()
         body = {
             "metadata": {"name": event.name},
@@ -90,16 +105,10 @@ class EventWriter:
             "lastTimestamp": now,
             "count": 1,
         }
-        try:
-            await self._client.create(event.collection, body)
-        except ApiError as error:
-            if error.status != 409:
-                raise
-            return False
-        return True
+        await self._client.create(_collection(event.about), body)
 
     async def _count_up(self, event: Event, earlier: Json) -> None:
         with parsing():
             count = min(int(earlier.get("count") or 1) + 1, 2**31 - 1)
         changes = {"count": count, "lastTimestamp": timestamp(), "message": event.message}
-        await self._client.patch(event.collection, event.name, changes)
+        await self._client.patch(_collection(event.about), event.name, changes)

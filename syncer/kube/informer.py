@@ -2,43 +2,43 @@
 
 import asyncio
 import contextlib
-import math
 import random
 import time
 from collections.abc import Callable
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, TypeVar
 
+import structlog
+from structlog.typing import FilteringBoundLogger
+
+from syncer.kube import discovery
 from syncer.kube.client import Client, Json
-from syncer.kube.errors import ApiError, KubeError, OverLimit, RequestTimeout, parsing
-from syncer.kube.listing import Collection, key_of, read_all
-from syncer.kube.pacing import Wakeup, reconnect_delay, to_the_beat
-from syncer.kube.signals import Signal
+from syncer.kube.errors import (
+    ApiError,
+    KubeError,
+    NotServed,
+    OverLimit,
+    RequestTimeout,
+    Unreachable,
+    Unusable,
+    parsing,
+)
+from syncer.kube.listing import Collection, has_reached, key_of, read_all
+from syncer.kube.responses import check_type
+from syncer.runtime import timings
+from syncer.runtime.retry import Defect, Retryable, retrying
+from syncer.runtime.scheduler import Priority, Scheduler
+from syncer.runtime.signals import Wakeup
 
 T = TypeVar("T")
 
-_WATCH_GRACE = 5
-# A new list now and then repairs what no watch reports, such as an etcd restore under a running apiserver.
-_RELIST_AFTER = (1500, 2100)
-_BLIND_FOR = 3.0
-_STEADY_AFTER = 20  # a watch that lasted this long ends the backoff
-
-
-class Cadence(NamedTuple):
-    # A watch is asked to end after this long. One that does not is dead, so this bounds how late we notice.
-    seconds: tuple[int, int] = (68, 78)
-    on_the_beat: bool = False  # a watch begins up to a second late, together with others
-    after_list: float = 0.0  # the pause before the first watch
-
-
-PROMPT = Cadence()
-# For collections that share a client with a prompt watch, whose death restarts them too.
-RELAXED = Cadence((280, 320))
+_SHORT_WATCHES_REPORTED = 3  # in a row
+_CHANGES_BETWEEN_YIELDS = 5000
 
 
 class Informer(Generic[T]):
-    """`project` keeps what the caller needs of each object, or None to forget it.
+    """`project` parses an object into what the caller keeps of it, or None to leave it out.
 
-    `on_change(key, old)` follows each change, and `on_status()` each change of `is_current` or `error`.
+    `on_change(key, old)` follows each change, and `on_status()` each list and each change of `error`.
     """
 
     def __init__(
@@ -48,21 +48,38 @@ class Informer(Generic[T]):
         project: Callable[[Json], T | None],
         on_change: Callable[[str, T | None], None] = lambda *_: None,
         on_status: Callable[[], None] = lambda: None,
-        cadence: Cadence = PROMPT,
+        *,
+        log: FilteringBoundLogger | None = None,
+        watch_seconds: tuple[int, int] = timings.WATCH,
+        scheduler: Scheduler | None = None,
+        priority: Priority = Priority.NORMAL,
     ) -> None:
         self.items: dict[str, T] = {}
         self.path = collection.paths[0]
         self.was_listed = False
-        self.watch_began: Signal[[]] = Signal()  # the first one after each list
-        self.error: KubeError | None = None
         self.last_contact = 0.0  # on the wall clock
         self._client, self._collection, self._project = client, collection, project
-        self._on_change, self._on_status, self._cadence = on_change, on_status, cadence
+        self._on_change, self._on_status, self._log = on_change, on_status, log or structlog.get_logger()
+        self._watch_seconds, self._scheduler, self._priority = watch_seconds, scheduler, priority
         self._version = 0
-        # Keys that `learn` moved past the watch, with the version up to which events for them are old news.
+        # Keys that `learn` moved past the watch, with the version up to which their events are ignored.
         self._ahead: dict[str, int] = {}
+        self._list_error: Retryable | None = None  # the next list that works clears it
+        self._watch_error: Retryable | None = None  # the next watch that lasts clears it
+        self._short_watches = 0
+        self._may_resume = False
+        self._relist_at = 0.0
         self._watching: asyncio.Timeout | None = None
-        self._pause = Wakeup()
+        self._wakeup = Wakeup()
+
+    @property
+    def error(self) -> Retryable | None:
+        return self._list_error or self._watch_error
+
+    @property
+    def is_readable(self) -> bool:
+        """The last list worked. If watches keep failing, the items are as old as that list."""
+        return self.was_listed and self._list_error is None
 
     @property
     def is_current(self) -> bool:
@@ -71,28 +88,95 @@ class Informer(Generic[T]):
     @property
     def is_absent(self) -> bool:
         """The server does not have this API."""
-        return self.error is not None and self.error.status == 404
+        return isinstance(self.error, NotServed)
 
     @property
     def has_answered(self) -> bool:
         return self.was_listed or self.error is not None
 
     async def run(self) -> None:
-        failures = 0
-        while True:
-            began, longest = time.monotonic(), math.inf
-            if await self.list_once():
-                listed = time.monotonic()
-                await self._watch_until_broken()
-                if self.error is None:  # we still count as current, so must not stay blind for long
-                    longest = max(_BLIND_FOR, 10 * (listed - began))
-                if time.monotonic() - listed > _STEADY_AFTER and not isinstance(self.error, OverLimit):
-                    failures = 0
-            failures += 1
-            asked = self.error.retry_after if self.error else 0
-            await self._pause.wait(max(min(reconnect_delay(failures), longest), asked))
+        while True:  # each round starts the backoff anew
+            attempts = retrying(self._log, "informer", on_failure=self._note_defect, sleep=self._wakeup.wait)
+            await attempts(self._list_and_watch)
 
-    async def list_once(self) -> bool:
+    async def list_once(self) -> None:
+        """A failure is left in `error`."""
+        with contextlib.suppress(KubeError):
+            await self._catch_up()
+
+    def relist(self) -> None:
+        """For a caller that has found the cache to be wrong, or has mended what kept it from being read."""
+        self._may_resume = False
+        self._wakeup.set()
+        if self._watching and not self._watching.expired():
+            self._watching.reschedule(0)
+
+    def learn(self, obj: Json) -> None:
+        """Take in what a write or a read returned, so that the next decision need not wait for the watch."""
+        with parsing():
+            key, version, item = key_of(obj), int(obj["metadata"]["resourceVersion"]), self._project(obj)
+        if version > max(self._version, self._ahead.get(key, 0)):
+            self._ahead[key] = version
+            self._store(key, item)
+
+    def learn_gone(self, key: str, version: str) -> None:
+        """The object that had this version no longer exists."""
+        self._ahead[key] = max(int(version), self._ahead.get(key, 0))
+        self._store(key, None)
+
+    async def _list_and_watch(self) -> None:
+        """Returns after a watch that lasted, and raises after one that did not."""
+        async with self._scheduler.slot(self._priority) if self._scheduler else contextlib.nullcontext():
+            await self._catch_up()
+        self._short_watches += 1
+        stable = asyncio.get_running_loop().call_later(timings.STABLE_WATCH, self._watch_is_stable)
+        try:
+            async with asyncio.timeout(None) as self._watching:
+                while time.monotonic() < self._relist_at:
+                    await self._watch()
+        except TimeoutError:  # `relist` was called
+            self._short_watches = 0
+        except KubeError as error:
+            self._watch_failed(error.without_frames())
+            if self._short_watches:
+                raise
+            await self._wakeup.wait(max(timings.RECONNECT.delay(1), error.retry_after))
+        finally:
+            self._watching = None
+            stable.cancel()
+
+    async def _catch_up(self) -> None:
+        may_resume, self._may_resume = self._may_resume, False
+        try:
+            # A watch from a version that the server has not reached gets a 200, and misses events.
+            if not (
+                may_resume and await has_reached(self._client, self._collection, self.path, self._version)
+            ):
+                await self._list_any_version()
+        except KubeError as error:
+            self._fail(error)
+            raise
+
+    async def _list_any_version(self) -> None:
+        paths = self._collection.paths
+        if await self._list_first_served(paths):
+            return
+        if not await discovery.serves_any(self._client, paths):
+            raise NotServed(f"the server does not serve {self._collection.name}")
+        if not await self._list_first_served(paths):  # the API may have been installed just now
+            raise Unreachable(f"the list of {self._collection.name} gets a 404, although that API exists")
+
+    async def _list_first_served(self, paths: tuple[str, ...]) -> bool:
+        for path in paths:
+            try:
+                await self._list(path)
+                return True
+            except ApiError as error:
+                if error.status != 404:
+                    raise
+        return False
+
+    async def _list(self, path: str) -> None:
         """Build the new content aside, and swap it in only when it is whole."""
         fresh: dict[str, T] = {}
         self._ahead.clear()
@@ -101,67 +185,23 @@ class Informer(Generic[T]):
             if (item := self._project(obj)) is not None:
                 fresh[key_of(obj)] = item
 
-        for path in self._collection.paths:
-            try:
-                self._version = int(await read_all(self._client, self._collection, path, take))
-                break
-            except KubeError as error:
-                if error.status != 404 or path == self._collection.paths[-1]:
-                    self._fail(error)
-                    return False
+        self._version = int(await read_all(self._client, self._collection, path, take))
         # What we wrote while the list was on its way is newer than the list.
         self._ahead = {key: version for key, version in self._ahead.items() if version > self._version}
         fresh |= {key: self.items[key] for key in self._ahead if key in self.items}
         stale, self.items = self.items, fresh
-        self.path, self.was_listed, self.error, self.last_contact = path, True, None, time.time()
-        for key in stale.keys() - fresh.keys():
-            self._on_change(key, stale[key])
-        for key, item in fresh.items():
-            if (old := stale.get(key)) != item:
+        self.path, self.last_contact = path, time.time()
+        self._relist_at = time.monotonic() + random.uniform(*timings.RELIST)
+        for count, key in enumerate([*(stale.keys() - fresh.keys()), *fresh], 1):
+            if (old := stale.get(key)) != fresh.get(key):
                 self._on_change(key, old)
+            if count % _CHANGES_BETWEEN_YIELDS == 0:
+                await asyncio.sleep(0)
+        self.was_listed, self._list_error = True, None
         self._on_status()
-        return True
 
-    def relist(self) -> None:
-        """For a caller that has found the cache to be wrong, or has mended what kept it from being read."""
-        self._pause.ring()
-        if self._watching and not self._watching.expired():
-            self._watching.reschedule(0)
-
-    def learn(self, obj: Json) -> None:
-        """Take in what a write or a read returned, so that the next decision need not wait for the watch."""
-        with parsing():
-            key, version = key_of(obj), int(obj["metadata"]["resourceVersion"])
-            if version > max(self._version, self._ahead.get(key, 0)):
-                self._ahead[key] = version
-                self._store(key, self._project(obj))
-
-    def learn_gone(self, key: str, version: str) -> None:
-        """The object that had this version no longer exists."""
-        self._ahead[key] = max(int(version), self._ahead.get(key, 0))
-        self._store(key, None)
-
-    async def _watch_until_broken(self) -> None:
-        with contextlib.suppress(TimeoutError):
-            try:
-                async with asyncio.timeout(None) as self._watching:
-                    relist_at = time.monotonic() + random.uniform(*_RELIST_AFTER)
-                    await asyncio.sleep(self._cadence.after_list)
-                    is_first = True
-                    while time.monotonic() < relist_at and await self._watch(is_first):
-                        self.last_contact, is_first = time.time(), False
-            except KubeError as error:
-                # A cut connection or an expired version is routine: the next list shows how things stand.
-                if isinstance(error, RequestTimeout | OverLimit) or error.status in (401, 403, 429):
-                    self._fail(error)
-            finally:
-                self._watching = None
-
-    async def _watch(self, is_first: bool) -> bool:
-        """True if it ran its time. If not, the server may have restarted with older data: do not resume."""
-        if self._cadence.on_the_beat:
-            await asyncio.sleep(to_the_beat())
-        seconds, began = random.randint(*self._cadence.seconds), time.monotonic()
+    async def _watch(self) -> None:
+        seconds, began = random.randint(*self._watch_seconds), time.monotonic()
         query = {
             **self._collection.selectors,
             "watch": "true",
@@ -169,28 +209,25 @@ class Informer(Generic[T]):
             "resourceVersion": str(self._version),
             "timeoutSeconds": str(seconds),
         }
-        if is_first:
-            self.watch_began.fire()
-        await self._client.watch(self.path, query, seconds + _WATCH_GRACE, self._handle)
-        return time.monotonic() - began > seconds - _WATCH_GRACE
+        await self._client.watch(self.path, query, seconds + timings.WATCH_GRACE, self._handle)
+        if time.monotonic() - began < seconds - timings.WATCH_GRACE:
+            raise Unreachable(f"the watch of {self._collection.name} ended early")
+        self.last_contact = time.time()
 
     def _handle(self, event: Json) -> None:
-        kind, obj = event["type"], event["object"]
-        if kind == "ERROR":
-            raise ApiError(int(obj["code"]), str(obj.get("message"))[:1000])
-        self._version = version = int(obj["metadata"]["resourceVersion"])
-        self.last_contact = time.time()
-        if kind == "BOOKMARK":
-            return
-        key = key_of(obj)
-        ahead = self._ahead.get(key, 0)
-        if version >= ahead:
+        with parsing():
+            change, obj = event["type"], event["object"]
+            if change == "ERROR":
+                raise ApiError(int(obj["code"]), str(obj.get("message"))[:1000])
+            check_type(obj, self.path)
+            version = int(obj["metadata"]["resourceVersion"])
+            key = None if change == "BOOKMARK" else key_of(obj)
+            item = self._project(obj) if change in ("ADDED", "MODIFIED") else None
+        self._version, self.last_contact = version, time.time()
+        if key and version >= (ahead := self._ahead.get(key, 0)):
             self._ahead.pop(key, None)
-        if kind == "DELETED":
-            if version >= ahead:
-                self._store(key, None)
-        elif version > ahead:
-            self._store(key, self._project(obj))
+            if version > ahead or change == "DELETED":
+                self._store(key, item)
 
     def _store(self, key: str, item: T | None) -> None:
         old = self.items.get(key)
@@ -202,8 +239,28 @@ class Informer(Generic[T]):
         if item != old:
             self._on_change(key, old)
 
-    def _fail(self, error: KubeError) -> None:
-        self.error = error.fit_to_keep()
+    def _watch_is_stable(self) -> None:
+        self._short_watches = 0
+        if self._watch_error:
+            self._watch_error = None
+            self._on_status()
+
+    def _watch_failed(self, error: KubeError) -> None:
+        """A cut connection or an expired version is routine, unless it keeps happening."""
+        self._client.connections.verify_again()
+        self._may_resume = type(error) is Unreachable and not self._short_watches
+        if self._short_watches >= _SHORT_WATCHES_REPORTED:
+            self._watch_error = error
+            self._on_status()
+        if isinstance(error, RequestTimeout | OverLimit | Unusable) or error.status in (401, 403, 429):
+            self._fail(error)
+
+    def _note_defect(self, error: Retryable) -> None:
+        if isinstance(error, Defect):
+            self._fail(error)
+
+    def _fail(self, error: Retryable) -> None:
+        self._list_error = error.without_frames()
         if self.is_absent:
             self.last_contact = time.time()
         self._on_status()

@@ -7,18 +7,18 @@ import socket
 import time
 from collections.abc import Awaitable, Callable
 from datetime import UTC, datetime
+from typing import TypeVar
 
 import structlog
 
 from syncer.kube.client import Client, Json
-from syncer.kube.errors import KubeError
+from syncer.kube.errors import KubeError, RequestTimeout
+from syncer.runtime import timings
+from syncer.runtime.retry import Retryable, retrying
 
-LEASE_DURATION = 15
-RENEW_DEADLINE = 10  # the leader stops here, 5 s before anyone may take over
-RENEW_EVERY = 2
-_POLL_EVERY = 1  # bounds the handover after a clean stop
-_ATTEMPT_TIMEOUT = 4
-
+T = TypeVar("T")
+_POLL = timings.Backoff(timings.ACQUIRE_EVERY, timings.ACQUIRE_EVERY)
+_AT_ONCE = timings.Backoff(0.1, timings.ACQUIRE_EVERY)
 log = structlog.get_logger()
 
 
@@ -35,10 +35,15 @@ def live_holder(lease: Json) -> str | None:
     return spec.get("holderIdentity") if ends > time.time() else None
 
 
+class _HeldByAnother(Retryable):
+    pass
+
+
 class Elector:
     def __init__(self, client: Client, namespace: str, name: str) -> None:
         self._client, self._collection, self._name = client, leases(namespace), name
         self._identity = f"{socket.gethostname()}_{secrets.token_hex(4)}"
+        self._written: Json | None = None  # our last write, which spares the next renewal a read
         self._seen: Json = {}  # the Lease's spec, as last read or written
         self._seen_at = 0.0
         self._last_problem = ""
@@ -46,78 +51,87 @@ class Elector:
     async def run(self, lead: Callable[[], Awaitable[None]]) -> None:
         """Run `lead` whenever this process holds the Lease, and cancel it when that is in doubt."""
         while True:
-            while (acquired := await self._attempt()) is None:
-                await asyncio.sleep(_POLL_EVERY)
+            acquired: float = await retrying(log, "lease", backoff=_POLL, on_failure=self._report)(self._take)
             log.info("became the leader", lease=self._name, identity=self._identity)
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_left(acquired)) as term, asyncio.TaskGroup() as tasks:
-                    tasks.create_task(self._renew(term))
+                async with asyncio.timeout(_term_left(acquired)) as term, asyncio.TaskGroup() as tasks:
+                    tasks.create_task(self._keep_renewing(acquired, term))
                     await lead()
             log.warning("stopped leading: the Lease could not be renewed", lease=self._name)
 
     async def release(self) -> None:
         """Call it only once all writing has stopped."""
-        if self._seen.get("holderIdentity") != self._identity:
-            return
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(2):
-                for _ in range(2):  # a renewal that was under way may still land, and cause a conflict
-                    with contextlib.suppress(KubeError):
-                        lease = await self._client.get(self._collection, self._name)
-                        if lease and lease["spec"].get("holderIdentity") == self._identity:
-                            lease["spec"]["holderIdentity"] = ""
-                            await self._client.update(self._collection, lease)
-                        return
+        if self._seen.get("holderIdentity") == self._identity:
+            try:
+                async with asyncio.timeout(timings.RELEASE_TIMEOUT):
+                    await retrying(log, "lease", backoff=_AT_ONCE)(self._clear_holder)
+            except TimeoutError:
+                log.warning("could not release the Lease; it runs out by itself", lease=self._name)
 
-    async def _renew(self, term: asyncio.Timeout) -> None:
-        loop = asyncio.get_running_loop()
-        while True:
-            await asyncio.sleep(RENEW_EVERY)
-            renewed = await self._attempt()
-            if term.expired():
-                return
-            if renewed is not None:
-                term.reschedule(loop.time() + _left(renewed))
-            elif self._seen.get("holderIdentity") != self._identity:
+    async def _keep_renewing(self, renewed: float, term: asyncio.Timeout) -> None:
+        def failed(error: Retryable) -> None:
+            self._report(error)
+            if isinstance(error, _HeldByAnother) and not term.expired():
                 term.reschedule(0)
 
-    async def _attempt(self) -> float | None:
-        """When the successful write was begun; the term counts from then, not from the reply."""
-        began = time.monotonic()
-        try:
-            async with asyncio.timeout(_ATTEMPT_TIMEOUT):
-                held = await self._take_or_renew()
-        except (KubeError, TimeoutError) as error:
-            problem = str(error) or "no answer"
-            if problem != self._last_problem and getattr(error, "status", 0) != 409:
-                log.warning("cannot use the Lease", lease=self._name, error=problem)
-            self._last_problem = problem
-            return None
-        self._last_problem = ""
-        return began if held else None
+        while True:
+            await asyncio.sleep(renewed + timings.RENEW_EVERY - time.monotonic())
+            renewed = await retrying(log, "lease", backoff=_AT_ONCE, on_failure=failed)(self._take)
+            if not term.expired():
+                term.reschedule(asyncio.get_running_loop().time() + _term_left(renewed))
 
-    async def _take_or_renew(self) -> bool:
-        lease = await self._client.get(self._collection, self._name)
-        spec = (lease or {}).get("spec") or {}
-        if lease and spec != self._seen:
+    async def _take(self) -> float:
+        """Acquire or renew. Returns when the write began: the term counts from then, not from the reply."""
+        lease, self._written = self._written, None
+        lease = lease or await self._read()
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        spec = {
+            **(lease or {}).get("spec", {}),
+            "leaseDurationSeconds": timings.LEASE_DURATION,
+            "renewTime": now,
+        }
+        if spec.get("holderIdentity") != self._identity:
+            transitions = (spec.get("leaseTransitions", -1) + 1) % 2**31
+            spec |= {"holderIdentity": self._identity, "acquireTime": now, "leaseTransitions": transitions}
+        write = self._client.update if lease else self._client.create
+        began, body = time.monotonic(), {**(lease or {"metadata": {"name": self._name}}), "spec": spec}
+        self._written = await _in_time(write(self._collection, body))
+        self._seen, self._last_problem = spec, ""
+        return began
+
+    async def _read(self) -> Json | None:
+        """The Lease, if we may take it."""
+        lease = await _in_time(self._client.get(self._collection, self._name))
+        if lease and (spec := lease.get("spec", {})) != self._seen:
             self._seen, self._seen_at = spec, time.monotonic()
         # A deleted Lease frees nothing: its last holder may still be writing.
         holder = self._seen.get("holderIdentity")
-        duration = self._seen.get("leaseDurationSeconds", LEASE_DURATION)
+        duration = self._seen.get("leaseDurationSeconds", timings.LEASE_DURATION)
         if holder and holder != self._identity and time.monotonic() - self._seen_at < duration:
-            return False
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        spec = {**spec, "leaseDurationSeconds": LEASE_DURATION, "renewTime": now}
-        if spec.get("holderIdentity") != self._identity:
-            transitions = spec.get("leaseTransitions", -1) + 1
-            spec |= {"holderIdentity": self._identity, "acquireTime": now, "leaseTransitions": transitions}
-        if lease:
-            await self._client.update(self._collection, {**lease, "spec": spec})
-        else:
-            await self._client.create(self._collection, {"metadata": {"name": self._name}, "spec": spec})
-        self._seen = spec
-        return True
+            raise _HeldByAnother(f"{holder} holds the Lease")
+        return lease
+
+    async def _clear_holder(self) -> None:
+        lease = await self._client.get(self._collection, self._name)
+        if lease and lease.get("spec", {}).get("holderIdentity") == self._identity:
+            await self._client.update(
+                self._collection, {**lease, "spec": {**lease["spec"], "holderIdentity": ""}}
+            )
+
+    def _report(self, error: Retryable) -> None:
+        problem = str(error) if isinstance(error, KubeError) and error.status != 409 else ""
+        if problem and problem != self._last_problem:
+            log.warning("cannot use the Lease", lease=self._name, error=problem)
+        self._last_problem = problem
 
 
-def _left(renewed: float) -> float:
-    return renewed + RENEW_DEADLINE - time.monotonic()
+async def _in_time(request: Awaitable[T]) -> T:
+    """Sooner than the usual timeout, so that a dead connection leaves time for another try."""
+    try:
+        return await asyncio.wait_for(request, timings.LEASE_REQUEST_TIMEOUT)
+    except TimeoutError:
+        raise RequestTimeout(f"no answer within {timings.LEASE_REQUEST_TIMEOUT} s") from None
+
+
+def _term_left(renewed: float) -> float:
+    return renewed + timings.RENEW_DEADLINE - time.monotonic()

@@ -1,17 +1,21 @@
 """Reading a whole collection, page by page."""
 
 import asyncio
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 import orjson
 
-from syncer.kube.client import MAX_OBJECT, OBJECT_TOO_LARGE, Client, Json, Query
+from syncer.kube.client import Client, Json, Query
 from syncer.kube.errors import OverLimit, Unreachable, parsing
+from syncer.kube.responses import MAX_OBJECT
 
-_MAX_PAGE_BYTES = MAX_OBJECT + 2**16  # one object of the largest size, and its wrapping
+_PAGE_OVERHEAD = 2**16
 _PAGE_SIZE, _SMALL_FIRST_PAGE = 500, 4
 _MAX_EMPTY_PAGES = 1000
+_YIELD_EVERY = 0.02
+_LONGEST_KEY = 63 + 1 + 253
 _METADATA_ONLY = {
     "Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 }
@@ -23,9 +27,9 @@ class Collection:
     paths: tuple[str, ...]  # the same objects in each API version that we can read, best first
     selectors: Mapping[str, str] = field(default_factory=dict)
     limit: int | None = None
-    # An open TLS connection keeps buffers of twice its largest read, up to 600 KiB. So a bulky collection
-    # begins with a small page, and if there is more, each full page closes its connection. Pages that
-    # were shrunk to fit do not: there may be thousands, and each would cost a handshake.
+    # An open TLS connection keeps buffers of twice its largest read, up to 600 KiB for each tenant. So a
+    # bulky collection begins with a small page, and if there is more, each full page closes its
+    # connection. Pages that were shrunk to fit do not: there may be thousands, each with a handshake.
     is_bulky: bool = False
 
     def check_size(self, count: int) -> None:
@@ -34,9 +38,12 @@ class Collection:
 
 
 def key_of(obj: Json) -> str:
-    metadata = obj["metadata"]
-    name: str = "" + metadata["name"]
-    return f"{metadata['namespace']}/{name}" if metadata.get("namespace") else name
+    """`name` or `namespace/name`. Call it inside `parsing()`."""
+    name, namespace = obj["metadata"]["name"], obj["metadata"].get("namespace")
+    key: str = f"{namespace}/{name}" if namespace else name
+    if not isinstance(name, str) or not 0 < len(key) <= _LONGEST_KEY:
+        raise ValueError("an object's name is not valid")
+    return key
 
 
 async def read_all(
@@ -46,7 +53,10 @@ async def read_all(
     take: Callable[[Json], None],
     metadata_only: bool = False,
 ) -> str:
-    """Hand every object to `take`, and return the list's version. It raises unless the list was whole."""
+    """Hand every object to `take`, which may only parse it, and return the list's version.
+
+    It raises unless the list was whole.
+    """
     page_size, count, empty_pages = _PAGE_SIZE, 0, 0
     position: Query = {}
     while True:
@@ -54,22 +64,27 @@ async def read_all(
         headers = dict(_METADATA_ONLY) if metadata_only else {}
         if collection.is_bulky and limit == _PAGE_SIZE:
             headers["Connection"] = "close"
+        max_bytes = (client.reader.max_object if limit == 1 else MAX_OBJECT) + _PAGE_OVERHEAD
         query = {**collection.selectors, **position, "limit": limit}
         try:
-            page = await client.request("list", path, query, headers=headers, max_bytes=_MAX_PAGE_BYTES)
+            page = await client.page(path, query, headers, max_bytes)
         except OverLimit:
             if limit == 1:
                 raise
             page_size = max(1, limit // 8)
             continue
+        yield_at = time.monotonic() + _YIELD_EVERY
         with parsing():
             items, metadata = page["items"] or [], page["metadata"]
             count += len(items)
             collection.check_size(count + (metadata.get("remainingItemCount") or 0))
-            if len(items) == 1 and len(orjson.dumps(items[0])) > MAX_OBJECT:
-                raise OverLimit(OBJECT_TOO_LARGE)
+            if len(items) == 1 and len(orjson.dumps(items[0])) > client.reader.max_object:
+                raise client.reader.too_large()
             for item in items:
                 take(item)
+                if time.monotonic() > yield_at:
+                    await asyncio.sleep(0)
+                    yield_at = time.monotonic() + _YIELD_EVERY
             if not metadata.get("continue"):
                 return str(int(metadata["resourceVersion"]))
             position = {"continue": str(metadata["continue"])}
@@ -77,3 +92,12 @@ async def read_all(
         if empty_pages > _MAX_EMPTY_PAGES:
             raise Unreachable("the list never ends")
         await asyncio.sleep(0)
+
+
+async def has_reached(client: Client, collection: Collection, path: str, version: int) -> bool:
+    """Whether the server is at this version or a later one. After an etcd restore it is not."""
+    query: Query = {**collection.selectors, "limit": 1}
+    page = await client.page(path, query, _METADATA_ONLY, client.reader.max_object + _PAGE_OVERHEAD)
+    with parsing():
+        is_partial = not page["items"] and page["metadata"].get("continue")
+        return not is_partial and int(page["metadata"]["resourceVersion"]) >= version

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from syncer.rules import claims, copies, objects
 from syncer.rules.claims import Claim
 from syncer.rules.defaults import Peers
+from syncer.rules.kinds import Kind
 from syncer.rules.messages import classes as say
 from syncer.rules.messages.claims import refuse_claim
 from syncer.rules.objects import Json
@@ -36,7 +37,7 @@ def _judge_create(offer: Offer, new: Json, peers: Peers) -> Answer:
     if step is None:
         return Answer()
     if step.action is Action.REPORT:
-        return Answer(warnings=(say.lasting_notice(offer, name, step, new).message,))
+        return Answer(warnings=(say.lasting_notice(offer, name, step).message,))
     if step.action is not Action.UPDATE:
         return Answer(say.refuse_class(offer, name))
     if offer.kind.is_default(new) and ("default", "") in step.changes:
@@ -49,7 +50,12 @@ def _judge_update(offer: Offer, new: Json, old: Json, peers: Peers) -> Answer:
     kind, name = offer.kind, new["metadata"]["name"]
     if offer.ownership(Observed.of(kind, old)) is not Ownership.COPY:
         return Answer()
+    if copies.has_too_many_keys(old) or copies.has_too_many_keys(new):
+        return Answer()
     touched = copies.changes(kind, old, new)
+    if name in offer.objects and copies.MARKS.isdisjoint({*objects.labels(new), *objects.annotations(new)}):
+        # `kubectl replace` drops all the metadata that its manifest lacks, and the planner puts it back.
+        touched = [change for change in touched if _is_stated(kind, new, change)]
     # With the old marks, so that taking them off does not turn a copy into the tenant's own.
     marks = {key: value for key, value in objects.annotations(old).items() if key == objects.FINGERPRINT}
     marked = {**new, "metadata": {**new["metadata"], "annotations": objects.annotations(new) | marks}}
@@ -62,11 +68,17 @@ def _judge_update(offer: Offer, new: Json, old: Json, peers: Peers) -> Answer:
     return Answer()
 
 
-def judge_claim(new: Json, available: AvailableClasses) -> Answer:
-    claim = Claim.of(new)
-    problems = claims.problems(claim, available) if claim else []
+def _is_stated(kind: Kind, obj: Json, change: copies.Change) -> bool:
+    section, key = change
+    if section == "default":
+        return not objects.annotations(obj).keys().isdisjoint(kind.default_annotations)
+    return key in (obj if section == "spec" else copies.values(kind, obj, section))
+
+
+def judge_claim(claim: Claim, available: AvailableClasses) -> Answer:
+    problems = claims.problems(claim, available)
     if available.offer.policy.rules.claims == "deny":
         for problem in problems:
             if problem.reason == "ClassNotOffered":
                 return Answer(refuse_claim(available, problem.topic))
-    return Answer(warnings=tuple(problem.message for problem in problems))
+    return Answer(warnings=tuple(problem.message() for problem in problems))

@@ -18,7 +18,7 @@ class Twins(NamedTuple):
 
 
 def is_twin(obj: Json) -> bool:
-    return objects.labels(obj).get(ALIAS) == "true" and not objects.is_reflected(obj)
+    return objects.labels(obj).get(ALIAS) == "true"
 
 
 def source_of(twin: Json) -> str:

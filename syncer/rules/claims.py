@@ -1,12 +1,12 @@
 """What there is to say about a PersistentVolumeClaim."""
 
-import sys
+from collections.abc import Callable
 from datetime import datetime
+from functools import lru_cache, partial
 from typing import NamedTuple, Self
 
 from syncer.rules import objects
 from syncer.rules.messages import claims as say
-from syncer.rules.messages.text import Notice
 from syncer.rules.objects import Json
 from syncer.rules.offer import AvailableClasses
 
@@ -56,7 +56,13 @@ class Claim(NamedTuple):
 
 
 def _shared(text: str | None) -> str | None:
-    return text and sys.intern(text[:_LONGEST_NAME])
+    return None if text is None else _one_copy(text[:_LONGEST_NAME])
+
+
+@lru_cache(maxsize=1024)
+def _one_copy(text: str) -> str:
+    """Thousands of claims name the same few classes. `sys.intern` never frees its strings in Python 3.12."""
+    return text
 
 
 def _owns(entry: Json, *path: str) -> bool:
@@ -67,7 +73,7 @@ def _owns(entry: Json, *path: str) -> bool:
 
 
 def _was_defaulted(claim: Json) -> bool:
-    """Nobody owns a field that admission filled in. If nobody owns the spec at all, that proves nothing."""
+    """A field that admission filled in has no entry in managedFields. A restored claim has none."""
     entries = claim["metadata"].get("managedFields") or []
     return (
         BETA_CLASS not in objects.annotations(claim)
@@ -82,30 +88,53 @@ def _creator(metadata: Json) -> str:
     return str(entry.get("manager", "its creator")) + "".join(owners[:1])
 
 
-def problems(claim: Claim, available: AvailableClasses) -> list[Notice]:
+class Finding(NamedTuple):
+    """Something to tell a claim. Most are already Events, so the message is built only to be sent."""
+
+    type: str
+    reason: str
+    message: Callable[[], str]
+    topic: str = ""  # with the reason, it identifies the Event
+
+
+def problems(claim: Claim, available: AvailableClasses) -> list[Finding]:
     """Why the claim may wait for good. The same at admission, and for as long as it is Pending."""
     if not claim.waits_for_provisioning:
         return []
     found = _mismatch(claim, available)
     if claim.class_name is None:
         if not available.has_default:
-            found.append(say.no_default_class(available))
+            found.append(Finding("Warning", "NoDefaultClass", partial(say.no_default_class, available)))
     elif not claim.class_name:
-        found.append(say.empty_class_name(available))
+        found.append(Finding("Normal", "EmptyClassName", partial(say.empty_class_name, available)))
     elif available.lacks(claim.class_name):
-        found.append(say.class_not_offered(available, claim.class_name))
+        found.append(not_offered(claim.class_name, available))
     return found
 
 
-def surprises(claim: Claim, available: AvailableClasses) -> list[Notice]:
+def may_surprise(claim: Claim) -> bool:
+    return bool(claim.defaulted_for) or claim.overruled is not None
+
+
+def surprises(claim: Claim, available: AvailableClasses) -> list[Finding]:
     """What a new claim's author may not expect, even though the claim works."""
     found = _mismatch(claim, available)
     if claim.defaulted_for and claim.class_name and not claim.static:
-        found.append(say.default_class_applied(available, claim.class_name, claim.defaulted_for))
+        message = partial(say.default_class_applied, available, claim.class_name, claim.defaulted_for)
+        found.append(Finding("Normal", "DefaultClassApplied", message))
     return found
 
 
-def _mismatch(claim: Claim, available: AvailableClasses) -> list[Notice]:
+def not_offered(name: str, available: AvailableClasses) -> Finding:
+    return Finding("Warning", "ClassNotOffered", partial(say.class_not_offered, available, name), name)
+
+
+def withdrawn(name: str, available: AvailableClasses) -> Finding:
+    return Finding("Warning", "ClassWithdrawn", partial(say.class_withdrawn, available, name), name)
+
+
+def _mismatch(claim: Claim, available: AvailableClasses) -> list[Finding]:
     if claim.overruled is None or claim.static:
         return []
-    return [say.class_mismatch(available, claim.class_name or "", claim.overruled)]
+    message = partial(say.class_mismatch, available, claim.class_name or "", claim.overruled)
+    return [Finding("Warning", "ClassMismatch", message)]

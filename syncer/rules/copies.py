@@ -7,10 +7,13 @@ from fnmatch import fnmatchcase
 from syncer.rules import objects
 from syncer.rules.kinds import Kind
 from syncer.rules.objects import COPIED_KEYS, DEFAULT_CHOICE, FINGERPRINT, MANAGED, PUBLIC, REVISION, Json
-from syncer.rules.tracking import TRACKING_KEYS
+from syncer.rules.tracking import is_tracking
 
 SECTIONS = ("labels", "annotations")
 MARKS = frozenset({MANAGED, FINGERPRINT, REVISION, DEFAULT_CHOICE, *COPIED_KEYS.values()})
+MAX_METADATA_KEYS = 10_000
+_MAX_ANNOTATION_BYTES = 256 * 1024
+_MAX_COPY_BYTES = 3 * 2**20
 
 Change = tuple[str, str]  # a section ("spec", "labels", "annotations" or "default") and a key in it
 
@@ -34,7 +37,6 @@ class Published:
 def asks_to_be_published(kind: Kind, obj: Json) -> bool:
     return (
         objects.labels(obj).get(PUBLIC) == "true"
-        and not objects.is_reflected(obj)
         and not objects.is_deleting(obj)
         and not kind.is_reserved(obj["metadata"]["name"])
     )
@@ -47,7 +49,8 @@ def portable(kind: Kind, source: Json, section: str, drop: Sequence[str] = ()) -
         for key, value in (source["metadata"].get(section) or {}).items()
         if key not in MARKS
         and key not in kind.default_annotations
-        and not any(fnmatchcase(key, pattern) for pattern in (*TRACKING_KEYS, *drop))
+        and not is_tracking(key, value)
+        and not any(fnmatchcase(key, pattern) for pattern in drop)
     }
 
 
@@ -73,7 +76,7 @@ def build(kind: Kind, wanted: Published, found: Json | None, extra_labels: Mappi
     """The copy, on top of what the tenant has added to `found`. Whether it is the default stays as found."""
     base: Json = found or {"metadata": {"name": wanted.name}}
     marks = objects.annotations(base)
-    # The Go syncer copied the public label and the tracking keys, and left no list of them.
+    # The Go syncer copies the public label and the tracking keys, and leaves no list of what it copied.
     inherited = FINGERPRINT not in marks and PUBLIC in objects.labels(base)
     metadata = dict(base["metadata"])
     for section in SECTIONS:
@@ -124,11 +127,38 @@ def for_create(obj: Json) -> Json:
 def changes(kind: Kind, before: Json, after: Json) -> list[Change]:
     found = [("default", "")] if kind.is_default(before) != kind.is_default(after) else []
     for section in ("spec", *SECTIONS):
-        old, new = (
-            {**kind.implied, **kind.spec(obj)} if section == "spec" else obj["metadata"].get(section) or {}
-            for obj in (before, after)
-        )
+        old, new = values(kind, before, section), values(kind, after, section)
         if old != new:
-            keys = sorted((old.keys() | new.keys()) - set(kind.default_annotations))
-            found += [(section, key) for key in keys if old.get(key) != new.get(key)]
+            keys = (key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
+            found += [(section, key) for key in sorted(keys) if key not in kind.default_annotations]
     return found
+
+
+def values(kind: Kind, obj: Json, section: str) -> Json:
+    return {**kind.implied, **kind.spec(obj)} if section == "spec" else obj["metadata"].get(section) or {}
+
+
+def content_digest(kind: Kind, obj: Json) -> str:
+    """Equal for an object as it was sent and as it was stored, unless the server changed it."""
+    return objects.digest([kind.is_default(obj), *(values(kind, obj, part) for part in ("spec", *SECTIONS))])
+
+
+def why_too_large(kind: Kind, wanted: Published) -> str | None:
+    """Why no tenant could store this copy, with all our marks on it."""
+    largest = with_default(kind, build(kind, wanted, None, {}), True, "x" * 253, wanted.source)
+    size = sum(len(key) + len(value.encode()) for key, value in objects.annotations(largest).items())
+    if size > _MAX_ANNOTATION_BYTES:
+        return (
+            "with class-syncer's own, the annotations of a copy would pass Kubernetes' limit of 256 KiB; "
+            "shorten them, or name the large ones in dropMetadata"
+        )
+    if has_too_many_keys(largest):
+        return f"it has more labels and annotations than the limit of {MAX_METADATA_KEYS:,}"
+    if objects.as_text(largest, _MAX_COPY_BYTES) is None:
+        return "a copy would be larger than the 3 MiB that an apiserver accepts"
+    return None
+
+
+def has_too_many_keys(obj: Json) -> bool:
+    """Comparing such an object would block the event loop."""
+    return len(objects.labels(obj)) + len(objects.annotations(obj)) > MAX_METADATA_KEYS

@@ -1,9 +1,12 @@
 """Which copy is the default. One becomes so only while no other object is, so we never cause two."""
 
 from collections.abc import Callable, Collection
+from itertools import islice
 from typing import NamedTuple
 
 from syncer.rules.offer import Observed, Offer
+
+_MOST_RIVALS = 20  # a tenant can mark thousands of classes as the default, and any one of them is enough
 
 
 class Peers(NamedTuple):
@@ -24,20 +27,21 @@ def settle(
 ) -> Verdict:
     """When `creating`, `found` is the copy that is being replaced, if any."""
     is_default, choice = (found.is_default, found.default_choice) if found else (False, None)
-    rivals = sorted(peer for peer in peers.defaults if peer.name != name and peer.default_scope == scope)
+    others = (peer for peer in peers.defaults if peer.default_scope == scope and peer.name != name)
+    rivals = sorted(islice(others, _MOST_RIVALS))
     if own := [rival.name for rival in rivals if offer.is_tenant_made(rival)]:
         return Verdict(False, yields_to=own[0])
     chooses = offer.policy.rules.tenant_chooses_default
     made_so_by_us = choice == name
 
     if name not in offer.defaults:
-        if chooses and creating:  # the tenant's choice outlives its copy
+        if chooses and creating:  # a recreated copy is the default again if the tenant had chosen it
             noted = any((peer := peers.get(each)) and peer.default_choice == name for each in offer.defaults)
             return Verdict(not rivals and (noted or (is_default and not made_so_by_us)))
         if chooses and not made_so_by_us:
             return Verdict(is_default)
-        # A class that super lacks for a moment stays the default, unless another is offered as such.
-        stays = name not in offer.objects and not offer.defaults and made_so_by_us
+        # It stays the default while super lacks it for a moment, or its successor cannot be copied.
+        stays = made_so_by_us and not offer.defaults and (name not in offer.objects or offer.default_is_held)
         return Verdict(is_default, choice) if stays else Verdict(False)
     is_default = is_default and not (creating and rivals)
     if not chooses:

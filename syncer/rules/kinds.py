@@ -23,12 +23,16 @@ class Kind:
     default_annotations: tuple[str, ...] = ()
     default_field: str | None = None
     default_per: str | None = None  # there is one default for each value of this field
-    tenants_may_own: bool = True
+    tenants_may_own: bool = True  # if not, the policy's `mode` and `keep` decide about tenant-made ones
+    # Claims name it. So it has aliases, a policy's `defaultClass`, the webhook, and Events on claims.
+    named_by_claims: bool = False
+    same_in_every_version: bool = False  # no apiserver adds or drops a field, so no dry run is needed
     copied_by_go_syncer: bool = False  # then one with the public label may be its copy, to be adopted
     deletable: bool = True
     reserved_prefix: str | None = None
     why_unpublishable: Callable[[Json], str | None] = lambda _: None
-    why_hold: Callable[[Json, Json], str | None] = lambda *_: None
+    why_risky: Callable[[Json], str | None] = lambda _: None  # it is published, with a PublishWarning
+    why_hold: Callable[[Json, Json], str | None] = lambda *_: None  # an upgrade that could lose data
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -70,7 +74,19 @@ STORAGE_CLASS = Kind(
         "storageclass.beta.kubernetes.io/is-default-class",
     ),
     tenants_may_own=False,
+    named_by_claims=True,
+    same_in_every_version=True,
 )
+
+
+def _needs_capacity_objects(driver: Json) -> str | None:
+    if dig(driver, "spec.storageCapacity") is not True:
+        return None
+    return (
+        "it has storageCapacity: true, so a tenant that runs its own scheduler places no pod on its volumes "
+        "unless its platform also copies CSIStorageCapacity objects. Offer it only to other tenants"
+    )
+
 
 _ROWS = (
     STORAGE_CLASS,
@@ -95,6 +111,7 @@ _ROWS = (
         "storage.k8s.io",
         "csidrivers",
         immutable=("spec.attachRequired", "spec.volumeLifecycleModes"),
+        why_risky=_needs_capacity_objects,
     ),
     Kind(
         "PriorityClass",

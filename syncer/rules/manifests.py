@@ -1,14 +1,18 @@
 """The stored form of a saved manifest: a ConfigMap in kube-system. Later releases must read it."""
 
 import contextlib
+import itertools
+import re
+from collections.abc import Collection
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import NamedTuple, Self
 
+import orjson
 import yaml
 
 from syncer.rules import copies, objects
-from syncer.rules.kinds import STORAGE_CLASS
+from syncer.rules.kinds import Kind
 from syncer.rules.objects import Json
 
 REMOVED = "class-syncer/removed"
@@ -16,16 +20,17 @@ MANIFEST_KEY = "manifest.yaml"
 KEPT_FOR = 30 * 86400
 MAX_SAVED = 1000
 _PREFIX = "class-syncer/"
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+_MAX_BYTES = 2**20 - 2**14  # a ConfigMap's limit, less room for the reason
+_LARGEST_YAML = 2**14
 
 
 class Stage(StrEnum):
     """Each is written before the step that it announces, so that a crash leaves a state to go on from."""
 
     SAVED = "saved"
-    SCHEDULED = "scheduled"  # the tenant has been told when
+    SCHEDULED = "scheduled"  # the tenant has been told when the class goes
     REMOVING = "removing"
-    REMOVED = "removed"  # and the tenant has been told so
+    REMOVED = "removed"  # nothing is left to do: the class has gone or was overwritten, and the tenant knows
 
 
 class Saved(NamedTuple):
@@ -35,9 +40,10 @@ class Saved(NamedTuple):
     digest: str
     stage: str
     remove_after: float
-    removed_at: float  # stays when the same manifest is applied, and saved, again
-    seal: str = ""  # of remove_after
+    removed_at: float  # once set, the manifest is never overwritten, even if the same one is saved again
+    seal: str = ""  # our signature of remove_after
     created: float = 0.0
+    version: str = ""  # the ConfigMap's resourceVersion; empty until it is stored
 
     @classmethod
     def of(cls, config_map: Json) -> Self:
@@ -47,7 +53,7 @@ class Saved(NamedTuple):
             return marks.get(_PREFIX + key, "")[:253]
 
         return cls(
-            metadata["name"],
+            metadata["name"][:253],
             text("name"),
             text("uid"),
             text("digest"),
@@ -56,7 +62,12 @@ class Saved(NamedTuple):
             _seconds(text("removed-at")),
             text("seal"),
             _seconds(metadata.get("creationTimestamp") or ""),
+            metadata.get("resourceVersion", "")[:64],
         )
+
+    @property
+    def is_unfinished(self) -> bool:
+        return self.stage in (Stage.SAVED, Stage.SCHEDULED, Stage.REMOVING)
 
     @property
     def expires(self) -> float:
@@ -81,17 +92,30 @@ def _seconds(text: str) -> float:
     return 0.0
 
 
-def manifest_of(obj: Json) -> Json:
+class Manifest(NamedTuple):
     """What the tenant wrote, without what would stop `kubectl apply`."""
-    body = copies.for_create(obj)
-    marks = {key: value for key, value in objects.annotations(body).items() if key != _LAST_APPLIED}
-    metadata = copies.for_create({"metadata": {**body["metadata"], "annotations": marks}})["metadata"]
-    return {
-        "apiVersion": "storage.k8s.io/v1",
-        "kind": "StorageClass",
-        "metadata": metadata,
-        **STORAGE_CLASS.spec(body),
-    }
+
+    content: Json
+    digest: str
+    size: int
+
+    @classmethod
+    def of(cls, kind: Kind, obj: Json) -> Self:
+        marks = {key: value for key, value in objects.annotations(obj).items() if key != objects.LAST_APPLIED}
+        body = copies.for_create({**obj, "metadata": {**obj["metadata"], "annotations": marks}})
+        version = obj.get("apiVersion") or f"{kind.group}/{kind.versions[0]}"
+        content = {"apiVersion": version, "kind": kind.name, "metadata": body["metadata"]} | body
+        return cls(content, objects.digest(content), len(orjson.dumps(content)))
+
+    @property
+    def fits(self) -> bool:
+        return self.size <= _MAX_BYTES
+
+    def text(self) -> str:
+        """A large one is written as JSON, which is also YAML: PyYAML would block the loop for seconds."""
+        if self.size > _LARGEST_YAML:
+            return orjson.dumps(self.content).decode()
+        return yaml.dump(self.content, Dumper=_Dumper, sort_keys=False)
 
 
 class _Dumper(yaml.CSafeDumper):
@@ -106,9 +130,16 @@ def _represent_text(dumper: _Dumper, text: str) -> yaml.ScalarNode:
 _Dumper.add_representer(str, _represent_text)
 
 
-def to_yaml(manifest: Json) -> str:
-    return yaml.dump(manifest, Dumper=_Dumper, sort_keys=False)
+def new_entry(name: str, uid: str, digest: str, entries: Collection[Saved]) -> Saved:
+    """An entry in a ConfigMap of its own, beside the `entries` that this name has."""
+    taken = {saved.config_map for saved in entries}
+    for attempt in itertools.count():
+        config_map = f"removed-{_stem(name)}-{objects.digest([uid, digest, *[attempt] * bool(attempt)], 8)}"
+        if config_map not in taken:
+            break
+    return Saved(config_map, name, uid, digest, Stage.SAVED, 0, 0)
 
 
-def config_map_name(name: str, uid: str, digest: str) -> str:
-    return f"removed-{name[:60].rstrip('.-')}-{objects.digest([uid, digest], 8)}"
+def _stem(name: str) -> str:
+    """Some kinds allow names that a ConfigMap does not."""
+    return re.sub(r"[^a-z0-9.-]", "-", name[:60].lower()).strip(".-")

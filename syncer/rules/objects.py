@@ -23,10 +23,11 @@ COPIED_KEYS = {"labels": "class-syncer/copied-labels", "annotations": "class-syn
 # On the copy that is offered as the default: its own name once it was made so, or the tenant's choice.
 DEFAULT_CHOICE = "class-syncer/default-choice"
 
-# Each platform puts one of these on what it reflects from a tenant into super.
-VCLUSTER_OWNER = "vcluster.loft.sh/managed-by"
-K3K_OWNER = "k3k.io/clusterName"
-VIRTUALCLUSTER_OWNER = "tenancy.x-k8s.io/cluster"
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+def name_of(obj: Json) -> str:
+    return str(obj["metadata"]["name"])
 
 
 def labels(obj: Json) -> dict[str, str]:
@@ -41,15 +42,18 @@ def is_deleting(obj: Json) -> bool:
     return bool(obj["metadata"].get("deletionTimestamp"))
 
 
-def is_reflected(obj: Json) -> bool:
-    """A tenant wrote it, and chose its other labels."""
-    return (
-        VCLUSTER_OWNER in labels(obj) or K3K_OWNER in labels(obj) or VIRTUALCLUSTER_OWNER in annotations(obj)
-    )
+def check_metadata(obj: Json) -> Json:
+    """Raise TypeError unless the metadata has the types that the rules rely on."""
+    metadata = obj["metadata"]
+    texts = [metadata.get(key, "") for key in ("name", "generateName", "uid", "resourceVersion")]
+    for part in (texts, labels(obj).values(), annotations(obj).values(), metadata.get("finalizers") or ()):
+        if not {*map(type, part)} <= {str}:
+            raise TypeError("metadata holds a value that is not text")
+    return obj
 
 
 def slim(obj: Json) -> Json:
-    """Drop, in place, the bulk that no decision reads. An update that omits it leaves it alone."""
+    """Drop managedFields in place. They are bulky, and an update that omits them leaves them alone."""
     obj["metadata"].pop("managedFields", None)
     return obj
 
@@ -71,7 +75,7 @@ def digest(value: object, length: int = 16) -> str:
 
 
 def reference(api_version: str, kind: str, name: str, uid: str = "", namespace: str = "") -> Json:
-    """What an Event is about."""
+    """An ObjectReference, as an Event needs it."""
     fields = {"apiVersion": api_version, "kind": kind, "name": name, "uid": uid, "namespace": namespace}
     return {key: value for key, value in fields.items() if value}
 

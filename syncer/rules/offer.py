@@ -1,20 +1,27 @@
-"""What one policy offers of one kind, and where an object in a tenant stands towards it."""
+"""What one policy offers of one kind, and whose an object in a tenant is."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
+from itertools import islice
 from typing import NamedTuple, Self
 
 from syncer.rules import objects
 from syncer.rules.copies import Published
-from syncer.rules.kinds import STORAGE_CLASS, Kind
+from syncer.rules.kinds import Kind
 from syncer.rules.objects import Json
 from syncer.rules.policy import Policy
 
+_MOST_EXAMINED = 200
+
+
+def waits_for_consumer(storage_class: Json) -> bool:
+    return storage_class.get("volumeBindingMode") == "WaitForFirstConsumer"
+
 
 class Observed(NamedTuple):
-    """The little that is asked of an object in a tenant while deciding about others."""
+    """A small summary of an object in a tenant, whatever its size."""
 
     name: str
     fingerprint: str
@@ -25,6 +32,8 @@ class Observed(NamedTuple):
     default_scope: str
     default_choice: str | None
     provisioner: str
+    waits_for_pod: bool
+    was_copy: bool = False  # this same object had our marks until a write such as `kubectl replace`
 
     @classmethod
     def of(cls, kind: Kind, obj: Json) -> Self:
@@ -40,12 +49,13 @@ class Observed(NamedTuple):
             kind.default_scope(obj)[:253],
             choice and choice[:253],
             str(obj.get("provisioner", ""))[:317],
+            waits_for_consumer(obj),
         )
 
 
 class Ownership(Enum):
     COPY = auto()
-    ADOPTABLE = auto()
+    ADOPTABLE = auto()  # it has an offered name and the same immutable fields, and becomes the copy
     ALLOWED = auto()
     NAME_CONFLICT = auto()  # it may stay, and holds an offered name
     UNSUPPORTED = auto()  # it may stay, and cannot work
@@ -57,6 +67,8 @@ class Offer:
     kind: Kind
     policy: Policy
     published: Mapping[str, Published]
+    # Objects in super that have the public label and cannot be copied. Earlier copies stay as they are.
+    held: Mapping[str, Json] = field(default_factory=dict)
 
     @cached_property
     def objects(self) -> Mapping[str, Published]:
@@ -67,7 +79,7 @@ class Offer:
 
     @property
     def _named_default(self) -> str | None:
-        return self.policy.rules.default_class if self.kind is STORAGE_CLASS else None
+        return self.policy.rules.default_class if self.kind.named_by_claims else None
 
     @property
     def missing_default(self) -> str | None:
@@ -80,12 +92,28 @@ class Offer:
             return frozenset({self._named_default} & self.objects.keys())
         if self.policy.traits.own_nodes:
             return frozenset()
-        # As in Kubernetes: the newest counts, and of two equally new the first by name.
-        candidates = [item for item in self.published.values() if item.is_default]
-        candidates.sort(key=lambda item: item.name, reverse=True)
-        candidates.sort(key=lambda item: item.source["metadata"].get("creationTimestamp", ""))
-        newest = {self.kind.default_scope(item.source): item.name for item in candidates}
-        return frozenset(name for name in newest.values() if name in self.objects)
+        sources = (item.source for item in self.published.values())
+        return frozenset(name for name in self._newest_defaults(sources) if name in self.objects)
+
+    @cached_property
+    def default_is_held(self) -> bool:
+        """The class that should be the default cannot be copied, so the present default must stay."""
+        if self._named_default is not None:
+            return self._named_default in self.held
+        sources = [*self.held.values(), *(item.source for item in self.published.values())]
+        return bool(self.held) and not self.held.keys().isdisjoint(self._newest_defaults(sources))
+
+    def _newest_defaults(self, sources: Iterable[Json]) -> Iterable[str]:
+        """As in Kubernetes: the newest counts, and of two equally new the first by name."""
+        marked = sorted(filter(self.kind.is_default, sources), key=objects.name_of, reverse=True)
+        marked.sort(key=lambda source: source["metadata"].get("creationTimestamp", ""))
+        return {self.kind.default_scope(source): objects.name_of(source) for source in marked}.values()
+
+    def holds(self, name: str) -> bool:
+        source = self.held.get(name)
+        return source is not None and objects.selects(
+            self.policy.rules.class_selector, objects.labels(source)
+        )
 
     def ownership(self, found: Observed) -> Ownership:
         wanted = self.objects.get(found.name)
@@ -94,6 +122,8 @@ class Offer:
         if found.fingerprint_matches and (found.managed or wanted):
             return Ownership.COPY
         identical = wanted is not None and wanted.fingerprint == found.fingerprint
+        if identical and found.was_copy:
+            return Ownership.ADOPTABLE
         if self.kind.tenants_may_own:
             if identical and found.public and self.kind.copied_by_go_syncer:
                 return Ownership.ADOPTABLE
@@ -110,20 +140,27 @@ class Offer:
         return self.ownership(found) not in (Ownership.COPY, Ownership.ADOPTABLE)
 
 
-class AvailableClasses(NamedTuple):
-    """The classes that a claim in one tenant can have."""
+@dataclass(frozen=True, eq=False)
+class AvailableClasses:
+    """The classes that a claim in one tenant can have. Making one costs nothing, however many there are."""
 
     offer: Offer
-    present: frozenset[str]
-    usable: tuple[str, ...]  # the offered ones, and those of its own that the tenant may keep
-    has_default: bool
+    present: Mapping[str, Observed]
+    present_defaults: Mapping[str, Observed]
 
-    @classmethod
-    def of(cls, offer: Offer, classes: Iterable[Observed]) -> Self:
-        found = {each.name: each for each in classes}
-        own = [name for name, each in found.items() if offer.ownership(each) is Ownership.ALLOWED]
-        has_default = any(each.is_default for each in found.values()) or bool(offer.defaults - found.keys())
-        return cls(offer, frozenset(found), tuple(sorted({*offer.objects, *own})), has_default)
+    @property
+    def has_default(self) -> bool:
+        return bool(self.present_defaults) or any(name not in self.present for name in self.offer.defaults)
+
+    @cached_property
+    def usable(self) -> tuple[str, ...]:
+        """For messages: the offered classes, and those of its own that the tenant may keep."""
+        offer = self.offer
+        others = islice(
+            (each for each in self.present.values() if each.name not in offer.objects), _MOST_EXAMINED
+        )
+        own = (each.name for each in others if offer.ownership(each) is Ownership.ALLOWED)
+        return tuple(sorted((*offer.objects, *own)))
 
     def lacks(self, name: str) -> bool:
         return name not in self.present and name not in self.offer.objects

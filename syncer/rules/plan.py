@@ -1,6 +1,6 @@
 """The planner: the next step for one name in one tenant, from present state alone."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 
@@ -25,7 +25,7 @@ class Step(NamedTuple):
     reason: str | None  # the Event's; None for a change of our own marks that nobody needs to hear of
     body: Json | None = None
     changes: Sequence[Change] = ()
-    detail: str | None = None  # the tenant's own default, or why an upgrade is held
+    detail: str | None = None  # the tenant's own default, or why a write is held back
 
 
 def decide(
@@ -36,27 +36,43 @@ def decide(
     *,
     lingering: bool = False,
     replaced: Json | None = None,
+    was_copy: bool = False,
+    upgrade_is_safe: bool = False,
 ) -> Step | None:
-    """`lingering`: super lacks the name, but not yet for long. `replaced`: the copy that we just deleted."""
+    """`obj` is the tenant's object of this name, if there is one.
+
+    `lingering`: super no longer publishes the name, but `withdrawDelay` has not passed.
+    `replaced`: the copy that we have just deleted, in order to replace it.
+    `upgrade_is_safe`: the tenant's objects were read, and none would suffer from what `why_hold` finds.
+    """
     if obj is None:
         if name not in offer.objects:
             return None
         body, _ = _as_wanted(offer, name, replaced, peers, creating=True)
         return Step(Action.CREATE, "Replaced" if replaced else "Published", copies.for_create(body))
-    found = Observed.of(offer.kind, obj)
-    match offer.ownership(found):
-        case Ownership.ALLOWED:
-            return None
+    found = Observed.of(offer.kind, obj)._replace(was_copy=was_copy)
+    if offer.is_tenant_made(found):
+        return for_tenant_made(offer.ownership(found))
+    if copies.has_too_many_keys(obj):
+        limit = f"it has more labels and annotations than the limit of {copies.MAX_METADATA_KEYS:,}"
+        return Step(Action.REPORT, "SyncFailed", detail=limit)
+    return _for_copy(offer, found, obj, peers, lingering or offer.holds(name), upgrade_is_safe)
+
+
+def for_tenant_made(ownership: Ownership | None) -> Step | None:
+    match ownership:
         case Ownership.NAME_CONFLICT:
             return Step(Action.REPORT, "NameConflict")
         case Ownership.UNSUPPORTED:
             return Step(Action.REPORT, "NotSupported")
         case Ownership.TO_REMOVE:
             return Step(Action.REMOVE, "Removed")
-    return _for_copy(offer, found, obj, peers, lingering)
+    return None
 
 
-def _for_copy(offer: Offer, found: Observed, obj: Json, peers: Peers, lingering: bool) -> Step | None:
+def _for_copy(
+    offer: Offer, found: Observed, obj: Json, peers: Peers, lingering: bool, upgrade_is_safe: bool
+) -> Step | None:
     kind, wanted = offer.kind, offer.objects.get(found.name)
     if objects.is_deleting(obj):
         return _default_only(offer, found, obj, peers) or Step(Action.REPORT, "RemovalBlocked")
@@ -73,8 +89,8 @@ def _for_copy(offer: Offer, found: Observed, obj: Json, peers: Peers, lingering:
         if kind.deletable:
             return Step(Action.REPLACE, "Replaced", copies.for_create(body), changes)
         return Step(Action.REPORT, "UpgradeHeld", detail="it changes a field that cannot be changed in place")
-    if risk := kind.why_hold(obj, body):
-        return Step(Action.REPORT, "UpgradeHeld", detail=risk)
+    if not upgrade_is_safe and (risk := kind.why_hold(obj, body)):
+        return Step(Action.REPORT, "UpgradeHeld", body, detail=risk)
     reason = (
         _why_update(found, obj, wanted.revision, changes, yields_to)
         if found.fingerprint_matches
@@ -117,7 +133,9 @@ def _default_only(offer: Offer, found: Observed, obj: Json, peers: Peers) -> Ste
     return Step(Action.UPDATE, "Updated", body, [("default", "")], verdict.yields_to)
 
 
-def preview(offer: Offer, present: Mapping[str, Json]) -> Iterator[tuple[str, Step]]:
+def preview(
+    offer: Offer, present: Mapping[str, Json], safe_upgrades: Container[str] = ()
+) -> Iterator[tuple[str, Step]]:
     """Every step that the daemon would take, delays aside, if nothing else changed."""
     state = dict(present)
     found = {name: Observed.of(offer.kind, obj) for name, obj in state.items()}
@@ -126,7 +144,13 @@ def preview(offer: Offer, present: Mapping[str, Json]) -> Iterator[tuple[str, St
     while waiting:
         changed = []
         for name in waiting:
-            step = decide(offer, name, state.get(name), Peers(found.get, holders.values()))
+            step = decide(
+                offer,
+                name,
+                state.get(name),
+                Peers(found.get, holders.values()),
+                upgrade_is_safe=name in safe_upgrades,
+            )
             if step:
                 yield name, step
             if step is None or step.action is Action.REPORT:

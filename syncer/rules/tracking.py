@@ -63,8 +63,9 @@ _KEYS_BY_TOOL = {
     "Velero": ("velero.io/backup-name", "velero.io/restore-name"),
     "werf": ("werf.io/*", "*.werf.io/*"),
 }
-TRACKING_KEYS = tuple(pattern for patterns in _KEYS_BY_TOOL.values() for pattern in patterns)
-_TRACKING_KEY = re.compile("|".join(map(fnmatch.translate, TRACKING_KEYS)))
+_TRACKING_KEY = re.compile(
+    "|".join(fnmatch.translate(key) for keys in _KEYS_BY_TOOL.values() for key in keys)
+)
 
 
 def is_tracking(key: str, value: str) -> bool:

@@ -1,122 +1,200 @@
-"""What super publishes of one kind."""
+"""What super publishes of one kind. Each copy is built here once, for all tenants."""
 
+import asyncio
+import contextlib
 import time
 from collections.abc import Mapping
+
+import structlog
 
 from syncer import telemetry
 from syncer.kube.client import Json
 from syncer.kube.listing import Collection, read_all
-from syncer.kube.signals import Signal
 from syncer.rules import copies, objects
 from syncer.rules.copies import Published
-from syncer.rules.kinds import STORAGE_CLASS, Kind
+from syncer.rules.kinds import Kind
 from syncer.rules.offer import Offer
 from syncer.rules.policy import Policy
+from syncer.runtime import timings
+from syncer.runtime.controller import Controller, Failure
+from syncer.runtime.signals import Signal
 from syncer.settings import Settings
 from syncer.source.live import LiveRead
+from syncer.source.platforms import is_reflected
 from syncer.source.watches import Watches
 
 _PUBLIC_ONLY = {"labelSelector": f"{objects.PUBLIC}=true"}
-_CONFIRMATION_LASTS = 1.0
-_WATCH_MAY_LAG = 2.0
+_END_OF_LIST = ""  # a key that no object has
+log = structlog.get_logger()
+
+
+def _project(obj: Json) -> Json:
+    """Of an object reflected from a tenant, only the name counts: the tenant chose the rest."""
+    if is_reflected(obj):
+        return {"metadata": {key: obj["metadata"][key] for key in ("name", "uid", "resourceVersion")}}
+    return objects.slim(objects.check_metadata(obj))
 
 
 class Catalog:
     def __init__(self, kind: Kind, watches: Watches, settings: Settings) -> None:
         self.kind = kind
         self.published: dict[str, Published] = {}
+        self.unpublishable: dict[str, str] = {}  # the names that ask to be published and cannot be, and why
+        self.is_ready = False  # the first list has been taken in
         self.changed: Signal[[str]] = Signal()  # a name was published, changed or withdrawn
-        self.touched: Signal[[]] = Signal()  # anything happened, to private objects or to the watch too
+        self.status_changed: Signal[[]] = Signal()  # `is_ready`, or the informer's error
+        self.touched: Signal[[]] = Signal()  # any object changed, a private one too
         self.live = LiveRead(kind.plural, self._read_live)
+        self.controller = Controller(
+            "catalog", self._reconcile, log.bind(kind=kind.name), on_result=self._on_result
+        )
         self._client, self._settings = watches.client, settings
+        self._held: dict[str, Json] = {}
+        self._versions: dict[str, str] = {}  # of the objects that ask to be published, as last taken in
         self._offers: dict[Policy, Offer] = {}
-        self._first_listed: float | None = None
-        self._gone: dict[str, float] = {}  # recently withdrawn names, oldest first
-        self._behind: dict[tuple[str, str | None], float] = {}
-        # Aliases need the names of private classes. Of other kinds, private objects are none of our business.
-        collection = Collection(kind.plural, kind.paths, {} if kind is STORAGE_CLASS else _PUBLIC_ONLY)
-        self.informer = watches.start(collection, objects.slim, self._on_change, self._on_status)
+        self._ready_since = 0.0
+        self._gone: dict[str, float] = {}  # when names were withdrawn, oldest first
+        self._behind: dict[tuple[str, str | None], float] = {}  # since when the watch has differed from live
+        # Aliases need the names of private classes. Private objects of other kinds are not read.
+        collection = Collection(kind.plural, kind.paths, {} if kind.named_by_claims else _PUBLIC_ONLY)
+        self.informer = watches.start(
+            collection, _project, lambda name, _: self.controller.queue.add_now(name), self._on_status
+        )
         telemetry.PUBLISHED.labels(kind.name).set_function(self.published.__len__)
 
     @property
     def has_been_read(self) -> bool:
-        return self.informer.was_listed or self.informer.is_absent
+        return self.is_ready or self.informer.is_absent
 
-    async def once_answered(self) -> None:
-        await self.touched.until(lambda: self.informer.has_answered)
+    async def until_answered(self) -> None:
+        await self.status_changed.until(lambda: self.is_ready or self.informer.error is not None)
 
-    async def once_listed(self) -> None:
-        await self.touched.until(lambda: self.informer.was_listed)
+    async def until_ready(self) -> None:
+        await self.status_changed.until(lambda: self.is_ready)
 
     def offer(self, policy: Policy) -> Offer:
         if (offer := self._offers.get(policy)) is None:
-            offer = self._offers[policy] = Offer(self.kind, policy, dict(self.published))
+            offer = self._offers[policy] = Offer(self.kind, policy, dict(self.published), dict(self._held))
         return offer
 
-    def lingers_for(self, name: str) -> float:
-        """Seconds until copies of this name may go. A class that a policy stops offering gets no delay."""
-        if name in self.published:
-            return 0.0
-        now = time.monotonic()
-        since = self._gone.get(name, self._first_listed or now)
-        return max(since + self._settings.withdraw_delay - now, 0.0)
+    def unpublished_since(self, name: str) -> float | None:
+        """On the monotonic clock. None while it is published, even if no policy offers it."""
+        return None if name in self.published else self._gone.get(name, self._ready_since)
+
+    def owns(self, name: str, uid: str) -> bool:
+        """Whether this object is super's own. No copy has the uid of its source."""
+        source = self.informer.items.get(name)
+        return source is not None and source["metadata"]["uid"] == uid
 
     async def confirms(self, name: str, believed: Published | None, since: float) -> bool:
         """Whether live super, read after `since`, says of this name what the caller believes."""
-        live = await self.live.since(max(since, time.monotonic() - _CONFIRMATION_LASTS))
-        return live is not None and _version(live.get(name)) == _version(believed) == _version(
-            self.published.get(name)
-        )
+        live = await self._recent_read(since)
+        return live is not None and self._agrees(live, name) and believed is self.published.get(name)
+
+    async def is_behind(self, name: str, believed: Published | None, since: float) -> bool:
+        """Whether live super is known to differ. A slow or failing super gives False."""
+        with contextlib.suppress(TimeoutError):
+            live = await asyncio.wait_for(self._recent_read(since), timings.LIVE_READ_PATIENCE)
+            if live is not None and not self._agrees(live, name):
+                return True
+        return believed is not self.published.get(name)
+
+    async def live_offer(self, policy: Policy, since: float) -> Offer | None:
+        """The offer by a read of super begun after `since`, or None if that failed."""
+        if (live := await self.live.since(since)) is None:
+            return None
+        if all(self._agrees(live, name) for name in live.keys() | self._versions.keys()):
+            return self.offer(policy)
+        items = {
+            name: self.published.get(name) if self._agrees(live, name) else self._publish(source)[0]
+            for name, source in live.items()
+        }
+        return Offer(self.kind, policy, {name: item for name, item in items.items() if item})
+
+    async def _reconcile(self, name: str) -> None:
+        if name == _END_OF_LIST:
+            if not self.is_ready:
+                self.is_ready, self._ready_since = True, time.monotonic()
+                self.status_changed.fire()
+        elif (source := self._public(self.informer.items.get(name))) or name in self._versions:
+            self._take_in(name, source)
+        self.touched.fire()
+
+    def _take_in(self, name: str, source: Json | None) -> None:
+        item, why_too_large = self._publish(source) if source else (None, None)
+        why_not = why_too_large or (source and self.kind.why_unpublishable(source))
+        was_published = name in self.published or name in self._held
+        for table in (self.published, self.unpublishable, self._held, self._versions, self._gone):
+            table.pop(name, None)
+        if source:
+            self._versions[name] = source["metadata"]["resourceVersion"]
+        if why_not:
+            self.unpublishable[name] = why_not
+        if item:
+            self.published[name] = item
+        elif source and why_too_large:
+            self._held[name] = source
+        elif was_published:
+            self._note_gone(name)
+        self._offers.clear()
+        self.changed.fire(name)
+
+    def _publish(self, source: Json) -> tuple[Published | None, str | None]:
+        item = copies.publish(self.kind, source, self._settings.drop_metadata)
+        why = copies.why_too_large(self.kind, item) if item else None
+        return None if why else item, why
+
+    def _note_gone(self, name: str) -> None:
+        now = self._gone[name] = time.monotonic()
+        while (
+            self._gone and now - self._gone[oldest := next(iter(self._gone))] > self._settings.withdraw_delay
+        ):
+            del self._gone[oldest]
+
+    def _on_result(self, name: str, failure: Failure | None) -> None:
+        """Tenants see the failure in `controller.failures`, and leave their copies alone meanwhile."""
+        if failure is None or failure.in_a_row == 1:
+            self.changed.fire(name)
 
     def _on_status(self) -> None:
-        if self.informer.was_listed and self._first_listed is None:
-            self._first_listed = time.monotonic()
-        self.touched.fire()
+        if self.informer.was_listed:
+            self.controller.queue.add(_END_OF_LIST)
+        self.status_changed.fire()
 
-    def _on_change(self, name: str, _: Json | None) -> None:
-        source = self.informer.items.get(name)
-        before = self.published.pop(name, None)
-        if source and (item := copies.publish(self.kind, source, self._settings.drop_metadata)):
-            self.published[name] = item
-            self._gone.pop(name, None)
-        elif before:
-            now = self._gone[name] = time.monotonic()
-            while (
-                self._gone
-                and now - self._gone[oldest := next(iter(self._gone))] > self._settings.withdraw_delay
-            ):
-                del self._gone[oldest]
-        if before or name in self.published:
-            self._offers.clear()
-            self.changed.fire(name)
-        self.touched.fire()
+    def _public(self, source: Json | None) -> Json | None:
+        return source if source and copies.asks_to_be_published(self.kind, source) else None
 
-    async def _read_live(self) -> Mapping[str, Published]:
-        live: dict[str, Published] = {}
+    def _agrees(self, live: Mapping[str, Json], name: str) -> bool:
+        return _version(live.get(name)) == self._versions.get(name)
 
-        def take(source: Json) -> None:
-            item = self.published.get(source["metadata"]["name"])
-            if _version(item) != source["metadata"]["resourceVersion"]:
-                item = copies.publish(self.kind, objects.slim(source), self._settings.drop_metadata)
-            if item:
-                live[item.name] = item
+    async def _recent_read(self, since: float) -> Mapping[str, Json] | None:
+        return await self.live.since(max(since, time.monotonic() - timings.LIVE_READ_MAX_AGE))
+
+    async def _read_live(self) -> Mapping[str, Json]:
+        live: dict[str, Json] = {}
+
+        def take(obj: Json) -> None:
+            if source := self._public(_project(obj)):
+                live[objects.name_of(source)] = source
 
         await read_all(self._client, Collection(self.kind.plural, (), _PUBLIC_ONLY), self.informer.path, take)
-        self._notice_dead_watch(live)
+        self._restart_lagging_watch(live)
         return live
 
-    def _notice_dead_watch(self, live: Mapping[str, Published]) -> None:
-        now = time.monotonic()
-        cached = ((name, _version(self.published.get(name))) for name in live.keys() | self.published.keys())
+    def _restart_lagging_watch(self, live: Mapping[str, Json]) -> None:
+        now, cached = time.monotonic(), self.informer.items
+        watched = (
+            (name, _version(self._public(cached.get(name)))) for name in live.keys() | self._versions.keys()
+        )
         self._behind = {
             (name, version): self._behind.get((name, version), now)
-            for name, version in cached
+            for name, version in watched
             if version != _version(live.get(name))
         }
-        if now - min(self._behind.values(), default=now) > _WATCH_MAY_LAG:
+        if now - min(self._behind.values(), default=now) > timings.WATCH_LAG:
             self._behind.clear()
             self.informer.relist()
 
 
-def _version(item: Published | None) -> str | None:
-    return str(item.source["metadata"]["resourceVersion"]) if item else None
+def _version(source: Json | None) -> str | None:
+    return str(source["metadata"]["resourceVersion"]) if source else None

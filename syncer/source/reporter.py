@@ -1,58 +1,65 @@
-"""Decisions about objects in super: an Event there, a log line and a count."""
+"""Events in super, each with a log line and a count."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable
+from typing import Self
 
 import structlog
 from structlog.typing import FilteringBoundLogger
 
 from syncer import telemetry
 from syncer.kube.client import Client, Json
-from syncer.kube.events import Event, EventWriter
-from syncer.kube.outbox import Outbox
+from syncer.kube.events import Event
+from syncer.kube.recorder import EventRecorder
 from syncer.rules.messages.text import Notice
 
 log = structlog.get_logger()
 
 
-def note_decision(logger: FilteringBoundLogger, event: Event) -> None:
-    """The operator's share of any decision, in super or in a tenant."""
+def log_decision(logger: FilteringBoundLogger, event: Event) -> None:
+    """The log line and the count of a decision, in super or in a tenant."""
     kind, name, namespace = event.about["kind"], event.about["name"], event.about.get("namespace")
     telemetry.DECISIONS.labels(kind, event.reason).inc()
     write = logger.warning if event.type == "Warning" else logger.info
-    write(
-        event.message,
-        reason=event.reason,
-        kind=kind,
-        name=name,
-        **({"namespace": namespace} if namespace else {}),
-    )
+    where = {"namespace": namespace} if namespace else {}
+    write(event.message, reason=event.reason, kind=kind, name=name, **where)
 
 
 class Reporter:
     def __init__(self, client: Client) -> None:
-        self.outbox = Outbox(EventWriter(client), log)
+        self.recorder = EventRecorder(client, log)
 
-    def keep(self, key: str, about: Json, notice: Notice | None, logger: FilteringBoundLogger = log) -> None:
-        """Keep saying it until the key gets another notice, or None."""
+    def set_lasting(
+        self, key: str, about: Json, notice: Notice | None, logger: FilteringBoundLogger = log
+    ) -> None:
+        """Keep the Event from expiring until the key gets another notice, or None."""
         event = Event(about, *notice) if notice else None
-        if self.outbox.keep(key, event) and event:
-            note_decision(logger, event)
+        if self.recorder.set_lasting(key, event) and event:
+            log_decision(logger, event)
 
-    def repeat(self, about: Json, notice: Notice) -> None:
-        """Tell the operator, once, of a decision that is already logged and counted in its tenant."""
-        self.outbox.send(Event(about, *notice._replace(topic=notice.message)))
+    def emit(self, about: Json, notice: Notice) -> None:
+        """One Event, with no log line or count: those are made where the decision was."""
+        self.recorder.emit(Event(about, *notice._replace(topic=notice.message)))
 
 
 class Findings:
-    """The notices of a check that looks at everything each time. Those that it finds no longer, end."""
+    """The lasting Events of one controller, by its keys. They all end with the `with` block."""
 
     def __init__(self, reporter: Reporter) -> None:
         self._reporter = reporter
-        self._keys: set[str] = set()
+        self._names: dict[str, set[str]] = {}
 
-    def replace(self, found: Mapping[str, tuple[Json, Notice]]) -> None:
-        for key, (about, notice) in found.items():
-            self._reporter.keep(key, about, notice)
-        for key in self._keys - found.keys():
-            self._reporter.keep(key, {}, None)
-        self._keys = set(found)
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for key in list(self._names):
+            self.replace(key, [])
+
+    def replace(self, key: str, found: Iterable[tuple[Json, Notice]]) -> None:
+        by_name = {Event(about, *notice).name: (about, notice) for about, notice in found}
+        for name in self._names.pop(key, set()) - by_name.keys():
+            self._reporter.set_lasting(name, {}, None)
+        for name, (about, notice) in by_name.items():
+            self._reporter.set_lasting(name, about, notice)
+        if by_name:
+            self._names[key] = set(by_name)

@@ -4,19 +4,22 @@ import asyncio
 import time
 from typing import Any, NamedTuple
 
+import structlog
+
 from syncer.kube.informer import Informer
 from syncer.kube.listing import Collection
-from syncer.kube.pacing import Wakeup
-from syncer.kube.signals import Signal
 from syncer.rules import objects, policy
 from syncer.rules.policy import Policy
+from syncer.runtime.controller import Controller
+from syncer.runtime.ratelimit import TokenBucket
+from syncer.runtime.signals import Signal
 from syncer.settings import Settings
 from syncer.source.platforms import PLATFORMS, is_reflected
 from syncer.source.platforms.base import Registration
 from syncer.source.platforms.passed_over import PassedOver
 from syncer.source.watches import Watches
 
-_SHARE_OF_CPU = 0.1  # for rebuilding the roster while tenants keep joining
+_ALL = "tenants"  # the one key: which source gets an id depends on all of them
 
 
 class Member(NamedTuple):
@@ -35,28 +38,34 @@ class Roster:
         self.claim_scopes: set[str | None] = set()
         self.changed: Signal[[]] = Signal()
         self.settled = asyncio.Event()  # every source has answered once, if only with an error
-        self._settings, self._stale = settings, Wakeup()
+        self.controller = Controller("roster", self._reconcile, structlog.get_logger())
+        self._settings = settings
+        # In seconds of CPU: a large roster is rebuilt less often while tenants keep joining.
+        self._pace = TokenBucket(burst=0.1, per_second=0.1)
         self._passed_over = PassedOver()
         self.platforms = [
-            PLATFORMS[name](watches, namespace, self._stale.ring, is_reflected, self._passed_over)
+            PLATFORMS[name](watches, namespace, self._queue_rebuild, is_reflected, self._passed_over)
             for name in settings.sources
         ]
         self._namespaces: Informer[dict[str, str]] | None = None
         if any(rules.namespace_selector for rules in settings.policies):
             collection = Collection("namespaces", ("/api/v1/namespaces",))
-            self._namespaces = watches.start(collection, objects.labels, self._stale.ring, self._stale.ring)
+            self._namespaces = watches.start(
+                collection, objects.labels, self._queue_rebuild, self._queue_rebuild
+            )
 
-    async def run(self) -> None:
-        while True:
-            await self._stale.wait()
-            began = time.thread_time()
-            members = self._rebuild()
-            if self.settled.is_set() or all(informer.has_answered for informer in self._informers()):
-                self.members = members
-                self.claim_scopes = {member.registration.claim_scope for member in members.values()}
-                self.settled.set()
-                self.changed.fire()
-            await asyncio.sleep((time.thread_time() - began) / _SHARE_OF_CPU)
+    def _queue_rebuild(self, *_: object) -> None:
+        self.controller.queue.add(_ALL)
+
+    async def _reconcile(self, _: str) -> None:
+        began = time.thread_time()
+        members = self._rebuild()
+        if self.settled.is_set() or all(informer.has_answered for informer in self._informers()):
+            self.members = members
+            self.claim_scopes = {member.registration.claim_scope for member in members.values()}
+            self.settled.set()
+            self.changed.fire()
+        await self._pace.take(time.thread_time() - began)
 
     def _informers(self) -> list[Informer[Any]]:
         own = [self._namespaces] if self._namespaces else []

@@ -1,4 +1,4 @@
-"""Informers on super, whose troubles reach the operator."""
+"""Informers on super, whose errors go to the log and the metrics."""
 
 import asyncio
 from collections.abc import Callable
@@ -8,8 +8,9 @@ import structlog
 
 from syncer import telemetry
 from syncer.kube.client import Client, Json
-from syncer.kube.informer import PROMPT, RELAXED, Informer
+from syncer.kube.informer import Informer
 from syncer.kube.listing import Collection
+from syncer.runtime import timings
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -32,18 +33,18 @@ class Watches:
         optional: bool = False,
     ) -> Informer[T]:
         """The caller of an `optional` informer reports its errors, or does without it."""
-        last_status: int | None = None
+        last_status: object = None
 
         def report() -> None:
             nonlocal last_status
-            status = informer.error.status if informer.error else None
+            status = informer.error and (type(informer.error), getattr(informer.error, "status", 0))
             if not optional:
                 self._report(collection.name, informer, status != last_status)
             last_status = status
             on_status()
 
-        cadence = RELAXED if optional else PROMPT
-        informer = Informer(self.client, collection, project, on_change, report, cadence)
+        seconds = timings.LONG_WATCH if optional else timings.WATCH
+        informer = Informer(self.client, collection, project, on_change, report, watch_seconds=seconds)
         self._running[informer] = self._tasks.create_task(
             informer.list_once() if self._once else informer.run()
         )

@@ -1,103 +1,135 @@
-"""The saved manifests in one tenant."""
+"""The saved manifests in one tenant.
 
+A manifest never goes back to older content, whoever writes. A writer takes an entry from this index, then
+reads the class, and the write passes only if the ConfigMap still has the entry's version. So what it
+writes is at least as new as what it replaces.
+"""
+
+import asyncio
+import math
 import time
 
 from syncer.kube.client import Client, Json
-from syncer.kube.errors import ApiError, OverLimit, Unreachable, parsing
+from syncer.kube.errors import ApiError, Unreachable, parsing
 from syncer.kube.listing import Collection, read_all
 from syncer.rules import manifests, objects
-from syncer.rules.manifests import MANIFEST_KEY, MAX_SAVED, REMOVED, Saved, Stage
+from syncer.rules.manifests import MANIFEST_KEY, MAX_SAVED, REMOVED, Manifest, Saved, Stage
 from syncer.rules.messages import classes as say
+from syncer.runtime.retry import Retryable
 from syncer.tenant.record import CONFIG_MAPS
 
 _SAVED = Collection("saved manifests", (CONFIG_MAPS,), {"labelSelector": f"{REMOVED}=true"}, 10 * MAX_SAVED)
 _COUNT_LASTS = 3.0
 
 
+class ArchiveFull(Retryable):
+    pass
+
+
+class Outdated(Retryable):
+    """Somebody else has written the entry. The index now has their version."""
+
+
 class Archive:
     def __init__(self, client: Client) -> None:
-        self._client = client
+        self._client, self._lock = client, asyncio.Lock()
         self._by_name: dict[str, dict[str, Saved]] = {}  # by class, then by ConfigMap
         self._count = 0
-        self._loaded_at: float | None = None
+        self._loaded_at = -math.inf
 
     @property
     def is_loaded(self) -> bool:
-        return self._loaded_at is not None
+        return self._loaded_at > -math.inf
 
-    def all(self) -> list[Saved]:
-        return [saved for entries in self._by_name.values() for saved in entries.values()]
+    def names(self) -> list[str]:
+        return list(self._by_name)
 
     def of(self, name: str) -> list[Saved]:
         return list(self._by_name.get(name, {}).values())
 
     async def load(self) -> None:
-        found: list[Saved] = []
-        await read_all(self._client, _SAVED, CONFIG_MAPS, lambda item: found.append(Saved.of(item)), True)
-        self._by_name, self._count, self._loaded_at = {}, 0, time.monotonic()
-        for saved in found:
-            self._remember(saved)
+        """Read the index, unless that was done a moment ago."""
+        async with self._lock:
+            if time.monotonic() - self._loaded_at < _COUNT_LASTS:
+                return
+            found: list[Saved] = []
+            await read_all(self._client, _SAVED, CONFIG_MAPS, lambda item: found.append(Saved.of(item)), True)
+            self._by_name, self._count, self._loaded_at = {}, 0, time.monotonic()
+            for saved in found:
+                self._remember(saved)
 
-    async def save(self, obj: Json, reason: str) -> Saved:
-        """See that the class's present content is stored, and return its entry."""
-        name, uid, manifest = obj["metadata"]["name"], obj["metadata"]["uid"], manifests.manifest_of(obj)
-        digest = objects.digest(manifest)
-        own = next(
-            (saved for saved in self.of(name) if saved.uid == uid and saved.stage != Stage.REMOVED), None
-        )
-        if own and own.digest == digest:
-            return own
-        if own and not own.removed_at:  # edited during its grace period
-            return await self.write(own._replace(digest=digest), manifest, reason)
-        # One manifest that keeps coming back has one ConfigMap. What was removed is never overwritten.
-        same = next((saved for saved in self.of(name) if saved.digest == digest), None)
-        if same is None:
-            await self._check_room()
-            same = Saved(manifests.config_map_name(name, uid, digest), name, uid, digest, Stage.SAVED, 0, 0)
-        notice = own or same._replace(stage=Stage.SAVED, remove_after=0, seal="")
-        same = same._replace(uid=uid, stage=notice.stage, remove_after=notice.remove_after, seal=notice.seal)
-        saved = await self.write(same, manifest, reason)
-        if own:
-            await self.write(own._replace(stage=Stage.REMOVED))
-        return saved
+    def check_room(self) -> None:
+        if self._count >= MAX_SAVED:
+            raise ArchiveFull(say.archive_full(MAX_SAVED))
 
-    async def write(self, saved: Saved, manifest: Json | None = None, reason: str = "") -> Saved:
+    async def preserve(self, obj: Json, manifest: Manifest, reason: str) -> str:
+        """Save an object that is about to be overwritten or withdrawn. Returns the ConfigMap's name."""
+        await self.load()
+        await self.discard_expired()
+        name, uid = obj["metadata"]["name"], obj["metadata"]["uid"]
+        saved = next((saved for saved in self.of(name) if saved.digest == manifest.digest), None)
+        if saved is None:
+            self.check_room()
+            saved = manifests.new_entry(name, uid, manifest.digest, self.of(name))._replace(
+                stage=Stage.REMOVED
+            )
+        await self.write(saved._replace(removed_at=time.time()), manifest, reason)
+        return saved.config_map
+
+    async def check(self, saved: Saved) -> Json | None:
+        """Raise unless the entry is as stored. Returns its ConfigMap, or None if that was deleted."""
+        if (stored := await self._client.get(CONFIG_MAPS, saved.config_map)) is None:
+            return None
+        with parsing():
+            latest = Saved.of(objects.check_metadata(objects.slim(stored)))
+        if latest.version != saved.version and latest.name == saved.name:
+            self._remember(latest)
+            raise Outdated(f"the ConfigMap {saved.config_map} has changed")
+        return stored
+
+    async def write(self, saved: Saved, manifest: Manifest | None = None, reason: str = "") -> None:
         """Store the entry. With a manifest, success means that the server now holds exactly that."""
-        stored = await self._client.get(CONFIG_MAPS, saved.config_map)
-        if stored is None and manifest is None:
-            self._forget(saved)
-            return saved
-        body: Json = objects.slim(stored) if stored else {"metadata": {"name": saved.config_map}}
-        with parsing():
-            body["metadata"]["labels"] = objects.labels(body) | {REMOVED: "true"}
-            body["metadata"]["annotations"] = objects.annotations(body) | saved.marks()
-        if manifest:
-            body["data"] = {MANIFEST_KEY: manifests.to_yaml(manifest), "reason": reason}
-        written = await (self._client.update if stored else self._client.create)(CONFIG_MAPS, body)
-        with parsing():
-            if manifest and written.get("data", {}).get(MANIFEST_KEY) != body["data"][MANIFEST_KEY]:
-                raise Unreachable("this cluster stored something other than the manifest")
-            saved = saved._replace(created=Saved.of(written).created)
-        self._remember(saved)
-        return saved
-
-    async def discard_if_expired(self, saved: Saved) -> None:
-        stored = await self._client.get(CONFIG_MAPS, saved.config_map)
-        try:
+        async with self._lock:
+            stored = await self.check(saved)
+            if stored is None and manifest is None:
+                self._forget(saved)
+                return
+            base: Json = stored or {"metadata": {"name": saved.config_map}}
+            marks = {
+                "labels": objects.labels(base) | {REMOVED: "true"},
+                "annotations": objects.annotations(base) | saved.marks(),
+            }
+            body = {**base, "metadata": base["metadata"] | marks}
+            if manifest:
+                body["data"] = {MANIFEST_KEY: manifest.text(), "reason": reason}
+            if body != stored:
+                stored = await (self._client.update if stored else self._client.create)(CONFIG_MAPS, body)
             with parsing():
-                if stored and Saved.of(stored).expires < time.time():
-                    uid, version = stored["metadata"]["uid"], stored["metadata"]["resourceVersion"]
-                    await self._client.delete(CONFIG_MAPS, saved.config_map, uid, version)
+                written = Saved.of(stored or body)
+                is_whole = (
+                    not manifest
+                    or objects.dig(stored, "data").get(MANIFEST_KEY) == body["data"][MANIFEST_KEY]
+                )
+            digest = saved.digest if is_whole else ""
+            self._remember(saved._replace(digest=digest, created=written.created, version=written.version))
+            if not is_whole:
+                raise Unreachable("this cluster stored something other than the manifest")
+
+    async def discard_expired(self) -> None:
+        for name in self.names():
+            for saved in self.of(name):
+                if not saved.is_unfinished and saved.expires < time.time():
+                    await self._discard(saved)
+
+    async def _discard(self, saved: Saved) -> None:
+        try:
+            if stored := await self.check(saved):
+                uid, version = (stored["metadata"].get(key, "") for key in ("uid", "resourceVersion"))
+                await self._client.delete(CONFIG_MAPS, saved.config_map, uid, version)
         except ApiError as error:
-            if error.status != 404:
+            if not error.is_not_found(saved.config_map):
                 raise
         self._forget(saved)
-
-    async def _check_room(self) -> None:
-        if time.monotonic() - (self._loaded_at or 0) > _COUNT_LASTS:
-            await self.load()
-        if self._count >= MAX_SAVED:
-            raise OverLimit(say.archive_full(MAX_SAVED))
 
     def _remember(self, saved: Saved) -> None:
         entries = self._by_name.setdefault(saved.name, {})

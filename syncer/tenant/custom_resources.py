@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from syncer.kube.client import DRY_RUN, Client, Json, path_to
 from syncer.kube.errors import ApiError, OverLimit, parsing
 from syncer.kube.listing import Collection, read_all
-from syncer.rules import crds
+from syncer.rules import crds, objects
 
 MAX_OBJECTS = 10_000  # a held upgrade reads them again at every check
+_LARGEST_CHECKED = 256 * 1024  # walking a larger object would block the event loop
 _CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _TYPE = {"apiVersion": "apiextensions.k8s.io/v1", "kind": "CustomResourceDefinition"}
 
@@ -32,6 +33,8 @@ async def why_hold(client: Client, installed: Json, upgrade: Json) -> str | None
 
 async def _check_objects(client: Client, crd: Json, version: str, risks: Sequence[crds.Risk]) -> str | None:
     def check(obj: Json) -> None:
+        if objects.as_text(obj, _LARGEST_CHECKED) is None:
+            raise _ObjectAtRisk(f"{risks[0].summary}, an object is past the 256 KiB that can be checked")
         for risk in risks:
             if loss := risk.loss(obj):
                 raise _ObjectAtRisk(loss)

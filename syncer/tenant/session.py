@@ -1,114 +1,155 @@
-"""Everything that runs for a tenant while we can talk to it."""
+"""The wiring of one connected tenant: what every replica runs there, and what only the leader does."""
 
 import asyncio
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
-from syncer.kube.throttle import Urgency
-from syncer.rules.kinds import STORAGE_CLASS
+from syncer.rules.status import PENDING, Type
+from syncer.runtime.leadership import Leadership
+from syncer.runtime.scheduler import Scheduler
+from syncer.runtime.tasks import forever
 from syncer.source.catalog import Catalog
-from syncer.tenant import webhook
-from syncer.tenant.claims import ClaimExplainer
-from syncer.tenant.collect import Collector
-from syncer.tenant.context import Context
-from syncer.tenant.gate import Gate
-from syncer.tenant.journal import Journal
+from syncer.source.counterparts import Counterparts
+from syncer.source.identity import SuperIdentity
+from syncer.source.reporter import Reporter
+from syncer.tenant import duplicates
+from syncer.tenant.admission import AdmissionHandler
+from syncer.tenant.archive import Archive
+from syncer.tenant.cache import Cache
+from syncer.tenant.conflicts import ConflictBackoff
+from syncer.tenant.context import Tenant
+from syncer.tenant.controllers import webhook
+from syncer.tenant.controllers.claims import ClaimController
+from syncer.tenant.controllers.copies import CopyController
+from syncer.tenant.controllers.copy_writer import CopyWriter
+from syncer.tenant.controllers.removal import RemovalController
+from syncer.tenant.events import TenantEvents
+from syncer.tenant.operator_events import OperatorEvents
+from syncer.tenant.record import Record
 from syncer.tenant.summary import Summary
-from syncer.tenant.sync import Sync
-from syncer.tenant.view import View
+
+STARTING = "session"  # the subject of the condition that holds until the leader's controllers have their own
+
+
+@dataclass(frozen=True)
+class Dependencies:
+    """What the fleet's tenants share. Only the worker and the session see it whole."""
+
+    catalogs: Sequence[Catalog]
+    identity: SuperIdentity
+    counterparts: Counterparts
+    reporter: Reporter
+    leadership: Leadership
+    scheduler: Scheduler
+    duplicates: duplicates.DuplicateTenants
+    webhook: webhook.WebhookAddress | None
+    resync_interval: Callable[[], float]
 
 
 class Session:
-    """Every replica watches classes and answers admission. The leader also syncs, collects and explains."""
-
-    def __init__(self, context: Context) -> None:
-        self.context, self.journal = context, Journal(context)
-        in_super = context.shared.super
-        self._views = {
-            catalog: View(context.client, catalog.kind, context.shared.cadence_of_copies)
-            for catalog in in_super.catalogs
-        }
-        self._classes = in_super.classes
-        self.gate: Gate | None = None
-        if self._classes:
-            self.gate = Gate(context, self.journal, self._classes, self._views[self._classes])
-        self._wants_webhook = bool(self._classes and context.shared.webhook)
-        self._syncs: dict[Catalog, Sync] = {}
-        self._keeper: webhook.WebhookKeeper | None = None
-        self._summary: Summary | None = None
-
-    @property
-    def is_synced(self) -> bool:
-        def kind_is_synced(catalog: Catalog, view: View) -> bool:
-            if catalog.informer.is_absent or (view.informer.is_absent and view.kind is not STORAGE_CLASS):
-                return True
-            return view.informer.is_current and catalog in self._syncs and self._syncs[catalog].queue.is_idle
-
-        return (
-            all(kind_is_synced(catalog, view) for catalog, view in self._views.items())
-            and (not self._wants_webhook or (self._keeper is not None and self._keeper.has_tried))
-            and self.journal.record.was_tried
-        )
-
-    @property
-    def webhook_reachable(self) -> bool | None:
-        return self._summary.webhook_reachable if self._keeper and self._summary else None
+    def __init__(self, tenant: Tenant, operator: OperatorEvents, shared: Dependencies) -> None:
+        self.tenant, self._operator, self._shared = tenant, operator, shared
+        self._connected_at = time.monotonic()
+        self._record = Record(tenant, shared.resync_interval)
+        self.events = TenantEvents(tenant, self._record)
+        self._classes: tuple[Catalog, Cache] | None = None
+        self.admission: AdmissionHandler | None = None
+        for catalog in shared.catalogs:
+            if catalog.kind.named_by_claims:
+                self._classes = catalog, self._new_cache(catalog)
+                self.admission = AdmissionHandler(tenant, *self._classes, self.events, operator)
 
     async def run(self) -> None:
+        """Every replica watches the classes, answers admission and records its refusals."""
         async with asyncio.TaskGroup() as tasks:
-            self.journal.start(tasks)
+            tasks.create_task(self.events.run())
+            tasks.create_task(self._record.controller.run())
             if self._classes:
-                tasks.create_task(self._watch(self._classes))
-            await self.context.shared.leadership.during(self._lead)
+                tasks.create_task(self._watch(self._classes[1]))
+            await self._shared.leadership.during(self._lead)
 
     async def _lead(self) -> None:
-        context, journal, classes = self.context, self.journal, self._classes
-        summary = self._summary = Summary(context, journal, self._views[classes] if classes else None)
+        status, archive = self.tenant.status, Archive(self.tenant.client)
         try:
             async with asyncio.TaskGroup() as tasks:
-                for catalog in self._views:
-                    tasks.create_task(self._sync(catalog, tasks))
-                if classes:
-                    await self._views[classes].once_answered()
-                tasks.create_task(summary.run())
-                if classes and (address := context.shared.webhook):
-                    self._keeper = webhook.WebhookKeeper(context, journal, classes, address, summary)
-                    tasks.create_task(self._keeper.run())
-                else:
-                    tasks.create_task(webhook.remove_leftover(context))
-                if classes:
-                    await self._start_the_rest(classes, summary, tasks)
-        finally:
-            self._syncs, self._keeper, self._summary = {}, None, None
-            journal.outbox.drop_lasting()
+                if self._classes:  # nothing is written until its classes have shown that it is not super
+                    await self._classes[0].until_ready()
+                    await self._classes[1].until_readable()
+                    self._start_class_controllers(*self._classes, archive, tasks)
+                if not (self._classes and self._shared.webhook):
+                    tasks.create_task(webhook.remove_leftover(self.tenant))
+                for catalog in self._shared.catalogs:
+                    status.set_condition(Type.RECONCILED, catalog.kind.name, PENDING)
+                    tasks.create_task(self._keep_copies(catalog, archive, tasks))
+                with self._summary().kept():
+                    status.set_condition(Type.RECONCILED, STARTING, None)
+                    await forever()
+        finally:  # what the leader's controllers found is no longer kept up to date
+            watched = _watch_subject(self._classes[1]) if self._classes else ""
+            status.set_condition(Type.RECONCILED, STARTING, PENDING)
+            status.clear(but={STARTING, duplicates.SUBJECT, watched})
 
-    async def _start_the_rest(self, classes: Catalog, summary: Summary, tasks: asyncio.TaskGroup) -> None:
-        context, view = self.context, self._views[classes]
-        await classes.once_listed()
-        await context.shared.throttle.let_pass(Urgency.BACKGROUND)  # every tenant's copies come first
-        explainer = ClaimExplainer(context, classes, view, summary)
-        tasks.create_task(Collector(context, self.journal, classes, view).run())
-        # A watch keeps the connection that it finds. A read after it opens one for the next write.
-        read = self.journal.record.patrol_now
-        with view.informer.watch_began.connected(read), explainer.informer.watch_began.connected(read):
-            await explainer.run()
+    def _start_class_controllers(
+        self, catalog: Catalog, cache: Cache, archive: Archive, tasks: asyncio.TaskGroup
+    ) -> None:
+        tenant, shared, record = self.tenant, self._shared, self._record
+        conflicts = self._new_conflicts(catalog, free_rounds=3)
+        tasks.create_task(ClaimController(tenant, catalog, cache, record, shared.counterparts).run())
+        tasks.create_task(
+            RemovalController(tenant, catalog, cache, archive, self.events, record, conflicts).run()
+        )
+        if address := shared.webhook:
+            conflicts = self._new_conflicts(catalog)
+            tasks.create_task(
+                webhook.WebhookController(tenant, address, cache, conflicts, shared.resync_interval).run()
+            )
 
-    async def _sync(self, catalog: Catalog, tasks: asyncio.TaskGroup) -> None:
-        await catalog.once_listed()  # a kind that super does not serve costs a tenant nothing
-        if catalog is not self._classes:
-            tasks.create_task(self._watch(catalog))
-        sync = self._syncs[catalog] = Sync(self.context, self.journal, catalog, self._views[catalog])
-        await sync.run()
+    async def _keep_copies(self, catalog: Catalog, archive: Archive, tasks: asyncio.TaskGroup) -> None:
+        if self._classes and catalog is self._classes[0]:
+            cache = self._classes[1]
+        else:
+            await catalog.status_changed.until(lambda: catalog.has_been_read)
+            if not catalog.is_ready:  # a kind that super does not serve costs a tenant nothing
+                self.tenant.status.set_condition(Type.RECONCILED, catalog.kind.name, None)
+                await catalog.until_ready()
+            tasks.create_task(self._watch(cache := self._new_cache(catalog)))
+        writer = CopyWriter(self.tenant, catalog, cache, archive, self.events, self._new_conflicts(catalog))
+        await CopyController(self.tenant, catalog, cache, writer, self._connected_at).run()
 
-    async def _watch(self, catalog: Catalog) -> None:
-        view, health = self._views[catalog], self.context.health
-        informer = view.informer
+    async def _watch(self, cache: Cache) -> None:
+        informer = cache.informer
 
         def report() -> None:
-            quiet = informer.is_absent and view.kind is not STORAGE_CLASS
-            health.note(view.kind.name, None if quiet else informer.error)
+            self.tenant.status.set_error(
+                _watch_subject(cache), None if cache.is_unsupported else informer.error
+            )
 
-        def retry() -> None:
+        def retry_now() -> None:
             if informer.error:
                 informer.relist()
 
-        with view.status_changed.connected(report), self.context.changed.connected(retry):
+        with cache.status_changed.connected(report), self.tenant.changed.connected(retry_now):
             await informer.run()
+
+    def _summary(self) -> Summary:
+        catalogs, classes = self._shared.catalogs, self._classes[1] if self._classes else None
+        has_webhook = bool(classes and self._shared.webhook)
+        return Summary(
+            self.tenant,
+            self._record,
+            catalogs,
+            classes,
+            self._new_conflicts(catalogs[0]),
+            has_webhook=has_webhook,
+        )
+
+    def _new_cache(self, catalog: Catalog) -> Cache:
+        return Cache(self.tenant.client, catalog, self.tenant.log, self.tenant.scheduler)
+
+    def _new_conflicts(self, catalog: Catalog, free_rounds: int = 5) -> ConflictBackoff:
+        return ConflictBackoff(self.tenant, catalog, self.events, self._operator, free_rounds)
+
+
+def _watch_subject(cache: Cache) -> str:
+    return f"watch of {cache.kind.plural}"

@@ -1,46 +1,63 @@
-"""Keeps the summary in the tenant's record true."""
+"""Derives the summary in the tenant's record from its offers and its status."""
 
-from syncer.kube.signals import forever
-from syncer.rules.messages import operator
-from syncer.rules.messages.summary import UNREACHABLE, summary
-from syncer.tenant import record
-from syncer.tenant.contest import Contest
-from syncer.tenant.context import Context
-from syncer.tenant.journal import Journal
-from syncer.tenant.view import View
+import contextlib
+from collections.abc import Iterator, Sequence
+
+from syncer.rules import status as derive
+from syncer.rules.messages.summary import summary
+from syncer.rules.status import PENDING, Condition, Type
+from syncer.source.catalog import Catalog
+from syncer.tenant.cache import Cache
+from syncer.tenant.conflicts import ConflictBackoff
+from syncer.tenant.context import Tenant
+from syncer.tenant.record import ABOUT, NAME, Record
 
 
 class Summary:
-    def __init__(self, context: Context, journal: Journal, classes: View | None) -> None:
-        self.webhook_reachable: bool | None = None if context.shared.webhook else True
-        self.limits: list[str] = []
-        self.changed = journal.record.summary_changed
-        self._context, self._record, self._classes = context, journal.record, classes
-        self._contest = Contest(context, journal, context.shared.super.catalogs[0])
+    def __init__(
+        self,
+        tenant: Tenant,
+        record: Record,
+        catalogs: Sequence[Catalog],
+        classes: Cache | None,
+        conflicts: ConflictBackoff,
+        *,
+        has_webhook: bool,
+    ) -> None:
+        self._tenant, self._record, self._catalogs, self._classes = tenant, record, catalogs, classes
+        self._conflicts, self._has_webhook = conflicts, has_webhook
 
-    async def run(self) -> None:
-        self._record.keep_summary(self._text)
+    @contextlib.contextmanager
+    def kept(self) -> Iterator[None]:
+        tenant, record = self._tenant, self._record
+        record.set_summarizer(self._text)
         try:
-            with self._context.changed.connected(self.changed):
-                await forever()
+            with (
+                tenant.changed.connected(record.summary_changed),
+                tenant.status.changed.connected(self._changed),
+            ):
+                yield
         finally:
-            self._record.keep_summary(None)
-            self._context.health.announce("default", None)
+            record.set_summarizer(None)
+
+    def _changed(self, _: Type, __: str, ___: Condition | None, new: Condition | None) -> None:
+        if new is not PENDING:  # the summary follows the copies, so it waits until their work is done
+            self._record.summary_changed()
 
     def _text(self, stored: str) -> str:
-        context = self._context
-        answered = (each for each in context.shared.super.catalogs if each.has_been_read)
-        offers = [context.offer(each) for each in answered]
-        if not offers or (self._classes and not self._classes.informer.was_listed):
+        conditions = self._tenant.status.conditions
+        offers = [each.offer(self._tenant.policy) for each in self._catalogs if each.has_been_read]
+        if not offers:
             return stored
-        missing = next((offer.missing_default for offer in offers if offer.missing_default), None)
-        notice = operator.default_not_offered(context.registration.id, context.policy.name, missing or "")
-        context.health.announce("default", notice if missing else None)
-
-        unreachable = UNREACHABLE in stored if self.webhook_reachable is None else not self.webhook_reachable
-        text = summary(offers, self._classes.defaults if self._classes else (), unreachable, self.limits)
-        if text != stored and self._contest.wait_for(record.NAME):
+        defaults, limits = self._classes.defaults if self._classes else (), derive.limits(conditions)
+        reachable = derive.webhook_reachable(conditions)
+        text = summary(offers, defaults, reachable is False, limits)
+        # Until the webhook has been probed, what the last leader found of it stands.
+        is_unprobed = self._has_webhook and reachable is None
+        if text == stored or (is_unprobed and summary(offers, defaults, True, limits) == stored):
             return stored
-        if text != stored and self._record.was_tampered_with(stored):
-            self._contest.count(record.ABOUT)
+        if self._conflicts.wait_for(NAME):
+            return stored
+        if self._record.summary and stored != self._record.summary:
+            self._conflicts.count(ABOUT)
         return text

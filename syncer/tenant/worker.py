@@ -1,26 +1,26 @@
 """One tenant's whole life. Cancelling `run` ends its tasks and closes its sockets."""
 
-import asyncio
-from collections.abc import Awaitable, Callable
-from typing import TypeVar
-
 import structlog
 
-from syncer.kube import kubeconfig
+from syncer.kube import discovery, kubeconfig
 from syncer.kube.client import Client
 from syncer.kube.endpoint import Endpoint
-from syncer.kube.errors import KubeError, Unreachable, Unusable
-from syncer.kube.pacing import reconnect_delay
-from syncer.kube.throttle import Urgency
-from syncer.kube.version import refuse_if_too_old
-from syncer.rules.messages.text import Notice
+from syncer.kube.errors import Expired, KubeError, Unreachable, Unusable
+from syncer.rules import status as derive
+from syncer.rules.status import PENDING, State, Type
+from syncer.runtime.retry import Retryable, retrying
+from syncer.runtime.scheduler import Priority
+from syncer.runtime.signals import Wakeup
+from syncer.runtime.tasks import forever, scoped_tasks
+from syncer.source.identity import ClusterId
 from syncer.source.platforms.base import Registration
 from syncer.source.roster import Member
-from syncer.tenant.context import Context, Shared
-from syncer.tenant.health import Health, State
-from syncer.tenant.session import Session
+from syncer.tenant.context import Tenant
+from syncer.tenant.operator_events import OperatorEvents
+from syncer.tenant.session import STARTING, Dependencies, Session
+from syncer.tenant.status import Status
 
-T = TypeVar("T")
+_CONNECTION = "connection"
 
 
 def endpoint_of(registration: Registration) -> Endpoint:
@@ -32,7 +32,7 @@ def endpoint_of(registration: Registration) -> Endpoint:
         raise
     except OSError as error:  # our own trouble, such as too many open files
         raise Unreachable(f"its credentials cannot be loaded: {error.strerror}") from None
-    except Exception as error:  # no text may stop the fleet; nor be quoted, since it may be a credential
+    except Exception as error:  # its text is not quoted or logged, since it may hold a credential
         raise Unusable(f"the kubeconfig is malformed ({type(error).__name__})") from None
 
 
@@ -43,101 +43,111 @@ def _is_workable(member: Member) -> bool:
 
 
 class Worker:
-    def __init__(self, shared: Shared, member: Member) -> None:
-        self.member = member
+    def __init__(self, shared: Dependencies, member: Member) -> None:
+        self.member, self.status = member, Status()
         self.session: Session | None = None
         self._shared = shared
         self._log = structlog.get_logger().bind(tenant=member.registration.id)
-        self._health = Health(member.registration.id, self._log, self._announce)
+        self._operator = OperatorEvents(
+            member.registration, self._policy_name, self.status, shared.reporter, shared.leadership, self._log
+        )
+        self._cluster: ClusterId | None = None
+        self._cluster_changed = Wakeup()
+        self.status.set_condition(Type.RECONCILED, STARTING, PENDING)
 
     @property
     def state(self) -> State:
-        if self.member.is_paused:
-            return "paused"
-        return self._health.trouble or ("synced" if self.session and self.session.is_synced else "syncing")
+        return derive.state(self.status.conditions, self.member.is_paused)
 
-    def adapt(self, member: Member) -> bool:
-        """Take a new policy or new credentials in stride. False if it takes a new worker."""
+    def update(self, member: Member) -> bool:
+        """Take up a new policy or new credentials while running. False if it takes a new worker."""
         old, new = self.member.registration, member.registration
         if (old.about, old.claim_scope, old.problem) != (new.about, new.claim_scope, new.problem):
             return False
         if _is_workable(member) != _is_workable(self.member):
             return False
-        if self.session is None or member.policy is None:
-            self.member = member if old.kubeconfig == new.kubeconfig else self.member
-            return self.member is member
-        context = self.session.context
-        if old.kubeconfig != new.kubeconfig:
-            try:
-                endpoint = endpoint_of(new)
-            except KubeError:
-                return False
-            if not endpoint.same_server(context.client.endpoint):
-                return False
-            context.client.rotate(endpoint)
-            self._log.info("the tenant's credentials changed")
+        if old.kubeconfig != new.kubeconfig and not self._rotate_credentials(new):
+            return False
         self.member = member
-        context.registration, context.policy, context.policy_is_current = (
-            new,
-            member.policy,
-            member.is_current,
-        )
-        context.changed.fire()
+        if self.session and member.policy:
+            tenant = self.session.tenant
+            tenant.registration, tenant.policy, tenant.policy_is_current = (
+                new,
+                member.policy,
+                member.is_current,
+            )
+            tenant.changed.fire()
         return True
 
     async def run(self) -> None:
+        with self._operator.following():
+            if self.member.policy is None:
+                self._log.warning("waiting for the labels that decide the tenant's policy")
+            while _is_workable(self.member):  # each round is with another cluster at the same address
+                await retrying(self._log, "session", on_failure=self._connection_failed)(
+                    self._connect_and_serve
+                )
+            await forever()
+
+    async def _connect_and_serve(self) -> None:
+        shared, client = self._shared, None
         try:
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._shared.leadership.during(self._take_over))
-                if _is_workable(self.member):
-                    await self._connect()
-                elif self.member.policy is None:
-                    self._log.warning("waiting for the labels that decide the tenant's policy")
+            async with shared.scheduler.slot(Priority.NORMAL):
+                try:
+                    client = Client(endpoint_of(self.member.registration), "tenant", self._verify)
+                except (
+                    Unusable,
+                    Expired,
+                ) as error:  # only another kubeconfig helps, and it gets a new worker
+                    self._connection_failed(error)
+                else:
+                    self._cluster = None
+                    await client.connections.verify()
+                    await discovery.refuse_if_too_old(client)
+            await (self._serve(client) if client else forever())
         finally:
             self.session = None
-            self._health.close()
+            if client:
+                await client.connections.close()
 
-    async def _take_over(self) -> None:
-        self._health.repeat()
-
-    async def _connect(self) -> None:
-        await self._shared.throttle.let_pass(Urgency.NEW_TENANT)
-        try:
-            endpoint = await self._persist(self._load_credentials, Unreachable)
-        except KubeError as error:  # it takes another kubeconfig, and so another worker
-            self._health.note("connection", error)
+    async def _serve(self, client: Client) -> None:
+        """Until another cluster answers, for which nothing that we have cached holds."""
+        shared, (registration, policy, is_current) = self._shared, self.member
+        if policy is None or self._cluster is None:
             return
-        async with Client(endpoint, "tenant", self._shared.throttle) as client:
-            uid = await self._persist(lambda: self._identify(client), KubeError)
-            self._health.note("connection", None)
-            registration, policy, is_current = self.member
-            if policy:
-                context = Context(
-                    self._shared, client, self._log, self._health, registration, policy, is_current
-                )
-                self.session = Session(context)
-                with self._shared.doubles.connected(registration.id, self._health, uid, endpoint.authority):
-                    await self.session.run()
+        self.status.clear(but={STARTING})
+        tenant = Tenant(registration, policy, is_current, client, self._log, self.status, shared.scheduler)
+        self.session, self._cluster_changed = Session(tenant, self._operator, shared), Wakeup()
+        with shared.duplicates.connected(
+            registration.id, self.status, self._cluster.uid, client.endpoint.authority
+        ):
+            async with scoped_tasks() as tasks:
+                tasks.create_task(self.session.run())
+                await self._cluster_changed.wait()
+        self._log.warning("another cluster answers at the tenant's address; starting anew")
 
-    async def _load_credentials(self) -> Endpoint:
-        return endpoint_of(self.member.registration)
+    async def _verify(self, client: Client) -> None:
+        known = self._cluster
+        found = await self._shared.identity.refuse_super(client, self.member.registration, known)
+        if known and known.uid and found.uid and found != known:
+            self._cluster_changed.set()
+            raise Unreachable("another cluster answers at its address")
+        self._cluster = found if found.uid or not known else known
 
-    async def _identify(self, client: Client) -> str | None:
-        uid = await self._shared.super.refuse_itself(client, self.member.registration)
-        await refuse_if_too_old(client)
-        return uid
+    def _connection_failed(self, error: Retryable) -> None:
+        self.status.set_error(_CONNECTION, error)
 
-    async def _persist(self, attempt: Callable[[], Awaitable[T]], passing: type[KubeError]) -> T:
-        failures = 0
-        while True:
-            try:
-                return await attempt()
-            except passing as error:
-                failures += 1
-                self._health.note("connection", error)
-                await asyncio.sleep(max(reconnect_delay(failures), error.retry_after))
+    def _rotate_credentials(self, registration: Registration) -> bool:
+        if self.session is None:
+            return False
+        try:
+            endpoint, client = endpoint_of(registration), self.session.tenant.client
+        except KubeError:
+            return False
+        if endpoint.same_server(client.endpoint):
+            client.connections.rotate(endpoint)
+            self._log.info("the tenant's credentials changed")
+        return client.endpoint is endpoint
 
-    def _announce(self, topic: str, notice: Notice | None) -> None:
-        registration = self.member.registration
-        if notice is None or self._shared.leadership:
-            self._shared.reporter.keep(f"{topic} {registration.id}", registration.about, notice, self._log)
+    def _policy_name(self) -> str:
+        return self.member.policy.name if self.member.policy else ""

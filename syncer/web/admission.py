@@ -10,17 +10,20 @@ from aiohttp.http import HttpProcessingError
 
 from syncer import telemetry
 from syncer.kube.client import Json
-from syncer.kube.errors import Unreachable, parsing
-from syncer.kube.pacing import TokenBucket
+from syncer.kube.errors import OverLimit, Unreachable, parsing
+from syncer.kube.responses import check_complexity
 from syncer.rules import admission, objects
 from syncer.rules.admission import Answer
+from syncer.rules.kinds import STORAGE_CLASS
+from syncer.rules.review import CLAIM, Review
+from syncer.runtime.ratelimit import TokenBucket
 from syncer.tenant.worker import Worker
 
 MAX_REQUEST = 8 * 2**20
 _TOO_LARGE = "an admission request may be at most 8 MiB"
 _READ_WITHIN = 2.0  # the apiserver has given up by then
 _BYTES_PER_TOKEN = 32 * 1024
-_KINDS = ("StorageClass", "PersistentVolumeClaim")
+_KINDS = (STORAGE_CLASS.name, CLAIM)
 
 
 class _Refused(Exception):
@@ -40,19 +43,15 @@ class AdmissionEndpoint:
                 raise _Refused(404, "not found")
             if request.method != "POST":
                 raise _Refused(405, "send a POST")
-            body = await self._read(request, worker)
-            with parsing():
-                review = orjson.loads(body)["request"]
-                uid = "" + review["uid"]
-                if _is_probe(review):
-                    return _answer_probe(uid, worker)
-                return _respond(uid, await _answer(worker, review))
-        except Unreachable:
-            status, text = 400, "the body is not an AdmissionReview of admission.k8s.io/v1"
-        except _Refused as error:  # kept any longer, its traceback would pin the body
-            status, text = error.status, error.text
-        telemetry.ADMISSIONS.labels("", "throttled" if status == 429 else "invalid").inc()
-        return web.Response(status=status, text=text + "\n")
+            review = _parse(await self._read(request, worker))
+        except _Refused as error:
+            telemetry.ADMISSIONS.labels("", "throttled" if error.status == 429 else "invalid").inc()
+            return web.Response(status=error.status, text=error.text + "\n")
+        if _is_probe(review):
+            response = _respond(review.uid, Answer(admission.PROBE_ANSWER))
+            response.force_close()  # after a start every tenant is probed, and nothing follows
+            return response
+        return _respond(review.uid, await _answer(worker, review))
 
     async def _read(self, request: web.BaseRequest, worker: Worker) -> bytearray:
         if (request.content_length or 0) > MAX_REQUEST:
@@ -74,28 +73,28 @@ class AdmissionEndpoint:
         raise _Refused(429, "this tenant is over the limit of 200 requests or 6 MiB a second")
 
 
-def _is_probe(review: Json) -> bool:
-    return (
-        bool(review.get("dryRun"))
-        and review["kind"]["kind"] == "StorageClass"
-        and objects.dig(review, "object.metadata.name") == admission.PROBE_NAME
-    )
+def _parse(body: bytearray) -> Review:
+    try:
+        check_complexity(body)
+        with parsing():
+            return Review.of(orjson.loads(body)["request"])
+    except OverLimit as error:
+        raise _Refused(413, str(error)) from None
+    except Unreachable:
+        raise _Refused(400, "the body is not an AdmissionReview of admission.k8s.io/v1") from None
 
 
-def _answer_probe(uid: str, worker: Worker) -> web.Response:
-    response = _respond(uid, Answer(admission.PROBE_ANSWER))
-    if worker.session and worker.session.context.shared.fleet_is_large:
-        response.force_close()  # after a start, all tenants are probed at once and nothing follows
-    return response
+def _is_probe(review: Review) -> bool:
+    is_class = review.kind == STORAGE_CLASS.name
+    return review.is_dry_run and is_class and objects.dig(review.new, "metadata.name") == admission.PROBE_NAME
 
 
-async def _answer(worker: Worker, review: Json) -> Answer:
-    kind, is_dry_run = review["kind"]["kind"], review.get("dryRun")
-    gate = worker.session.gate if worker.session else None
-    answer = await gate.review(review) if gate else Answer()
-    if not is_dry_run:
+async def _answer(worker: Worker, review: Review) -> Answer:
+    handler = worker.session.admission if worker.session else None
+    answer = await handler.review(review) if handler else Answer()
+    if not review.is_dry_run:
         decision = "denied" if answer.refusal else "warned" if answer.warnings else "allowed"
-        telemetry.ADMISSIONS.labels(kind if kind in _KINDS else "", decision).inc()
+        telemetry.ADMISSIONS.labels(review.kind if review.kind in _KINDS else "", decision).inc()
     return answer
 
 

@@ -13,30 +13,34 @@ from yarl import URL
 
 from syncer import pki, telemetry
 from syncer.kube.client import Client, Json, core
-from syncer.kube.errors import KubeError
 from syncer.kube.informer import Informer
 from syncer.kube.listing import Collection
-from syncer.kube.pacing import Wakeup, retry_delay
 from syncer.rules import objects
-from syncer.tenant.context import WebhookAddress
+from syncer.runtime import timings
+from syncer.runtime.controller import Controller, Failure, RequeueAfter, Result
+from syncer.runtime.retry import Retryable
+from syncer.tenant.controllers.webhook import WebhookAddress
 from syncer.web import renewal
 
 SECRET = "class-syncer-webhook"
-_FILES_CHECKED_EVERY = 2
-_RENEWAL_CHECKED_EVERY = 3600
+_WHILE_BROKEN = timings.Backoff(0.25, timings.CERTIFICATE_FILES_POLL)
 log = structlog.get_logger()
 
 
 def read_folder(folder: Path) -> dict[str, bytes]:
-    """Raises OSError or ValueError unless the three files can be served."""
-    data = {name: (folder / name).read_bytes() for name in ("tls.crt", "tls.key", "ca.crt")}
+    """Raises OSError or ValueError unless the files can be served.
+
+    A certificate from a public authority comes without `ca.crt`. Apiservers then use their system's roots.
+    """
+    data = {name: (folder / name).read_bytes() for name in ("tls.crt", "tls.key")}
     if not renewal.is_usable(pki.KeyPair(data["tls.crt"], data["tls.key"])):
         raise ValueError("tls.crt and tls.key are not a PEM certificate and its key")
+    authority = (folder / "ca.crt").read_bytes() if (folder / "ca.crt").exists() else b""
     try:
-        x509.load_pem_x509_certificates(data["ca.crt"])
+        is_given = bool(authority.strip()) and x509.load_pem_x509_certificates(authority)
     except ValueError:
         raise ValueError("ca.crt holds no PEM certificate") from None
-    return data
+    return {**data, "ca.crt": authority if is_given else b""}
 
 
 class Certificate:
@@ -61,33 +65,41 @@ class Certificate:
         log.info("serving the webhook's certificate", expires=ends.isoformat())
 
     async def follow_folder(self, folder: Path) -> None:
-        failures = 0
-        while True:
+        async def reconcile(_: str) -> Result:
             try:
                 self._serve(read_folder(folder))
-                failures = 0
             except (OSError, ValueError) as error:
-                failures += 1
-                if failures == 2:  # once may be the middle of a renewal
-                    log.warning("keeping the last good certificate", folder=str(folder), error=str(error))
-            await asyncio.sleep(_FILES_CHECKED_EVERY)
+                raise Retryable(str(error)) from None
+            return RequeueAfter(timings.CERTIFICATE_FILES_POLL)
+
+        def on_result(_: str, failure: Failure | None) -> None:
+            if failure and failure.in_a_row == 4:  # for a moment, it may be the middle of a renewal
+                log.warning("keeping the last good certificate", folder=str(folder), error=str(failure.error))
+
+        controller = Controller("certificate", reconcile, log, on_result=on_result, backoff=_WHILE_BROKEN)
+        controller.queue.add(str(folder))
+        await controller.run()
 
     async def keep_secret(self, client: Client, namespace: str) -> None:
         """Every replica does this. Of two that write at once, one gets a conflict and takes the other's."""
-        path, wakeup, failures = core("secrets", namespace), Wakeup(), 0
+        path = core("secrets", namespace)
+
+        async def reconcile(_: str) -> Result:
+            await self._renew(client, path, await client.get(path, SECRET))
+            return RequeueAfter(timings.CERTIFICATE_RENEWAL_CHECK)
+
+        def on_result(_: str, failure: Failure | None) -> None:
+            if failure and failure.in_a_row == 3:
+                log.error("cannot keep the webhook's Secret", namespace=namespace, error=str(failure.error))
+
+        def changed(*_: object) -> None:
+            controller.queue.add_now(SECRET)
+
+        controller = Controller("certificate", reconcile, log, on_result=on_result)
         collection = Collection("secrets", (path,), {"fieldSelector": f"metadata.name={SECRET}"})
-        informer = Informer(client, collection, objects.slim, wakeup.ring, wakeup.ring)
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(informer.run())
-            while True:
-                await wakeup.wait(retry_delay(failures) if failures else _RENEWAL_CHECKED_EVERY)
-                try:
-                    await self._renew(client, path, await client.get(path, SECRET))
-                    failures = 0
-                except KubeError as error:
-                    failures += 1
-                    if failures == 3:
-                        log.error("cannot keep the webhook's Secret", namespace=namespace, error=str(error))
+            tasks.create_task(Informer(client, collection, objects.slim, changed, changed).run())
+            await controller.run()
 
     async def _renew(self, client: Client, path: str, secret: Json | None) -> None:
         stored = {key: base64.b64decode(value) for key, value in ((secret or {}).get("data") or {}).items()}

@@ -1,7 +1,8 @@
 import asyncio
 
-from syncer.kube.queue import WorkQueue
-from syncer.kube.signals import Leadership, forever
+from syncer.runtime.leadership import Leadership
+from syncer.runtime.queue import WorkQueue
+from syncer.runtime.tasks import forever
 
 
 async def test_a_name_waits_once_however_often_it_is_added():

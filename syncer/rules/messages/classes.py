@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from syncer.rules.copies import MARKS, Change
-from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.messages.text import (
     HOW_TO_PUBLISH,
     SUPER,
@@ -15,7 +14,6 @@ from syncer.rules.messages.text import (
     quoted,
     warning,
 )
-from syncer.rules.objects import Json
 from syncer.rules.offer import Offer
 from syncer.rules.plan import Step
 
@@ -42,10 +40,11 @@ def _recover(config_map: str) -> str:
     return f"Get its manifest back with `{command}`."
 
 
-def written(offer: Offer, name: str, step: Step, old: Json | None) -> Notice:
-    """After the write of a step."""
+def written(offer: Offer, name: str, step: Step, config_map: str | None = None) -> Notice:
+    """After the write of a step. `config_map` holds the object as it was, if the tenant's work was in it."""
+    saved = f" What you had is saved. {_recover(config_map)}" if config_map else ""
     title, changed = _title(offer, name), fields(step.changes)
-    is_class = offer.kind is STORAGE_CLASS
+    is_class = offer.kind.named_by_claims
     is_default = step.body is not None and offer.kind.is_default(step.body)
     match step.reason:
         case "Published":
@@ -55,37 +54,40 @@ def written(offer: Offer, name: str, step: Step, old: Json | None) -> Notice:
             text = f"{title} was recreated, because a field that cannot be edited changed in {SUPER}."
             text += " Existing volumes are not affected; new ones get the new settings." * is_class
         case "Adopted":
-            was = [f"{key}={old[key]}" for part, key in step.changes if part == "spec" and old and key in old]
-            text = f"{title} matches one that {SUPER} offers, and now follows it. You need do nothing."
-            text += f" These values were overwritten: {listed(was)}." if was else ""
+            text = f"{title} matches one that {SUPER} offers, and now follows it."
+            text += f" This changed: {changed}." if saved else " You need do nothing."
         case "Restored":
             what = f"changed here ({changed})" if step.changes else "deleted here"
             return warning(
                 "Restored",
                 offer,
                 f"{title} was {what} and has been put back, because it is a copy kept by {SUPER}. "
-                "You can add labels and annotations of your own; ask an administrator for other changes.",
+                "You can add labels and annotations of your own; ask an administrator for other changes."
+                + saved,
             )
         case "Withdrawn":
             effect = " Existing volumes keep their data; new claims need another class." * is_class
             return warning(
-                "Withdrawn", offer, f"{title} was removed, because {SUPER} no longer offers it.{effect}"
+                "Withdrawn",
+                offer,
+                f"{title} was removed, because {SUPER} no longer offers it.{effect}{saved}",
             )
         case _:
             text = f"{title} {_update(step, is_default, changed)}"
-    return Notice("Normal", str(step.reason), text)
+    return Notice("Normal", str(step.reason), text + saved)
 
 
 def _update(step: Step, is_default: bool, changed: str) -> str:
-    if [change for change in step.changes if change[1] not in MARKS] != [("default", "")]:
-        return f"was updated to match {SUPER}: {changed}. You need do nothing."
+    visible = [change for change in step.changes if change[1] not in MARKS]
+    if visible != [("default", "")]:  # with none, the platform's own syncer made the change before us
+        return f"was updated to match {SUPER}{f': {changed}' if visible else ''}. You need do nothing."
     if is_default:
         return "is now the default, so it is used where none is named."
     why = f"your own {quoted(step.detail)} is" if step.detail else "the default has changed"
     return f"is no longer the default, because {why}. You can still ask for it by name."
 
 
-def lasting_notice(offer: Offer, name: str, step: Step, obj: Json) -> Notice:
+def lasting_notice(offer: Offer, name: str, step: Step, finalizers: Sequence[str] = ()) -> Notice:
     """For a step that writes nothing."""
     title = _title(offer, name)
     match step.reason:
@@ -106,8 +108,10 @@ def lasting_notice(offer: Offer, name: str, step: Step, obj: Json) -> Notice:
                 f"{title} was not brought in line with {SUPER}, because {plain(step.detail or '')}, and your "
                 "objects could lose data. To get the new definition, back them up and delete this one."
             )
+        case "SyncFailed":
+            return left_as_it_is(offer, name, step.detail or "")
         case _:
-            return blocked_by_finalizers(offer, name, obj["metadata"].get("finalizers") or [])
+            return blocked_by_finalizers(offer, name, finalizers)
     return warning(str(step.reason), offer, text, step.detail or "")
 
 
@@ -115,7 +119,7 @@ def blocked_by_finalizers(offer: Offer, name: str, finalizers: Sequence[str]) ->
     # The finalizers of other kinds are Kubernetes' own, and protect objects that are in use.
     advice = (
         f"Let their owner finish, or remove them with `kubectl edit storageclass {plain(name)}`."
-        if offer.kind is STORAGE_CLASS
+        if offer.kind.named_by_claims
         else "It goes when the objects that use it have gone."
     )
     text = f"{_title(offer, name)} is being deleted, but its finalizers hold it: {listed(finalizers, 3)}."
@@ -145,6 +149,17 @@ def archive_full(limit: int) -> str:
     )
 
 
+def too_large_to_save() -> str:
+    return "it is too large to save first: a manifest must fit in a ConfigMap of 1 MiB"
+
+
+def why_preserved(offer: Offer, name: str) -> str:
+    return (
+        f"This is {_title(offer, name)} as you had it, before class-syncer brought it in line with {SUPER}. "
+        f"{closing(offer)}"
+    )
+
+
 def why_saved(offer: Offer, name: str) -> str:
     return (
         f"{_title(offer, name)} is not offered as you wrote it: {_WHY_NOT}. {HOW_TO_PUBLISH} {closing(offer)}"
@@ -163,6 +178,22 @@ def removal_scheduled(offer: Offer, name: str, config_map: str, when: float) -> 
 def removed(offer: Offer, name: str, config_map: str) -> Notice:
     text = f"{_title(offer, name)} was removed: {_WHY_NOT}. {_recover(config_map)} {HOW_TO_PUBLISH}"
     return warning("Removed", offer, text)
+
+
+def deleted_by_another(offer: Offer, name: str, config_map: str) -> Notice:
+    text = (
+        f"{_title(offer, name)} was deleted, and not by class-syncer. If nobody here did it, the platform's "
+        f"own syncer did: {_WHY_NOT}. {_recover(config_map)} {HOW_TO_PUBLISH}"
+    )
+    return warning("Removed", offer, text)
+
+
+def left_as_it_is(offer: Offer, name: str, why: str) -> Notice:
+    text = (
+        f"{_title(offer, name)} is no longer kept in line with {SUPER}, because {plain(why, 400)}. "
+        "Nothing was changed. Delete it to get a fresh copy."
+    )
+    return warning("SyncFailed", offer, text, why[:20])
 
 
 def contested(offer: Offer, kind: str, name: str) -> Notice:

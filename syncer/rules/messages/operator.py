@@ -21,12 +21,26 @@ def claims_unexplained(tenant: str, cause: str) -> Notice:
     return Notice("Warning", "TenantUnhealthy", text, "claims")
 
 
-def contested(tenant: str, kind: str, name: str) -> Notice:
+def _advice(platform_advice: str) -> str:
+    return platform_advice or (
+        "If the tenant's platform has a class sync of its own, such as vcluster's "
+        "sync.fromHost.storageClasses, turn it off or give it a selector on the public label."
+    )
+
+
+def contested(tenant: str, kind: str, name: str, platform_advice: str) -> Notice:
     text = (
-        f"Something in tenant {tenant} keeps undoing the work on {kind} {quoted(name)}, so it "
-        "has slowed down. "
-        "Look for the platform's own class sync, an operator in the tenant that needs `keep`, "
+        f"Something in tenant {tenant} keeps undoing the work on {kind} {quoted(name)}, so it has slowed "
+        f"down. {_advice(platform_advice)} Otherwise look for an operator in the tenant that needs `keep`, "
         "or one apiserver that is registered twice."
+    )
+    return Notice("Warning", "Contested", text)
+
+
+def copied_by_another(tenant: str, name: str, platform_advice: str) -> Notice:
+    text = (
+        f"Something keeps copying classes of the super cluster that are not offered, such as {quoted(name)}, "
+        f"into tenant {tenant}. They are refused. {_advice(platform_advice)}"
     )
     return Notice("Warning", "Contested", text)
 
@@ -52,6 +66,10 @@ def default_not_offered(tenant: str, policy: str, name: str) -> Notice:
 def alias_refused(alias: str, why: str) -> Notice:
     text = f"The alias {quoted(alias)} cannot be kept: {plain(why, 400)}. The class itself is not affected."
     return Notice("Warning", "AliasRefused", text, alias + why)
+
+
+def publish_warning(kind: str, name: str, why: str) -> Notice:
+    return Notice("Warning", "PublishWarning", f"{kind} {quoted(name)} is published, but {why}.", why)
 
 
 def not_published(kind: str, name: str, why: str) -> Notice:

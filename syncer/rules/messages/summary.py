@@ -2,12 +2,10 @@
 
 from collections.abc import Collection, Sequence
 
-from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.messages.text import HOW_TO_PUBLISH, SUPER, listed, plain
 from syncer.rules.offer import Offer
 
-# A restarted daemon looks for this sentence, to know what the last check found.
-UNREACHABLE = "Admission: this cluster's apiserver cannot reach the class-syncer webhook"
+_UNREACHABLE = "Admission: this cluster's apiserver cannot reach the class-syncer webhook"
 _MOST = 200
 _MODES = {
     "enforce": "a class made here cannot work, so it is refused, or saved and then removed",
@@ -23,12 +21,12 @@ def summary(
     policy = offers[0].policy
     lines = []
     for offer in offers:
-        if offer.kind is STORAGE_CLASS:
+        if offer.kind.named_by_claims:
             lines += _classes(offer, defaults)
         else:
             lines.append(f"Offered {offer.kind.name} objects: {listed(offer.objects, _MOST) or 'none'}")
     if webhook_unreachable:
-        lines.append(f"{UNREACHABLE}, so kubectl shows no refusals or warnings. Events still explain.")
+        lines.append(f"{_UNREACHABLE}, so kubectl shows no refusals or warnings. Events still explain.")
     lines += [f"Limit: {plain(limit)}" for limit in limits]
     lines.append(f"Contact: {plain(policy.contact) or 'the administrators of the super cluster'}")
     lines.append("Recent decisions are under the key `log` of this ConfigMap.")

@@ -4,7 +4,6 @@ from collections.abc import Collection
 from itertools import islice
 from typing import NamedTuple
 
-from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.objects import PUBLIC
 from syncer.rules.offer import AvailableClasses, Offer
 
@@ -17,7 +16,7 @@ class Notice(NamedTuple):
     type: str
     reason: str
     message: str
-    topic: str = ""  # a lasting notice is said again when this changes, not whenever its wording does
+    topic: str = ""  # with the reason, it identifies the Event; the wording may change under one topic
 
 
 def plain(text: str, limit: int = 253) -> str:
@@ -40,7 +39,7 @@ def listed(names: Collection[str], most: int = _LISTED) -> str:
 def choices(offer: Offer | AvailableClasses) -> str:
     if isinstance(offer, AvailableClasses):
         return f"Classes you can use: {listed(offer.usable) or 'none yet'}."
-    what = "Classes" if offer.kind is STORAGE_CLASS else f"{offer.kind.name} objects"
+    what = "Classes" if offer.kind.named_by_claims else f"{offer.kind.name} objects"
     return f"{what} you can use: {listed(offer.objects) or 'none yet'}."
 
 

@@ -1,14 +1,14 @@
-"""The requests that carry out a step on a copy."""
+"""The requests that write a copy, signed so that our own webhook lets them pass."""
 
 from syncer.kube.client import DRY_RUN, Client, Json, Query
 from syncer.kube.errors import parsing
-from syncer.rules import copies, signatures
-from syncer.rules.kinds import STORAGE_CLASS, Kind
+from syncer.rules import copies, objects, signatures
+from syncer.rules.kinds import Kind
 
 
-class CopyWriter:
-    def __init__(self, client: Client, kind: Kind, path: str, registration_uid: str) -> None:
-        self._client, self._kind, self._path, self._uid = client, kind, path, registration_uid
+class CopyRequests:
+    def __init__(self, client: Client, kind: Kind, path: str, signing_key: str) -> None:
+        self._client, self._kind, self._path, self._key = client, kind, path, signing_key
 
     async def create(self, body: Json) -> Json:
         return await self._client.create(self._path, self._typed(body), self._signature(body))
@@ -23,18 +23,19 @@ class CopyWriter:
 
     async def would_change(self, obj: Json, body: Json) -> bool:
         """An older apiserver drops fields that it does not know, and a newer one fills in others."""
-        if self._kind is STORAGE_CLASS:  # the same in every version
+        if self._kind.same_in_every_version:
             return True
         outcome = await self._client.update(self._path, self._typed(body), DRY_RUN)
         with parsing():
-            return bool(copies.changes(self._kind, obj, outcome))
+            objects.check_metadata(outcome)
+        return bool(copies.changes(self._kind, obj, outcome))
 
     def _typed(self, body: Json) -> Json:
         api_version = self._path.removeprefix("/apis/").rpartition("/")[0]
         return {**body, "apiVersion": api_version, "kind": self._kind.name}
 
     def _signature(self, body: Json) -> Query:
-        if self._kind is not STORAGE_CLASS:
+        if not self._kind.named_by_claims:  # only that kind passes through our webhook
             return {}
         version = body["metadata"].get("resourceVersion", "")
-        return {"fieldManager": signatures.signed_manager(self._uid, body, version)}
+        return {"fieldManager": signatures.signed_manager(self._key, body, version)}

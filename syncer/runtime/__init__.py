@@ -1,0 +1,1 @@
+"""Running work: controllers, queues, retries and leadership. It knows nothing of Kubernetes."""

@@ -1,0 +1,110 @@
+"""The one loop: take a key, reconcile it, and deal with the outcome."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from structlog.typing import FilteringBoundLogger
+
+from syncer import telemetry
+from syncer.runtime import timings
+from syncer.runtime.queue import WorkQueue
+from syncer.runtime.retry import Retryable, report_defect
+from syncer.runtime.scheduler import Priority, Scheduler
+
+
+class RequeueAfter(NamedTuple):
+    """The key is done for now, and is to be reconciled again after this long."""
+
+    seconds: float
+
+
+Result = RequeueAfter | None
+
+
+class Failure(NamedTuple):
+    error: Retryable
+    in_a_row: int
+
+
+class Controller:
+    """Calls `reconcile(key)` for one key at a time. If that raises, the key is retried with backoff.
+
+    `on_result(key, failure)` follows each failure, and with None the success that ends them.
+    `on_idle(is_idle)` follows each change of `is_idle`.
+    """
+
+    def __init__(
+        self,
+        name: str,
+        reconcile: Callable[[str], Awaitable[Result]],
+        log: FilteringBoundLogger,
+        *,
+        scheduler: Scheduler | None = None,
+        priority: Priority = Priority.NORMAL,
+        debounce: float = 0.0,
+        backoff: timings.Backoff = timings.REQUEUE,
+        on_result: Callable[[str, Failure | None], None] = lambda *_: None,
+        on_idle: Callable[[bool], None] = lambda _: None,
+    ) -> None:
+        self.queue = WorkQueue(debounce)
+        self.failures: dict[str, Failure] = {}
+        self.batch_began = 0.0  # the key being reconciled was queued before this monotonic time
+        self._name, self._reconcile, self._log = name, reconcile, log
+        self._scheduler, self._priority, self._backoff = scheduler, priority, backoff
+        self._on_result, self._on_idle = on_result, on_idle
+        self._is_working = False
+
+    @property
+    def is_idle(self) -> bool:
+        """No key is due, under way or failing."""
+        return not (self._is_working or self.queue or self.failures)
+
+    def forget(self, key: str) -> None:
+        """Stop retrying or requeuing a key."""
+        self.queue.forget(key)
+        if self.failures.pop(key, None):
+            self._on_result(key, None)
+
+    async def run(self) -> None:
+        while True:
+            self._is_working = False
+            if self.is_idle:
+                self._on_idle(True)
+            keys = await self.queue.take()
+            self._is_working, self.batch_began = True, time.monotonic()
+            self._on_idle(False)
+            for key in keys:
+                async with self._slot():
+                    await self._process(key)
+                    await asyncio.sleep(0)  # a reconcile that makes no request would never yield
+
+    def _slot(self) -> contextlib.AbstractAsyncContextManager[None]:
+        return self._scheduler.slot(self._priority) if self._scheduler else contextlib.nullcontext()
+
+    async def _process(self, key: str) -> None:
+        try:
+            result = await self._reconcile(key)
+        except Retryable as error:
+            telemetry.count_reconcile(self._name, "retry")
+            self._retry(key, error.without_frames())
+        except Exception as error:  # a defect that one key brings out must not stop the others
+            self._retry(key, report_defect(self._log, self._name, error, key=key))
+        else:
+            telemetry.count_reconcile(self._name, "ok")
+            again = result.seconds if result else None
+            self._log.debug("reconciled", controller=self._name, key=key, requeue_after=again)
+            if key in self.failures:
+                self.forget(key)
+            if again is not None:
+                self.queue.add_after(key, again)
+
+    def _retry(self, key: str, error: Retryable) -> None:
+        earlier = self.failures.get(key)
+        failure = self.failures[key] = Failure(error, earlier.in_a_row + 1 if earlier else 1)
+        delay = max(self._backoff.delay(failure.in_a_row), error.retry_after)
+        self._log.debug("reconcile failed", controller=self._name, key=key, error=str(error), after=delay)
+        self.queue.back_off(key, delay)
+        self._on_result(key, failure)

@@ -1,0 +1,30 @@
+"""Tasks that end with a block."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator
+
+
+async def forever() -> None:
+    await asyncio.get_running_loop().create_future()
+
+
+class _Finished(Exception):
+    pass
+
+
+@contextlib.asynccontextmanager
+async def scoped_tasks() -> AsyncIterator[asyncio.TaskGroup]:
+    """A task group whose tasks are cancelled when its block ends. The block's own error is not wrapped."""
+    failure: Exception | None = None
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            try:
+                yield tasks
+            except Exception as error:
+                failure = error
+            raise _Finished
+    except* _Finished:
+        pass
+    if failure:
+        raise failure

@@ -1,0 +1,123 @@
+"""Answers one tenant's admission requests."""
+
+import asyncio
+import hmac
+import re
+import time
+
+from syncer.kube.errors import KubeError
+from syncer.rules import admission, objects, signatures
+from syncer.rules.admission import Answer
+from syncer.rules.messages import classes as say
+from syncer.rules.messages import operator
+from syncer.rules.messages.text import plain
+from syncer.rules.offer import Offer
+from syncer.rules.review import Review
+from syncer.runtime import timings
+from syncer.runtime.ratelimit import TokenBucket
+from syncer.runtime.retry import report_defect
+from syncer.settings import OBJECT_NAME
+from syncer.source.catalog import Catalog
+from syncer.tenant.cache import Cache
+from syncer.tenant.conflicts import Repeats
+from syncer.tenant.context import Tenant
+from syncer.tenant.events import TenantEvents
+from syncer.tenant.operator_events import OperatorEvents
+
+_TAKEN_FOR_A_SYNCER_AT = 3  # refusals of one class that super has
+
+
+class AdmissionHandler:
+    def __init__(
+        self, tenant: Tenant, catalog: Catalog, classes: Cache, events: TenantEvents, operator: OperatorEvents
+    ) -> None:
+        self._tenant, self._catalog, self._classes, self._kind = tenant, catalog, classes, catalog.kind
+        self._events, self._operator = events, operator
+        self._allowance = TokenBucket(
+            burst=200, per_second=5
+        )  # a flood of refusals must not bury other Events
+        self._copies_refused, self._operator_knows = Repeats(), False
+        self._defect_ends: asyncio.TimerHandle | None = None
+
+    async def review(self, review: Review) -> Answer:
+        try:
+            return await self._answer(review)
+        except Exception as error:  # a defect of ours must not block the tenant
+            status = self._tenant.status
+            status.set_defect("admission", report_defect(self._tenant.log, "admission", error))
+            if self._defect_ends:
+                self._defect_ends.cancel()
+            # A request is not retried, so nothing else would clear the condition.
+            loop = asyncio.get_running_loop()
+            self._defect_ends = loop.call_later(
+                timings.ADMISSION_DEFECT, status.set_defect, "admission", None
+            )
+            return Answer()
+
+    async def _answer(self, review: Review) -> Answer:
+        arrived, tenant = time.monotonic(), self._tenant
+        if not self._catalog.is_ready or not tenant.policy_is_current or self._is_our_write(review):
+            return Answer()
+        answer = self._judge(review, self._catalog.offer(tenant.policy))
+        if answer.refusal is None:
+            return answer
+        # A refusal is confirmed against live super, and for a claim also against the tenant.
+        try:
+            async with asyncio.timeout(timings.LIVE_READ_PATIENCE):
+                offer = await self._catalog.live_offer(tenant.policy, arrived)
+                if review.claim and re.fullmatch(OBJECT_NAME, name := review.claim.class_name or ""):
+                    await self._classes.refresh(name)
+        except (TimeoutError, KubeError):
+            return Answer()
+        answer = self._judge(review, offer) if offer else Answer()
+        if answer.refusal and not review.is_dry_run and not self._is_another_syncer(review):
+            self._emit_rejected(review, answer.refusal)
+        return answer
+
+    def _is_our_write(self, review: Review) -> bool:
+        if review.kind != self._kind.name or not review.new or not review.field_manager:
+            return False
+        version = review.old["metadata"].get("resourceVersion", "") if review.old else ""
+        expected = signatures.signed_manager(self._tenant.signing_key, review.new, version)
+        return hmac.compare_digest(review.field_manager.encode(), expected.encode())
+
+    def _judge(self, review: Review, offer: Offer) -> Answer:
+        answer = Answer()
+        if review.kind == self._kind.name:
+            answer = admission.judge_class(offer, review.new, review.old, self._classes.peers)
+        elif review.claim and self._classes.informer.is_readable:
+            answer = admission.judge_claim(review.claim, self._classes.available(offer))
+        self._tenant.log.debug(
+            "decided", controller="admission", key=review.uid[:64], kind=review.kind[:64], answer=answer
+        )
+        return answer
+
+    def _is_another_syncer(self, review: Review) -> bool:
+        """Whether the platform is copying a class of super. Only the operator can mend that."""
+        if review.kind != self._kind.name or not review.is_create or not review.new:
+            return False
+        name = objects.name_of(review.new)
+        source = self._catalog.informer.items.get(name)
+        if source is None or self._kind.fingerprint(source) != self._kind.fingerprint(review.new):
+            return False
+        is_repeated = self._copies_refused.add(name) >= _TAKEN_FOR_A_SYNCER_AT
+        if is_repeated and not self._operator_knows:
+            self._operator_knows, advice = True, self._tenant.policy.traits.class_sync_advice
+            self._operator.emit(
+                operator.copied_by_another(self._tenant.registration.id, name, advice), is_logged=False
+            )
+        return is_repeated or objects.PUBLIC in objects.labels(review.new)
+
+    def _emit_rejected(self, review: Review, refusal: str) -> None:
+        if not review.new or not self._allowance.try_take():
+            return
+        metadata = review.new["metadata"]
+        name = plain(metadata.get("name") or metadata.get("generateName") or "unnamed")
+        if review.claim:
+            about = objects.reference("v1", review.kind, name, namespace=plain(review.namespace, 63))
+        else:
+            existing = self._classes.get(name)
+            about = self._kind.reference(name, existing.uid if existing else "")
+        self._events.emit(
+            about, say.rejected(review.user, "create it" if review.is_create else "change it", refusal)
+        )

@@ -1,0 +1,121 @@
+"""The objects of one kind in a tenant. What is kept of each is small, whatever its size."""
+
+from typing import NamedTuple
+
+import orjson
+from structlog.typing import FilteringBoundLogger
+
+from syncer.kube.client import Client, Json
+from syncer.kube.errors import Unusable
+from syncer.kube.informer import Informer
+from syncer.kube.listing import Collection
+from syncer.rules import objects
+from syncer.rules.defaults import Peers
+from syncer.rules.offer import AvailableClasses, Observed, Offer
+from syncer.runtime.scheduler import Priority, Scheduler
+from syncer.runtime.signals import Signal
+from syncer.source.catalog import Catalog
+from syncer.source.identity import IS_SUPER
+
+MAX_OBJECTS = 5000
+_LARGEST_KEPT = 8192
+
+
+class Entry(NamedTuple):
+    found: Observed
+    uid: str
+    version: str
+    text: bytes | None  # only of a small object with a published name; others are fetched when needed
+
+
+class Cache:
+    def __init__(
+        self, client: Client, catalog: Catalog, log: FilteringBoundLogger, scheduler: Scheduler | None = None
+    ) -> None:
+        self.kind = kind = catalog.kind
+        self.changed: Signal[[str, Entry | None]] = Signal()  # with the name and its old entry
+        self.status_changed: Signal[[]] = Signal()
+        self.observed: dict[str, Observed] = {}
+        self.defaults: dict[str, Observed] = {}
+        self._client, self._catalog = client, catalog
+        self.informer = Informer(
+            client,
+            Collection(f"{kind.name} objects", kind.paths, limit=MAX_OBJECTS),
+            self._project,
+            self._on_change,
+            self.status_changed.fire,
+            log=log,
+            scheduler=scheduler,
+            priority=Priority.HIGH,
+        )
+
+    @property
+    def is_unsupported(self) -> bool:
+        """The tenant lacks this API, which is no fault unless its claims depend on it."""
+        return self.informer.is_absent and not self.kind.named_by_claims
+
+    @property
+    def peers(self) -> Peers:
+        return Peers(self.observed.get, self.defaults.values())
+
+    async def until_readable(self) -> None:
+        await self.status_changed.until(lambda: self.informer.is_readable)
+
+    def get(self, name: str) -> Entry | None:
+        return self.informer.items.get(name)
+
+    def available(self, offer: Offer) -> AvailableClasses:
+        return AvailableClasses(offer, self.observed, self.defaults)
+
+    async def load(self, name: str) -> Json | None:
+        """The whole object, from the cache if it is kept there."""
+        if (entry := self.get(name)) is None:
+            return None
+        return await self.refresh(name) if entry.text is None else orjson.loads(entry.text)
+
+    async def refresh(self, name: str) -> Json | None:
+        """Read one object from the server, and bring the cache up to date with it."""
+        entry = self.get(name)
+        if obj := await self._client.get(self.informer.path, name):
+            self.informer.learn(obj)
+            if entry and int(obj["metadata"]["resourceVersion"]) < int(entry.version):
+                self.informer.relist()  # the server was restored to older data
+        elif entry and entry is self.get(name):
+            self.informer.learn_gone(name, entry.version)
+        return obj
+
+    async def delete(self, obj: Json) -> bool:
+        """False if finalizers keep it for now."""
+        name, uid, version = (obj["metadata"][key] for key in ("name", "uid", "resourceVersion"))
+        self._refuse_supers_own(name, uid)
+        if held := await self._client.delete(self.informer.path, name, uid, version):
+            self.informer.learn(held)
+        elif (entry := self.get(name)) and entry.uid == uid:
+            self.informer.learn_gone(name, entry.version)
+        return held is None
+
+    def _refuse_supers_own(self, name: str, uid: str) -> None:
+        """A second guard, which holds even if a gateway has fooled the check of the cluster's identity."""
+        if self._catalog.owns(name, uid):
+            raise Unusable(f"{IS_SUPER}: its {self.kind.name} {name} has the uid of super's")
+
+    def _project(self, obj: Json) -> Entry:
+        metadata = objects.check_metadata(objects.slim(obj))["metadata"]
+        name, uid, found = metadata["name"], metadata["uid"][:64], Observed.of(self.kind, obj)
+        self._refuse_supers_own(name, uid)
+        if (old := self.get(name)) and old.uid == uid and not found.fingerprint_matches:
+            had_marks = old.found.fingerprint_matches and old.found.managed
+            found = found._replace(was_copy=had_marks or old.found.was_copy)
+        text = objects.as_text(obj, _LARGEST_KEPT) if name in self._catalog.published else None
+        return Entry(found, uid, str(int(metadata["resourceVersion"])), text)
+
+    def _on_change(self, name: str, old: Entry | None) -> None:
+        if entry := self.get(name):
+            self.observed[name] = entry.found
+        else:
+            self.observed.pop(name, None)
+        if entry and entry.found.is_default:
+            self.defaults[name] = entry.found
+        else:
+            self.defaults.pop(name, None)
+        self.changed.fire(name, old)

@@ -1,0 +1,1 @@
+"""The controllers that run in each tenant while this process leads."""

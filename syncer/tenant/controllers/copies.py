@@ -1,0 +1,254 @@
+"""Keeps the copies of one kind in one tenant: it asks `rules.plan` for a step, and has it carried out."""
+
+import contextlib
+import time
+from collections.abc import Iterable
+
+from syncer.kube.client import Json
+from syncer.kube.errors import ApiError, KubeError
+from syncer.rules import objects, plan
+from syncer.rules.messages import classes as say
+from syncer.rules.messages.text import Notice
+from syncer.rules.offer import Offer, Ownership
+from syncer.rules.plan import Action, Step
+from syncer.rules.status import PENDING, Condition, Type
+from syncer.runtime import timings
+from syncer.runtime.controller import Failure, RequeueAfter, Result
+from syncer.runtime.retry import Defect, Retryable
+from syncer.runtime.scheduler import Priority
+from syncer.source.catalog import Catalog
+from syncer.tenant import custom_resources
+from syncer.tenant.archive import ArchiveFull
+from syncer.tenant.cache import Cache, Entry
+from syncer.tenant.context import Tenant
+from syncer.tenant.controllers.copy_writer import CopyWriter, TooLargeToSave
+
+# Failures in a row before SyncFailed. Conflicts and server errors get longer, since most pass by themselves.
+_REFUSAL_REPORTED_AFTER, _CONFLICT_REPORTED_AFTER, _ERROR_REPORTED_AFTER = 3, 4, 6
+
+
+class CopyController:
+    def __init__(
+        self, tenant: Tenant, catalog: Catalog, cache: Cache, writer: CopyWriter, connected_at: float
+    ) -> None:
+        self._tenant, self._catalog, self._cache, self._writer = tenant, catalog, cache, writer
+        self._kind, self._connected_at = catalog.kind, connected_at
+        self._controller = tenant.controller(
+            "copies", self._reconcile, Priority.HIGH, on_result=self._on_result, on_idle=self._update_status
+        )
+        self._queue = self._controller.queue
+        self._policy = tenant.policy
+        self._offered_defaults: frozenset[str] = frozenset()
+        self._deleting_since: dict[str, float] = {}
+
+    async def run(self) -> None:
+        with (
+            self._catalog.changed.connected(self._changed_in_super),
+            self._catalog.status_changed.connected(self._update_status),
+            self._cache.changed.connected(self._changed_in_tenant),
+            self._cache.status_changed.connected(self._after_list),
+            self._tenant.changed.connected(self._tenant_changed),
+        ):
+            self._tenant_changed()
+            await self._controller.run()
+
+    def _tenant_changed(self) -> None:
+        """Its policy or its credentials."""
+        # A default comes first, so that it has stepped down by the time that its successor is written.
+        known = {*self._cache.observed, *self._catalog.published, *self._catalog.controller.failures}
+        names = [*self._cache.defaults, *sorted({*known, *self._writer.last_seen})]
+        if self._policy != self._tenant.policy:
+            self._policy = self._tenant.policy
+            self._want_anew(names)
+        for name in names:
+            self._queue.add_now(name)
+        self._update_status()
+
+    def _after_list(self) -> None:
+        if self._cache.informer.is_current:  # the tenant may be back from an outage
+            for name in self._controller.failures:
+                self._queue.add_now(name)
+        self._update_status()
+
+    def _changed_in_super(self, name: str) -> None:
+        if self._cache.informer.is_readable:
+            self._writer.changed_at.setdefault(name, time.monotonic())
+        item = self._catalog.published.get(name)
+        if item is None or item.is_default or name in self._offered_defaults:
+            self._offer()
+            for other in self._possible_defaults():
+                self._queue.add(other)
+        self._want_anew([name])
+
+    def _changed_in_tenant(self, name: str, old: Entry | None) -> None:
+        self._queue.add(name)
+        before, after = old.found if old and old.found.is_default else None, self._cache.defaults.get(name)
+        if (before is None) == (after is None) or not (default := before or after):
+            return
+        affected = self._possible_defaults() - {name}
+        is_tenants_choice = self._policy.rules.tenant_chooses_default and default.default_choice != name
+        if is_tenants_choice or self._catalog.offer(self._policy).is_tenant_made(default):
+            self._want_anew(affected)
+        for other in affected:
+            self._queue.add(other)
+
+    def _want_anew(self, names: Iterable[str]) -> None:
+        """What is wanted of these has changed, so no earlier conflict or failure delays them."""
+        for name in names:
+            self._writer.conflicts.forget(name)
+            self._queue.add_now(name)
+
+    def _possible_defaults(self) -> set[str]:
+        """Bounded by what super publishes, however many defaults the tenant has."""
+        published = self._cache.defaults.keys() & self._catalog.published.keys()
+        return {*self._offered_defaults, *published, *self._writer.made_default}
+
+    def _offer(self) -> Offer:
+        offer = self._catalog.offer(self._tenant.policy)
+        if offer.defaults != self._offered_defaults:
+            self._want_anew([*self._possible_defaults(), *offer.defaults])
+            self._offered_defaults = offer.defaults
+        return offer
+
+    async def _reconcile(self, name: str) -> Result:
+        await self._cache.until_readable()
+        if failure := self._catalog.controller.failures.get(name):
+            raise Defect(str(failure.error))
+        try:
+            result = await self._take_next_step(name)
+        except ApiError as error:
+            if error.status in (404, 409):  # the cache may be behind
+                with contextlib.suppress(KubeError):
+                    await self._cache.refresh(name)
+            raise
+        self._writer.changed_at.pop(name, None)
+        return result
+
+    async def _take_next_step(self, name: str) -> Result:
+        await self._writer.resolve_unknown_defaults()
+        entry = self._cache.get(name)
+        is_ours = entry is None or not self._offer().is_tenant_made(entry.found)
+        obj = await self._cache.load(name) if is_ours else None
+        offer, entry, began = self._offer(), self._cache.get(name), self._controller.batch_began
+        ownership = offer.ownership(entry.found) if entry else None
+        self._writer.observe(offer, name, entry, obj)
+
+        lingers = self._withdrawal_wait(name) if ownership is Ownership.COPY else 0.0
+        step = (
+            await self._decide(offer, name, entry, obj, lingers > 0)
+            if is_ours
+            else plan.for_tenant_made(ownership)
+        )
+        self._tenant.log.debug(
+            "decided", controller="copies", kind=self._kind.name, key=name, saw=ownership and ownership.name,
+            offered=name in offer.objects, step=step and step.action.value, why=step and step.reason,
+        )  # fmt: skip
+        if step is None or step.action is Action.REMOVE:  # a removal is the removal controller's
+            self._writer.settled(name)
+            self._report(name, None)
+            return RequeueAfter(lingers) if lingers else None
+        if step.action is Action.REPORT:
+            return await self._report_step(offer, name, step, obj)
+        try:
+            await self._writer.write(offer, name, step, obj, began)
+        except TooLargeToSave:
+            explain = say.left_as_it_is if step.action is Action.UPDATE else say.removal_blocked
+            self._report(name, explain(offer, name, say.too_large_to_save()))
+            return None
+        self._report(name, None)
+        # The create half of a replacement follows at once.
+        is_half_done = step.action is Action.REPLACE and self._cache.get(name) is None
+        return await self._take_next_step(name) if is_half_done else None
+
+    async def _decide(
+        self, offer: Offer, name: str, entry: Entry | None, obj: Json | None, lingering: bool
+    ) -> Step | None:
+        def decide(upgrade_is_safe: bool) -> Step | None:
+            return plan.decide(
+                offer,
+                name,
+                obj,
+                self._cache.peers,
+                lingering=lingering,
+                replaced=self._writer.replaced(name),
+                was_copy=entry is not None and entry.found.was_copy,
+                upgrade_is_safe=upgrade_is_safe,
+            )
+
+        step = decide(False)
+        if not (obj and step and step.reason == "UpgradeHeld" and step.body):
+            return step
+        if why := await custom_resources.why_hold(self._tenant.client, obj, step.body):
+            return step._replace(detail=why)
+        if await custom_resources.prepare(self._tenant.client, obj, step.body):
+            await self._cache.refresh(name)
+            raise Retryable("its stored versions were updated, and the upgrade comes next")
+        return decide(True)
+
+    def _withdrawal_wait(self, name: str) -> float:
+        """Seconds until this copy may go. The delay counts from the tenant's return at the earliest, since a
+        super that is being restored may have its registrations back before its classes.
+        """
+        if (since := self._catalog.unpublished_since(name)) is None:
+            return 0.0
+        return max(
+            max(since, self._connected_at) + self._tenant.policy.withdraw_delay - time.monotonic(), 0.0
+        )
+
+    async def _report_step(self, offer: Offer, name: str, step: Step, obj: Json | None) -> Result:
+        if step.reason == "RemovalBlocked":
+            since = self._deleting_since.setdefault(name, time.monotonic())
+            if (wait := since + timings.FINALIZER_PATIENCE - time.monotonic()) > 0:
+                return RequeueAfter(wait)
+        else:
+            self._writer.settled(name)
+            found = self._cache.observed.get(name)
+            if found and found.public:  # another syncer's copy, of a class that we may not have seen yet
+                await self._writer.check_super(offer, name, self._controller.batch_began)
+        finalizers = (obj and objects.is_deleting(obj) and obj["metadata"].get("finalizers")) or []
+        self._report(name, say.lasting_notice(offer, name, step, finalizers))
+        return (
+            RequeueAfter(timings.HELD_UPGRADE_RECHECK) if step.reason == "UpgradeHeld" and step.body else None
+        )
+
+    def _report(self, name: str, notice: Notice | None, cause: str = "") -> None:
+        """Set the condition of one name, or clear it."""
+        entry, subject = self._cache.get(name), f"{self._kind.name}/{name}"
+        if notice is None or notice.reason != "RemovalBlocked":
+            self._deleting_since.pop(name, None)
+        about = self._kind.reference(name, entry.uid if entry else "") if notice else None
+        condition = Condition(notice.reason, cause or notice.message, about, notice) if notice else None
+        is_offered = name in self._catalog.offer(self._tenant.policy).objects
+        for type_, applies in ((Type.COPIED, is_offered), (Type.TENANT_MADE, not is_offered)):
+            self._tenant.status.set_condition(type_, subject, condition if applies else None)
+
+    def _on_result(self, name: str, failure: Failure | None) -> None:
+        error = failure.error if failure else None
+        was_refused = isinstance(error, ArchiveFull) or (
+            isinstance(error, ApiError) and not error.is_unauthorized
+        )
+        is_tenant_wide = isinstance(error, KubeError) and not was_refused
+        self._tenant.status.set_error(f"{self._kind.name}/{name}", error if is_tenant_wide else None)
+        if failure and was_refused and failure.in_a_row >= _reported_after(error):
+            offer = self._catalog.offer(self._tenant.policy)
+            self._report(name, say.sync_failed(offer, name, str(error)), str(error))
+
+    def _update_status(self, *_: object) -> None:
+        is_settled = self._cache.informer.is_readable and self._controller.is_idle
+        is_moot = self._catalog.informer.is_absent or self._cache.is_unsupported
+        self._tenant.status.set_condition(
+            Type.RECONCILED, self._kind.name, None if is_settled or is_moot else PENDING
+        )
+        if self._kind.named_by_claims:
+            missing = self._catalog.offer(self._tenant.policy).missing_default
+            condition = Condition("DefaultClassNotOffered", missing) if missing else None
+            self._tenant.status.set_condition(Type.DEFAULT_OFFERED, self._kind.name, condition)
+
+
+def _reported_after(error: Retryable | None) -> float:
+    status = error.status if isinstance(error, KubeError) else 0
+    if status == 429:  # the server asks us to wait, and refuses nothing
+        return float("inf")
+    if status in (404, 409):
+        return _CONFLICT_REPORTED_AFTER
+    return _REFUSAL_REPORTED_AFTER if status < 500 else _ERROR_REPORTED_AFTER

@@ -1,0 +1,248 @@
+"""Carries out the steps of `rules.removal` for the classes that a tenant made."""
+
+import contextlib
+import math
+import time
+
+from syncer.kube.client import Json
+from syncer.kube.errors import ApiError, KubeError, OverLimit
+from syncer.rules import objects, removal, signatures
+from syncer.rules.manifests import Manifest, Saved, Stage
+from syncer.rules.messages import classes as say
+from syncer.rules.messages.text import Notice
+from syncer.rules.offer import Observed, Offer, Ownership
+from syncer.rules.removal import Action, Present
+from syncer.rules.status import Condition, Type
+from syncer.runtime import timings
+from syncer.runtime.controller import Failure, RequeueAfter, Result
+from syncer.runtime.retry import Retryable
+from syncer.runtime.scheduler import Priority
+from syncer.source.catalog import Catalog
+from syncer.tenant.archive import Archive, ArchiveFull, Outdated
+from syncer.tenant.cache import Cache
+from syncer.tenant.conflicts import ConflictBackoff
+from syncer.tenant.context import Tenant
+from syncer.tenant.events import TenantEvents
+from syncer.tenant.record import Record
+
+_ARCHIVE = ""  # the key for loading and cleaning the archive; no class has this name
+_REFUSALS = (400, 403, 413, 422)
+_REPORTED_AFTER = 5  # failures in a row that are not refusals
+
+
+class _DeleteRefused(Retryable):
+    pass
+
+
+class RemovalController:
+    """It is apart from the copies' controller, so that a flood of classes does not delay the copies."""
+
+    def __init__(
+        self,
+        tenant: Tenant,
+        catalog: Catalog,
+        cache: Cache,
+        archive: Archive,
+        events: TenantEvents,
+        record: Record,
+        conflicts: ConflictBackoff,
+    ) -> None:
+        self._tenant, self._catalog, self._cache, self._archive = tenant, catalog, cache, archive
+        self._events, self._record, self._conflicts, self._kind = events, record, conflicts, catalog.kind
+        self._controller = tenant.controller(
+            "removal", self._reconcile, Priority.LOW, on_result=self._on_result
+        )
+        self._too_large: dict[str, str] = {}  # the version of each class that cannot be saved
+
+    async def run(self) -> None:
+        with (
+            self._catalog.changed.connected(self._changed_in_super),
+            self._cache.changed.connected(self._consider),
+            self._tenant.changed.connected(self._consider_all),
+        ):
+            self._controller.queue.add(_ARCHIVE)
+            self._consider_all()
+            await self._controller.run()
+
+    def _changed_in_super(self, name: str) -> None:
+        if self._may_need_work(name):
+            self._controller.queue.add_now(name)
+
+    def _consider(self, name: str, *_: object) -> None:
+        if self._may_need_work(name):
+            self._controller.queue.add(name)
+
+    def _consider_all(self) -> None:
+        if not self._archive.is_loaded:
+            self._controller.queue.add_now(_ARCHIVE)
+        for name in {*self._cache.observed, *self._archive.names()}:
+            self._consider(name)
+
+    def _may_need_work(self, name: str) -> bool:
+        found = self._cache.observed.get(name)
+        is_copy = found is None or (found.fingerprint_matches and found.managed)
+        has_condition = _subject(name) in self._tenant.status.conditions.get(Type.TENANT_MADE, ())
+        return not is_copy or has_condition or name in self._too_large or self._is_under_way(name)
+
+    def _is_under_way(self, name: str) -> bool:
+        return any(saved.is_unfinished for saved in self._archive.of(name))
+
+    async def _reconcile(self, name: str) -> Result:
+        await self._cache.until_readable()
+        if not self._archive.is_loaded:
+            await self._archive.load()
+            self._consider_all()
+        if name == _ARCHIVE:
+            self._consider_all()  # the copies' controller may have loaded the archive
+            await self._archive.discard_expired()
+            return RequeueAfter(timings.ARCHIVE_CLEANUP)
+        if not self._tenant.policy_is_current:  # every name is queued again when it is
+            return None
+        while await self._is_worth_reading(name):
+            entries = self._archive.of(name)  # before the class is read: see `Archive`
+            obj = await self._cache.refresh(name)
+            offer = self._catalog.offer(self._tenant.policy)
+            manifest = Manifest.of(self._kind, obj) if obj else None
+            present = self._describe(offer, obj, manifest) if obj and manifest else None
+            step = removal.next_step(offer, present, entries, time.time(), self._is_signed)
+            self._tenant.log.debug("decided", controller="removal", key=name, saw=present, step=step)
+            if step is None:
+                break
+            if step.action is Action.WAIT:
+                self._set_blocked(name, None)
+                return RequeueAfter(step.saved.remove_after - time.time() + 0.01)
+            if obj and step.action is Action.WAIT_FOR_FINALIZERS:
+                self._set_blocked(
+                    name, say.blocked_by_finalizers(offer, name, obj["metadata"].get("finalizers") or [])
+                )
+                return None
+            if obj and manifest and step.action in (Action.SAVE, Action.REMOVE):
+                await self._save_or_remove(offer, step, obj, manifest)
+            else:
+                await self._advance(offer, step)
+        if name not in self._too_large:
+            self._set_blocked(name, None)
+        return None
+
+    async def _is_worth_reading(self, name: str) -> bool:
+        """From the cache alone, so that work that cannot succeed costs no read of a large class."""
+        entry, offer = self._cache.get(name), self._catalog.offer(self._tenant.policy)
+        is_at_risk = entry is not None and removal.is_at_risk(offer, name, offer.ownership(entry.found))
+        if entry and is_at_risk and self._too_large.get(name) == entry.version:
+            return False
+        self._too_large.pop(name, None)
+        if is_at_risk and not self._archive.of(name):
+            await self._archive.load()
+            if not self._archive.of(name):
+                self._archive.check_room()
+        return is_at_risk or self._is_under_way(name)
+
+    def _describe(self, offer: Offer, obj: Json, manifest: Manifest) -> Present:
+        name, uid = obj["metadata"]["name"], obj["metadata"]["uid"]
+        entry = self._cache.get(name)
+        was_copy = entry is not None and entry.uid == uid and entry.found.was_copy
+        ownership = offer.ownership(Observed.of(self._kind, obj)._replace(was_copy=was_copy))
+        return Present(name, uid, manifest.digest, ownership, objects.is_deleting(obj))
+
+    async def _save_or_remove(self, offer: Offer, step: removal.Step, obj: Json, manifest: Manifest) -> None:
+        saved, name, began = step.saved, step.saved.name, self._controller.batch_began
+        if not manifest.fits:
+            self._too_large[name] = obj["metadata"]["resourceVersion"]
+            self._set_blocked(name, say.removal_blocked(offer, name, say.too_large_to_save()))
+            if (entry := self._cache.get(name)) is None or entry.version != self._too_large[name]:
+                raise Outdated("the cache is behind")
+        elif step.action is Action.REMOVE:
+            await self._confirm(offer, name)
+            # Written whole once more: the tenant may have changed or deleted the ConfigMap meanwhile.
+            await self._archive.write(
+                saved._replace(stage=Stage.REMOVING), manifest, say.why_saved(offer, name)
+            )
+            await self._confirm(offer, name)
+            await self._delete(obj)
+        else:
+            if not saved.version:
+                self._archive.check_room()
+                # Another syncer may have copied a class that our watch of super has yet to show.
+                if await self._catalog.is_behind(name, offer.published.get(name), began):
+                    raise Retryable("super has changed")
+            await self._archive.write(saved, manifest, say.why_saved(offer, name))
+
+    async def _confirm(self, offer: Offer, name: str) -> None:
+        if not await self._tenant.may_delete(self._catalog, offer, name, self._controller.batch_began):
+            raise Retryable("live super has not confirmed the removal")
+
+    async def _delete(self, obj: Json) -> None:
+        name = obj["metadata"]["name"]
+        try:
+            await self._cache.delete(obj)
+        except ApiError as error:
+            if error.status in _REFUSALS:
+                raise _DeleteRefused(say.delete_refused(error.message)) from None
+            if not error.is_not_found(name):
+                raise
+        self._conflicts.count(self._kind.reference(name, obj["metadata"]["uid"]))
+
+    async def _advance(self, offer: Offer, step: removal.Step) -> None:
+        """The steps that change only an entry's stage. An Event goes before the stage that records it."""
+        saved, now = step.saved, time.time()
+        if step.action is Action.CANCEL:
+            saved = saved._replace(stage=Stage.SAVED)
+        elif step.action is Action.CLOSE:
+            saved = saved._replace(stage=Stage.REMOVED, removed_at=saved.removed_at or now)
+        elif step.action is Action.GIVE_NOTICE:
+            delay = offer.policy.grace_period + self._conflicts.wait_for(saved.name)
+            # Rounded up to the second that the notice shows, so that nothing goes before the time given.
+            when = math.ceil(now + delay) if delay else now
+            await self._emit(saved, say.removal_scheduled(offer, saved.name, saved.config_map, when))
+            saved = saved._replace(stage=Stage.SCHEDULED, remove_after=when)
+            saved = saved._replace(seal=self._signature(saved))
+        else:
+            message = say.removed if step.action is Action.ANNOUNCE_REMOVAL else say.deleted_by_another
+            await self._emit(saved, message(offer, saved.name, saved.config_map))
+            with contextlib.suppress(KubeError):  # the record's own controller goes on trying
+                await self._record.flush()
+            saved = saved._replace(stage=Stage.REMOVED, removed_at=now)
+        await self._archive.write(saved)
+
+    async def _emit(self, saved: Saved, notice: Notice) -> None:
+        await self._archive.check(saved)  # another replica may have sent this Event already
+        await self._events.emit_now(self._kind.reference(saved.name, saved.uid), notice)
+
+    def _signature(self, saved: Saved) -> str:
+        return signatures.removal_time(self._tenant.signing_key, saved.uid, saved.remove_after)
+
+    def _is_signed(self, saved: Saved) -> bool:
+        return saved.seal == self._signature(saved)
+
+    def _on_result(self, name: str, failure: Failure | None) -> None:
+        if failure is None:
+            return
+        error, offer = failure.error, self._catalog.offer(self._tenant.policy)
+        if isinstance(error, _DeleteRefused):
+            why = str(error)
+        elif isinstance(error, ArchiveFull | OverLimit) or (
+            isinstance(error, KubeError)
+            and (error.status in _REFUSALS or failure.in_a_row >= _REPORTED_AFTER)
+        ):
+            why = say.save_failed(str(error))
+        else:
+            return
+        if (
+            not self._set_blocked(name, say.removal_blocked(offer, name, why))
+            and failure.in_a_row == _REPORTED_AFTER
+        ):
+            self._tenant.log.warning("cannot keep the saved manifests", name=name, error=str(error))
+
+    def _set_blocked(self, name: str, notice: Notice | None) -> bool:
+        """Only a class that is to be removed can be blocked. True if it is."""
+        entry, offer, condition = self._cache.get(name), self._catalog.offer(self._tenant.policy), None
+        if notice and entry and offer.ownership(entry.found) is Ownership.TO_REMOVE:
+            condition = Condition(
+                notice.reason, notice.message, self._kind.reference(name, entry.uid), notice
+            )
+        self._tenant.status.set_condition(Type.TENANT_MADE, _subject(name), condition)
+        return condition is not None
+
+
+def _subject(name: str) -> str:
+    return f"removal/{name}"

@@ -1,0 +1,152 @@
+"""Keeps the webhook configuration in a tenant, and checks that its apiserver really gets through."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from syncer.kube.client import Client
+from syncer.kube.errors import ApiError, parsing
+from syncer.rules import admission, objects, signatures
+from syncer.rules import status as derive
+from syncer.rules.kinds import STORAGE_CLASS
+from syncer.rules.status import PENDING, Condition, Type
+from syncer.rules.webhook import webhooks
+from syncer.runtime.controller import Failure, RequeueAfter, Result
+from syncer.runtime.retry import retrying
+from syncer.runtime.scheduler import Priority
+from syncer.runtime.signals import Signal
+from syncer.tenant.cache import Cache
+from syncer.tenant.conflicts import ConflictBackoff
+from syncer.tenant.context import Tenant
+
+NAME = "class-syncer"
+_API, _KIND = "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"
+PATH = f"/apis/{_API}/validatingwebhookconfigurations"
+_CONFIGURATION, _PROBE = "configuration", "probe"  # the controller's keys
+_PROBE_CLASS = {"metadata": {"name": admission.PROBE_NAME}, "provisioner": "class-syncer/probe"}
+# Before each try. A new configuration takes a moment to come into force, and one lost call proves nothing.
+_PROBE_PAUSES = (0.1, 1.0, 3.0)
+_RESYNCS_PER_PROBE = 3  # a probe costs a TLS handshake
+_REPORTED_AFTER = 3  # failures in a row
+
+
+@dataclass
+class WebhookAddress:
+    url: str
+    ca_bundle: bytes | None = None  # None until there is a certificate
+    changed: Signal[[]] = field(default_factory=Signal)
+
+
+async def remove(client: Client) -> bool:
+    """True if there was one."""
+    if (found := await client.get(PATH, NAME)) is None:
+        return False
+    with parsing():
+        uid, version = found["metadata"]["uid"], found["metadata"]["resourceVersion"]
+    await client.delete(PATH, NAME, uid, version)
+    return True
+
+
+async def remove_leftover(tenant: Tenant) -> None:
+    """For a daemon that runs without admission."""
+
+    async def attempt() -> None:
+        try:
+            if await remove(tenant.client):
+                tenant.log.info("removed the webhook configuration: admission is off")
+        except ApiError as error:
+            if error.status != 403:  # a credential for use without admission need not see webhooks
+                raise
+
+    await retrying(tenant.log, "webhook")(attempt)
+
+
+class WebhookController:
+    """It reads the configuration at each resync. A watch would cost every tenant one more connection."""
+
+    def __init__(
+        self,
+        tenant: Tenant,
+        address: WebhookAddress,
+        classes: Cache,
+        conflicts: ConflictBackoff,
+        resync_interval: Callable[[], float],
+    ) -> None:
+        self._tenant, self._address, self._classes = tenant, address, classes
+        self._conflicts, self._resync_interval = conflicts, resync_interval
+        self._controller = tenant.controller(
+            "webhook", self._reconcile, Priority.LOW, on_result=self._on_result
+        )
+        self._written_bundle: bytes | None = None  # all that ever changes in what we want
+        self._missed_probes = 0
+        tenant.status.set_condition(Type.RECONCILED, "webhook", PENDING)
+
+    async def run(self) -> None:
+        queue = self._controller.queue
+        with self._address.changed.connected(lambda: queue.add_now(_CONFIGURATION)):
+            queue.add(_CONFIGURATION)
+            await self._controller.run()
+
+    async def _reconcile(self, key: str) -> Result:
+        await self._classes.until_readable()
+        if key == _PROBE:
+            return await self._probe()
+        if (bundle := self._address.ca_bundle) is None:
+            return None
+        client, is_repair = self._tenant.client, bundle == self._written_bundle
+        found = await client.get(PATH, NAME)
+        url = f"{self._address.url}/{signatures.webhook_token(self._tenant.signing_key)}"
+        wanted = webhooks(url, bundle, found)
+        if not is_repair:
+            self._conflicts.forget(NAME)
+        needs_write = (found is None or found.get("webhooks") != wanted) and not self._conflicts.wait_for(
+            NAME
+        )
+        self._tenant.log.debug(
+            "decided", controller="webhook", key=key, exists=bool(found), write=needs_write
+        )
+        if needs_write:
+            body = {**(found or {"metadata": {"name": NAME}}), "webhooks": wanted}
+            written = await (client.update if found else client.create)(PATH, body)
+            self._tenant.log.info("wrote the webhook configuration")
+            if is_repair:
+                uid = str(written["metadata"].get("uid", ""))[:64]
+                self._conflicts.count(objects.reference(_API, _KIND, NAME, uid))
+        if needs_write or not is_repair or _CONFIGURATION in self._controller.failures:
+            self._missed_probes = 0
+            self._controller.queue.add_after(_PROBE, _PROBE_PAUSES[0])
+        self._written_bundle = bundle
+        self._tenant.status.set_condition(Type.RECONCILED, "webhook", None)
+        return RequeueAfter(self._resync_interval())
+
+    async def _probe(self) -> Result:
+        """A dry run that only our webhook refuses. A webhook that fails open fails unseen otherwise."""
+        try:
+            await self._tenant.client.check_create(STORAGE_CLASS.paths[0], _PROBE_CLASS)
+        except ApiError as error:
+            if admission.PROBE_ANSWER not in error.message:  # it came from elsewhere, and shows nothing
+                raise
+            self._missed_probes = 0
+            self._set_reachable(None)
+        else:
+            self._missed_probes += 1
+            if self._missed_probes < len(_PROBE_PAUSES):
+                return RequeueAfter(_PROBE_PAUSES[self._missed_probes])
+            self._set_reachable(f"a dry run was admitted without a call to {self._address.url}")
+        return RequeueAfter(_RESYNCS_PER_PROBE * self._resync_interval())
+
+    def _on_result(self, key: str, failure: Failure | None) -> None:
+        if key != _CONFIGURATION or failure is None or not isinstance(failure.error, ApiError):
+            return
+        if failure.in_a_row >= _REPORTED_AFTER or failure.error.status == 403:
+            self._set_reachable(f"its configuration cannot be kept: {failure.error}")
+            self._tenant.status.set_condition(Type.RECONCILED, "webhook", None)
+
+    def _set_reachable(self, why_not: str | None) -> None:
+        status, log = self._tenant.status, self._tenant.log
+        before = derive.webhook_reachable(status.conditions)
+        condition = Condition("Unreachable", why_not) if why_not else Condition("Reachable", status=True)
+        status.set_condition(Type.WEBHOOK_REACHABLE, "webhook", condition)
+        if why_not and before is not False:
+            log.warning("the tenant's apiserver does not reach the webhook", error=why_not)
+        elif not why_not and before is False:
+            log.info("the tenant's apiserver reaches the webhook again")

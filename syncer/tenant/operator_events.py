@@ -1,0 +1,93 @@
+"""Turns a tenant's conditions into log lines, and into Events on the object that registers it."""
+
+import asyncio
+import contextlib
+from collections.abc import Callable, Iterator
+
+from structlog.typing import FilteringBoundLogger
+
+from syncer.kube.events import Event
+from syncer.rules import status as derive
+from syncer.rules.messages.text import Notice
+from syncer.rules.status import Condition, Type
+from syncer.runtime import timings
+from syncer.runtime.leadership import Leadership
+from syncer.source.platforms.base import Registration
+from syncer.source.reporter import Reporter, log_decision
+from syncer.tenant.status import Status
+
+
+class OperatorEvents:
+    def __init__(
+        self,
+        registration: Registration,
+        policy_name: Callable[[], str],
+        status: Status,
+        reporter: Reporter,
+        leadership: Leadership,
+        log: FilteringBoundLogger,
+    ) -> None:
+        self._id, self._about, self._policy_name = registration.id, registration.about, policy_name
+        self._status, self._reporter, self._leadership, self._log = status, reporter, leadership, log
+        self._connection: str | None = None  # the reason of the worst Connected condition
+        self._brief_outage: asyncio.TimerHandle | None = None
+
+    @contextlib.contextmanager
+    def following(self) -> Iterator[None]:
+        """Only the leader keeps Events, and a new leader derives them all again."""
+        try:
+            with (
+                self._status.changed.connected(self._changed),
+                self._leadership.changed.connected(self._sync_all),
+            ):
+                yield
+        finally:
+            if self._brief_outage:
+                self._brief_outage.cancel()
+            for type_ in Type:
+                self._reporter.set_lasting(f"{type_} {self._id}", self._about, None)
+
+    def emit(self, notice: Notice, *, is_logged: bool = True) -> None:
+        """One Event. Most repeat a decision that `is_logged` already, with its Event in the tenant."""
+        self._reporter.emit(self._about, notice)
+        if not is_logged:
+            log_decision(self._log, Event(self._about, *notice))
+
+    def _changed(self, type_: Type, _: str, old: Condition | None, new: Condition | None) -> None:
+        if type_ is Type.CONNECTED:
+            self._connection_changed()
+        elif type_ is not Type.RECONCILED:
+            self._sync(type_)
+        if notice := derive.single_notice(self._id, old, new):
+            self.emit(notice)
+
+    def _connection_changed(self) -> None:
+        worst = derive.worst_connection(self._status.conditions)
+        before, self._connection = self._connection, worst.reason if worst else None
+        if self._connection == before:
+            return
+        if self._brief_outage:
+            self._brief_outage.cancel()
+        self._brief_outage = None
+        if worst is None:
+            self._log.info("the tenant is healthy again")
+        elif worst.reason == "Unreachable":
+            self._log.warning("the tenant is unreachable", state="unreachable", error=worst.message)
+            self._brief_outage = asyncio.get_running_loop().call_later(
+                timings.BRIEF_OUTAGE, self._outage_lasts
+            )
+        self._sync(Type.CONNECTED)
+
+    def _outage_lasts(self) -> None:
+        self._brief_outage = None
+        self._sync(Type.CONNECTED)
+
+    def _sync_all(self) -> None:
+        for type_ in self._status.conditions:
+            self._sync(type_)
+
+    def _sync(self, type_: Type) -> None:
+        notice = None
+        if self._leadership.is_leader and not (type_ is Type.CONNECTED and self._brief_outage):
+            notice = derive.lasting_notice(self._id, self._policy_name(), self._status.conditions, type_)
+        self._reporter.set_lasting(f"{type_} {self._id}", self._about, notice, self._log)

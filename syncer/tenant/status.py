@@ -1,0 +1,55 @@
+"""Holds one tenant's conditions. Its state, lasting Events, summary and metrics are all read off them."""
+
+from collections.abc import Container
+
+from syncer.kube.errors import ApiError, Expired, OverLimit, Unusable
+from syncer.rules.status import Condition, Type
+from syncer.runtime.retry import Defect, Retryable
+from syncer.runtime.signals import Signal
+
+
+def connection_condition(error: Retryable) -> Condition:
+    if isinstance(error, Unusable | OverLimit):
+        return Condition("Invalid", str(error))
+    if isinstance(error, Expired) or (isinstance(error, ApiError) and error.is_unauthorized):
+        return Condition("Unauthorized", str(error))
+    return Condition("Unreachable", str(error))
+
+
+class Status:
+    def __init__(self) -> None:
+        self.conditions: dict[Type, dict[str, Condition]] = {}
+        # With the type, the subject, and the old and new condition.
+        self.changed: Signal[[Type, str, Condition | None, Condition | None]] = Signal()
+
+    def set_condition(self, type_: Type, subject: str, condition: Condition | None) -> None:
+        """`subject` is the controller or object concerned. None clears its condition of this type."""
+        old = self.conditions.get(type_, {}).get(subject)
+        if condition == old:
+            return
+        if condition:
+            self.conditions.setdefault(type_, {})[subject] = condition
+        else:
+            del self.conditions[type_][subject]
+            if not self.conditions[type_]:
+                del self.conditions[type_]
+        self.changed.fire(type_, subject, old, condition)
+
+    def set_error(self, subject: str, error: Retryable | None) -> None:
+        """Record an error that concerns the whole tenant, or with None clear it."""
+        is_ours = isinstance(error, Defect)
+        self.set_defect(subject, error)
+        self.set_condition(
+            Type.CONNECTED, subject, connection_condition(error) if error and not is_ours else None
+        )
+
+    def set_defect(self, subject: str, error: Retryable | None) -> None:
+        """Any error but a defect of ours clears it."""
+        condition = Condition("InternalError", str(error)) if isinstance(error, Defect) else None
+        self.set_condition(Type.RECONCILED, f"defect {subject}", condition)
+
+    def clear(self, but: Container[str] = ()) -> None:
+        """Clear the conditions of every subject but these."""
+        for type_, found in list(self.conditions.items()):
+            for subject in [subject for subject in found if subject not in but]:
+                self.set_condition(type_, subject, None)
