@@ -87,6 +87,7 @@ def _matching(pattern: str, allowed: str) -> AfterValidator:
 
 Mode = Literal["enforce", "warn", "allow"]
 ClaimMode = Literal["warn", "deny"]
+Withdrawal = Literal["prompt", "safe"]
 Operator = Literal["In", "NotIn", "Exists", "DoesNotExist"]
 _Kind = Annotated[str, _known("kind")]
 _Source = Annotated[str, _known("source")]
@@ -153,6 +154,7 @@ class PolicySettings(_Section):
     mode: Annotated[Mode, _one_of(Mode)] | None = None
     keep: Keep = Keep()
     claims: Annotated[ClaimMode, _one_of(ClaimMode)] = "warn"
+    withdrawal: Annotated[Withdrawal, _one_of(Withdrawal)] | None = None
     paused: bool = False
 
 
@@ -163,6 +165,7 @@ class Settings(_Section):
     mode: Annotated[Mode, _one_of(Mode)] = "enforce"
     grace_period: _Duration = 300.0
     withdraw_delay: _Duration = 30.0
+    withdrawal: Annotated[Withdrawal, _one_of(Withdrawal)] = "prompt"
     stall_after: _Duration = 120.0
     drop_metadata: tuple[str, ...] = ()
     policies: tuple[PolicySettings, ...] = ()

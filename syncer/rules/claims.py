@@ -5,7 +5,7 @@ from datetime import datetime
 from functools import lru_cache, partial
 from typing import NamedTuple, Self
 
-from syncer.rules import objects
+from syncer.rules import objects, quantities
 from syncer.rules.messages import claims as say
 from syncer.rules.objects import Json
 from syncer.rules.offer import AvailableClasses
@@ -29,6 +29,7 @@ class Claim(NamedTuple):
     has_volume: bool
     static: bool  # its author named or selected the volume
     defaulted_for: str | None  # who created it, when admission filled in the default class
+    size: int = 0  # the bytes that it asks for
 
     @classmethod
     def of(cls, claim: Json) -> Self | None:
@@ -48,6 +49,7 @@ class Claim(NamedTuple):
             bool(spec.get("volumeName")),
             spec.get("selector") is not None or (bool(spec.get("volumeName")) and not bound_for_it),
             _shared(_creator(metadata)) if name and _was_defaulted(claim) else None,
+            quantities.parse(objects.dig(spec, "resources.requests.storage")),
         )
 
     @property

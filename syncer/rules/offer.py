@@ -72,10 +72,9 @@ class Offer:
 
     @cached_property
     def objects(self) -> Mapping[str, Published]:
-        items = sorted(self.published.items())
-        if selector := self.policy.rules.class_selector:
-            items = [pair for pair in items if objects.selects(selector, objects.labels(pair[1].source))]
-        return dict(items)
+        return {
+            name: item for name, item in sorted(self.published.items()) if self.policy.offers(item.source)
+        }
 
     @property
     def _named_default(self) -> str | None:
@@ -111,9 +110,7 @@ class Offer:
 
     def holds(self, name: str) -> bool:
         source = self.held.get(name)
-        return source is not None and objects.selects(
-            self.policy.rules.class_selector, objects.labels(source)
-        )
+        return source is not None and self.policy.offers(source)
 
     def ownership(self, found: Observed) -> Ownership:
         wanted = self.objects.get(found.name)

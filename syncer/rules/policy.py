@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from syncer.rules.objects import selects
-from syncer.settings import Mode, PolicySettings, Settings
+from syncer.rules.objects import Json, labels, selects
+from syncer.settings import Mode, PolicySettings, Settings, Withdrawal
 
 _NO_MATCH = PolicySettings()
 
@@ -37,6 +37,7 @@ class Policy:
     contact: str
     grace_period: float
     withdraw_delay: float
+    withdrawal: Withdrawal
     stall_after: float
     rules: PolicySettings = field(hash=False)  # a selector holds a dict
 
@@ -44,6 +45,10 @@ class Policy:
         """The platform's labels for a copy. None means that the label must be absent."""
         is_synced = kind in self.traits.synced_to_super
         return {key: None if is_synced else value for key, value in self.traits.copy_labels}
+
+    def offers(self, source: Json) -> bool:
+        """Whether the tenant gets this published object."""
+        return selects(self.rules.class_selector, labels(source))
 
     def keeps(self, name: str, provisioner: str) -> bool:
         keep = self.rules.keep
@@ -78,6 +83,7 @@ def _policy(name: str, settings: Settings, rules: PolicySettings, traits: Traits
         contact=settings.contact,
         grace_period=settings.grace_period,
         withdraw_delay=settings.withdraw_delay,
+        withdrawal=rules.withdrawal or settings.withdrawal,
         stall_after=settings.stall_after,
         rules=rules,
     )

@@ -77,6 +77,13 @@ class Catalog:
             offer = self._offers[policy] = Offer(self.kind, policy, dict(self.published), dict(self._held))
         return offer
 
+    def update_settings(self, settings: Settings) -> None:
+        old, self._settings = self._settings, settings
+        self._offers.clear()  # of policies that may be gone
+        if settings.drop_metadata != old.drop_metadata:
+            for name in self._versions:
+                self.controller.queue.add_now(name)
+
     def unpublished_since(self, name: str) -> float | None:
         """On the monotonic clock. None while it is published, even if no policy offers it."""
         return None if name in self.published else self._gone.get(name, self._ready_since)

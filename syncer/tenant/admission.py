@@ -109,6 +109,9 @@ class AdmissionHandler:
         return is_repeated or objects.PUBLIC in objects.labels(review.new)
 
     def _emit_rejected(self, review: Review, refusal: str) -> None:
+        if review.new and review.is_create:
+            wanted = review.claim.class_name if review.claim else objects.name_of(review.new)
+            self._tenant.status.refused.fire((wanted or "")[:253])
         if not review.new or not self._allowance.try_take():
             return
         metadata = review.new["metadata"]

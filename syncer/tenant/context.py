@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from structlog.typing import FilteringBoundLogger
 
 from syncer.kube.client import Client
+from syncer.kube.events import Event
 from syncer.rules.offer import Offer
 from syncer.rules.policy import Policy
 from syncer.runtime.controller import Controller, Failure, Result
@@ -13,7 +14,9 @@ from syncer.runtime.scheduler import Priority, Scheduler
 from syncer.runtime.signals import Signal
 from syncer.source.catalog import Catalog
 from syncer.source.platforms.base import Registration
+from syncer.source.reporter import log_decision
 from syncer.tenant.status import Status
+from syncer.tenant.usage import Usage
 
 
 @dataclass
@@ -25,12 +28,17 @@ class Tenant:
     log: FilteringBoundLogger
     status: Status
     scheduler: Scheduler
+    usage: Usage = field(default_factory=Usage)
     changed: Signal[[]] = field(default_factory=Signal)  # the policy or the credentials
 
     @property
     def signing_key(self) -> str:
         """Every replica knows the uid of the registering object, and the tenant does not."""
         return str(self.registration.about["uid"])
+
+    def note_decision(self, event: Event) -> None:
+        log_decision(self.log, event)
+        self.status.decided.fire(event)
 
     def controller(
         self,

@@ -5,7 +5,6 @@ from syncer.kube.events import Event
 from syncer.kube.recorder import EventRecorder
 from syncer.rules.messages.text import Notice
 from syncer.rules.status import Condition, Type
-from syncer.source.reporter import log_decision
 from syncer.tenant.context import Tenant
 from syncer.tenant.record import Record
 
@@ -50,9 +49,9 @@ class TenantEvents:
             and self._recorder.set_lasting(f"{type_} {subject}", event)
             and event
         ):
-            log_decision(self._tenant.log, event)
+            self._tenant.note_decision(event)
 
     def _log(self, event: Event) -> None:
-        log_decision(self._tenant.log, event)
+        self._tenant.note_decision(event)
         if event.about["kind"] != "PersistentVolumeClaim":
             self._record.add(event)

@@ -53,31 +53,31 @@ class Session:
         self._connected_at = time.monotonic()
         self._record = Record(tenant, shared.resync_interval)
         self.events = TenantEvents(tenant, self._record)
-        self._classes: tuple[Catalog, Cache] | None = None
+        self.classes: tuple[Catalog, Cache] | None = None  # super's and the tenant's
         self.admission: AdmissionHandler | None = None
         for catalog in shared.catalogs:
             if catalog.kind.named_by_claims:
-                self._classes = catalog, self._new_cache(catalog)
-                self.admission = AdmissionHandler(tenant, *self._classes, self.events, operator)
+                self.classes = catalog, self._new_cache(catalog)
+                self.admission = AdmissionHandler(tenant, *self.classes, self.events, operator)
 
     async def run(self) -> None:
         """Every replica watches the classes, answers admission and records its refusals."""
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self.events.run())
             tasks.create_task(self._record.controller.run())
-            if self._classes:
-                tasks.create_task(self._watch(self._classes[1]))
+            if self.classes:
+                tasks.create_task(self._watch(self.classes[1]))
             await self._shared.leadership.during(self._lead)
 
     async def _lead(self) -> None:
         status, archive = self.tenant.status, Archive(self.tenant.client)
         try:
             async with asyncio.TaskGroup() as tasks:
-                if self._classes:  # nothing is written until its classes have shown that it is not super
-                    await self._classes[0].until_ready()
-                    await self._classes[1].until_readable()
-                    self._start_class_controllers(*self._classes, archive, tasks)
-                if not (self._classes and self._shared.webhook):
+                if self.classes:  # nothing is written until its classes have shown that it is not super
+                    await self.classes[0].until_ready()
+                    await self.classes[1].until_readable()
+                    self._start_class_controllers(*self.classes, archive, tasks)
+                if not (self.classes and self._shared.webhook):
                     tasks.create_task(webhook.remove_leftover(self.tenant))
                 for catalog in self._shared.catalogs:
                     status.set_condition(Type.RECONCILED, catalog.kind.name, PENDING)
@@ -86,7 +86,7 @@ class Session:
                     status.set_condition(Type.RECONCILED, STARTING, None)
                     await forever()
         finally:  # what the leader's controllers found is no longer kept up to date
-            watched = _watch_subject(self._classes[1]) if self._classes else ""
+            watched = _watch_subject(self.classes[1]) if self.classes else ""
             status.set_condition(Type.RECONCILED, STARTING, PENDING)
             status.clear(but={STARTING, duplicates.SUBJECT, watched})
 
@@ -106,8 +106,8 @@ class Session:
             )
 
     async def _keep_copies(self, catalog: Catalog, archive: Archive, tasks: asyncio.TaskGroup) -> None:
-        if self._classes and catalog is self._classes[0]:
-            cache = self._classes[1]
+        if self.classes and catalog is self.classes[0]:
+            cache = self.classes[1]
         else:
             await catalog.status_changed.until(lambda: catalog.has_been_read)
             if not catalog.is_ready:  # a kind that super does not serve costs a tenant nothing
@@ -133,7 +133,7 @@ class Session:
             await informer.run()
 
     def _summary(self) -> Summary:
-        catalogs, classes = self._shared.catalogs, self._classes[1] if self._classes else None
+        catalogs, classes = self._shared.catalogs, self.classes[1] if self.classes else None
         has_webhook = bool(classes and self._shared.webhook)
         return Summary(
             self.tenant,

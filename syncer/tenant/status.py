@@ -3,6 +3,7 @@
 from collections.abc import Container
 
 from syncer.kube.errors import ApiError, Expired, OverLimit, Unusable
+from syncer.kube.events import Event
 from syncer.rules.status import Condition, Type
 from syncer.runtime.retry import Defect, Retryable
 from syncer.runtime.signals import Signal
@@ -21,6 +22,8 @@ class Status:
         self.conditions: dict[Type, dict[str, Condition]] = {}
         # With the type, the subject, and the old and new condition.
         self.changed: Signal[[Type, str, Condition | None, Condition | None]] = Signal()
+        self.decided: Signal[[Event]] = Signal()  # this replica has made a decision in the tenant
+        self.refused: Signal[[str]] = Signal()  # this replica has refused a request for a class of this name
 
     def set_condition(self, type_: Type, subject: str, condition: Condition | None) -> None:
         """`subject` is the controller or object concerned. None clears its condition of this type."""

@@ -21,7 +21,6 @@ from syncer.runtime.scheduler import Priority
 from syncer.runtime.tasks import scoped_tasks
 from syncer.source.catalog import Catalog
 from syncer.source.counterparts import Counterparts
-from syncer.source.reporter import log_decision
 from syncer.tenant.cache import MAX_OBJECTS, Cache, Entry
 from syncer.tenant.context import Tenant
 from syncer.tenant.record import Record
@@ -65,6 +64,7 @@ class ClaimController:
 
     async def run(self) -> None:
         with contextlib.ExitStack() as stack:
+            stack.callback(self._tenant.usage.reset)
             stack.enter_context(self._record.class_removed.connected(self._class_removed))
             stack.enter_context(self._tenant.changed.connected(self._tenant_changed))
             stack.enter_context(self._catalog.changed.connected(self._class_changed))
@@ -103,6 +103,7 @@ class ClaimController:
 
     def _claim_changed(self, key: str, old: Claim | None) -> None:
         claim = self._informer.items.get(key)
+        self._tenant.usage.replace(old, claim)
         if old and (claim is None or old.uid != claim.uid):
             self._new.discard(key)
             self._orphaned.discard(key)
@@ -121,6 +122,7 @@ class ClaimController:
     def _list_status_changed(self) -> None:
         error, status = self._informer.error, self._tenant.status
         status.set_defect("claims", error)
+        self._tenant.usage.set_known(self._informer.is_current)
         if error is None:
             self._sweep_all()
             status.set_condition(Type.CLAIMS_EXPLAINED, "claims", None)
@@ -193,7 +195,7 @@ class ClaimController:
             build = functools.partial(_event, about, finding)
             created, refresh_in = await self._writer.ensure(about, finding.reason, finding.topic, build)
             if created:
-                log_decision(self._tenant.log, created)
+                self._tenant.note_decision(created)
             lasts = min(lasts, refresh_in)
         return lasts
 
