@@ -23,6 +23,8 @@ webhook:
   # Where tenant apiservers reach the daemon. Default: the shard's Service, by its cluster DNS name.
   # {shard} stands for the shard's number, and is required with several shards.
   url: ""
+  # The pods' port; the Service's is 443. Set 8443 for vclusters that have their network policy on.
+  port: 9443
   # A Secret with tls.crt, tls.key and ca.crt. Default: the daemon makes and renews its own.
   certSecret: ""
   service:

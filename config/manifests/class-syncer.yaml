@@ -212,8 +212,8 @@ spec:
             - --leader-elect
             - --shard=0/1
             - --log-level=info
-            - --metrics-bind-address=0.0.0.0:8080
-            - --webhook-bind-address=0.0.0.0:9443
+            - --metrics-bind-address=:8080
+            - --webhook-bind-address=:9443
             - --webhook-url=https://class-syncer.class-syncer.svc
           ports:
             - name: metrics

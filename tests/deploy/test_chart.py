@@ -1,6 +1,7 @@
 """What the chart renders, and what a real apiserver makes of it."""
 
 import json
+import re
 import shlex
 
 import pytest
@@ -113,7 +114,7 @@ def test_every_option_installs_and_selects_what_it_should(sup, install):
         assert pods_of(budget["spec"]["selector"]["matchLabels"]) == [name]
         assert [(p["port"], p["targetPort"]) for p in services[name]["spec"]["ports"]] == [(443, "webhook")]
         for port in pods[name]["spec"]["containers"][0]["ports"]:
-            assert given[f"--{port['name']}-bind-address"] == f"0.0.0.0:{port['containerPort']}"
+            assert given[f"--{port['name']}-bind-address"] == f":{port['containerPort']}"
         assert pods[name]["spec"]["tolerations"] == [{"operator": "Exists"}]
 
     monitor = found("/apis/monitoring.coreos.com/v1", "servicemonitors")["class-syncer"]
@@ -140,6 +141,33 @@ def test_each_shard_gets_its_own_url():
     deployments = render("Deployment", shards=2, webhook={"url": "https://syncer-{shard}.example.com"})
     urls = [flags(deployment)["--webhook-url"] for deployment in deployments.values()]
     assert urls == ["https://syncer-0.example.com", "https://syncer-1.example.com"]
+
+
+@pytest.mark.parametrize(("value", "used"), [(8443, 8443), (None, 9443)])
+def test_the_webhooks_port_moves_in_the_pod_and_its_url_stays(value, used):
+    """vcluster's network policy allows 8443, and a policy sees the pod's port, not the Service's."""
+    values = {"webhook": {"port": value}}
+    deployment = render("Deployment", **values)["class-syncer"]
+    [container] = deployment["spec"]["template"]["spec"]["containers"]
+    [service_port] = render("Service", **values)["class-syncer"]["spec"]["ports"]
+    assert {"name": service_port["targetPort"], "containerPort": used} in container["ports"]
+    assert flags(deployment)["--webhook-bind-address"] == f":{used}"
+    assert flags(deployment)["--webhook-url"] == f"https://class-syncer.{NAMESPACE}.svc"
+    assert service_port["port"] == 443
+
+
+def test_the_network_policy_in_the_manual_is_valid_and_selects_the_webhook(oldest):
+    [text] = re.findall(
+        r"```yaml\n(apiVersion: networking.+?)```", (ROOT / "docs/install.md").read_text(), re.S
+    )
+    done = oldest.kubectl("apply", "--dry-run=server", "-f", "-", stdin=text)
+    assert done.returncode == 0, done.stderr
+    [rule] = yaml.safe_load(text)["spec"]["egress"]
+    pod = render("Deployment")["class-syncer"]["spec"]["template"]
+    assert selects(rule["to"][0]["podSelector"]["matchLabels"], pod["metadata"]["labels"])
+    assert {"name": "webhook", "containerPort": rule["ports"][0]["port"]} in pod["spec"]["containers"][0][
+        "ports"
+    ]
 
 
 def test_with_every_feature_off_no_secret_is_read_across_super_and_no_class_is_written():
@@ -172,7 +200,9 @@ def test_claims_in_super_are_read_only_for_provisioning_stalled():
         ({"settings": {"mode": "strict"}}, "mode"),
         ({"settings": {"Sources": ["k3k"]}}, "Sources"),
         ({"settings": {"kinds": ["Pod"]}}, "settings.kinds: Pod is not one of"),
-        ({"settings": {"sources": ["kamaji"]}}, "settings.sources: kamaji is not one of"),
+        ({"settings": {"sources": ["nomad"]}}, "settings.sources: nomad is not one of"),
+        ({"webhook": {"port": 443}}, "port"),
+        ({"webhook": {"port": 8080}}, "port"),
         ({"webhook": {"url": "http://syncer.example.com"}}, "url"),
         ({"webhook": {"url": "https://syncer.example.com"}, "shards": 2}, "must contain {shard}"),
     ],

@@ -1,5 +1,7 @@
 {{- $webhook := .Values.webhook }}
 {{- $certSecret := and $webhook.enabled $webhook.certSecret }}
+{{- /* An upgrade with --reuse-values does not see new defaults. */}}
+{{- $webhookPort := $webhook.port | default 9443 }}
 {{- range $shard := until (int .Values.shards) }}
 {{- with $ }}
 ---
@@ -47,9 +49,9 @@ spec:
             - --leader-elect
             - --shard={{ $shard }}/{{ .Values.shards }}
             - --log-level={{ .Values.logLevel }}
-            - --metrics-bind-address=0.0.0.0:8080
+            - --metrics-bind-address=:8080
             {{- if $webhook.enabled }}
-            - --webhook-bind-address=0.0.0.0:9443
+            - --webhook-bind-address=:{{ $webhookPort }}
             - --webhook-url={{ include "syncer.webhookUrl" (list . $shard) }}
             {{- end }}
             {{- if $certSecret }}
@@ -60,7 +62,7 @@ spec:
               containerPort: 8080
             {{- if $webhook.enabled }}
             - name: webhook
-              containerPort: 9443
+              containerPort: {{ $webhookPort }}
             {{- end }}
           readinessProbe:
             httpGet:
