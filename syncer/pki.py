@@ -1,18 +1,21 @@
 """Making certificates, and handing them to the ssl module."""
 
+import contextlib
+import errno
 import ipaddress
 import os
 import ssl
-import sys
-import tempfile
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
+
+from syncer import pem
 
 CLOCK_SKEW = timedelta(hours=1)
 
@@ -30,8 +33,8 @@ class KeyPair:
 
     @property
     def hosts(self) -> set[str]:
-        names = self.certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName)
-        return {str(name.value) for name in names.value}
+        names = pem.extension(self.certificate, x509.SubjectAlternativeName) or ()
+        return {str(name.value) for name in names if isinstance(name, x509.DNSName | x509.IPAddress)}
 
 
 def issue(
@@ -45,9 +48,7 @@ def issue(
 ) -> KeyPair:
     """Make a certificate for servers and clients; without a signer, make a CA."""
     key = ec.generate_private_key(ec.SECP256R1())
-    signing_key = serialization.load_pem_private_key(signer.key, None) if signer else key
-    if not isinstance(signing_key, ec.EllipticCurvePrivateKey):
-        raise ValueError("the signer's key is not an elliptic-curve key")
+    signing_key = pem.private_key(signer.key) if signer else key
     subject = x509.Name(
         [x509.NameAttribute(NameOID.ORGANIZATION_NAME, group) for group in groups]
         + [x509.NameAttribute(NameOID.COMMON_NAME, name)]
@@ -64,17 +65,20 @@ def issue(
         .add_extension(x509.BasicConstraints(ca=is_ca, path_length=None), critical=True)
         .add_extension(x509.KeyUsage(True, False, False, False, False, is_ca, is_ca, False, False), True)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key.public_key()), False)
-        .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(signing_key.public_key()), False)
     )
     if signer:
         uses = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
         builder = builder.add_extension(x509.ExtendedKeyUsage(uses), critical=False)
+        # Copied, not computed: issuers derive the identifier in different ways, and it has to match.
+        if signer_id := pem.extension(signer.certificate, x509.SubjectKeyIdentifier):
+            builder = builder.add_extension(x509.AuthorityKeyIdentifier(signer_id.digest, None, None), False)
     if names := [_host_name(host) for host in sorted(hosts)]:
         builder = builder.add_extension(x509.SubjectAlternativeName(names), critical=False)
-    pem = serialization.Encoding.PEM
+    digest = None if isinstance(signing_key, ed25519.Ed25519PrivateKey) else hashes.SHA256()
+    encoding = serialization.Encoding.PEM
     return KeyPair(
-        builder.sign(signing_key, hashes.SHA256()).public_bytes(pem),
-        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()),
+        builder.sign(signing_key, digest).public_bytes(encoding),
+        key.private_bytes(encoding, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()),
     )
 
 
@@ -86,10 +90,41 @@ def _host_name(host: str) -> x509.GeneralName:
 
 
 def load_into(context: ssl.SSLContext, pair: KeyPair) -> None:
-    """The ssl module reads keys only from paths, so lend it a file that has no name on any disk."""
-    in_memory = sys.platform == "linux"
-    with os.fdopen(os.memfd_create("key"), "w+b") if in_memory else tempfile.TemporaryFile() as file:
-        file.write(pair.cert + b"\n" + pair.key)
-        file.seek(0)
+    """The ssl module reads keys only from paths, so lend it paths that are on no disk."""
+    as_path = _memory_file if hasattr(os, "memfd_create") else _pipe
+    # Two paths, because each can be read only once: on macOS, opening /dev/fd/N shares its offset.
+    with as_path(pair.cert) as cert, as_path(pair.key) as key:
         # The password keeps OpenSSL from prompting on the terminal for an encrypted key.
-        context.load_cert_chain(f"/dev/fd/{file.fileno()}", password="")
+        context.load_cert_chain(cert, key, password="")
+
+
+@contextlib.contextmanager
+def _memory_file(data: bytes) -> Iterator[str]:
+    with os.fdopen(os.memfd_create("pem"), "wb") as file:
+        file.write(data)
+        file.flush()
+        yield f"/dev/fd/{file.fileno()}"
+
+
+@contextlib.contextmanager
+def _pipe(data: bytes) -> Iterator[str]:
+    """For macOS and conda-forge's Python, which have no memfd_create."""
+    reading, writing = os.pipe()
+
+    def feed() -> None:
+        # OpenSSL stops reading once it has what it needs.
+        with contextlib.suppress(BrokenPipeError), os.fdopen(writing, "wb") as pipe:
+            pipe.write(data)
+
+    feeder = threading.Thread(target=feed)  # a long chain does not fit in the pipe's buffer
+    feeder.start()
+    try:
+        yield f"/dev/fd/{reading}"
+    except OSError as error:
+        # OpenSSL's harmless attempt to seek leaves errno set, and Python reports that for any later failure.
+        if error.errno == errno.ESPIPE:
+            raise ssl.SSLError("the key cannot be read, or is not the certificate's") from None
+        raise
+    finally:
+        os.close(reading)
+        feeder.join()

@@ -1,5 +1,6 @@
 """Reading YAML that people type, within limits."""
 
+import re
 from collections.abc import Hashable
 from typing import Any, ClassVar
 
@@ -8,7 +9,8 @@ import yaml
 MAX_BYTES = 2**20
 _MAX_DEPTH = 32
 _MAX_NODES = 100_000
-_RESOLVED = ("tag:yaml.org,2002:null", "tag:yaml.org,2002:merge")
+_TAG = "tag:yaml.org,2002:"
+_TAG_DIRECTIVE = re.compile(rb"%TAG[ \t]+!")
 _USUAL_SUSPECTS = {
     b"```": "remove the ``` lines",
     b"\t": "indent with spaces, not tabs",
@@ -20,33 +22,54 @@ class BadYaml(Exception):
     """Its text names the place and never quotes a value, which may be a credential."""
 
 
-class _Loader(yaml.CSafeLoader):
-    # Scalars stay text, so that a label value such as `no` or `010` means what was typed.
-    yaml_implicit_resolvers: ClassVar = {  # type: ignore[misc]
-        first: [(tag, pattern) for tag, pattern in resolvers if tag in _RESOLVED]
+def _resolvers(*types: str) -> dict[str, list[tuple[str, re.Pattern[str]]]]:
+    return {
+        first: [(tag, pattern) for tag, pattern in resolvers if tag.removeprefix(_TAG) in types]
         for first, resolvers in yaml.CSafeLoader.yaml_implicit_resolvers.items()
     }
+
+
+class _KubectlLoader(yaml.CSafeLoader):
+    """Scalars have JSON's types, and the last of two equal keys wins."""
+
+    yaml_implicit_resolvers: ClassVar = _resolvers("null", "merge", "bool", "int", "float")  # type: ignore[misc]
+
+
+class _TextLoader(yaml.CSafeLoader):
+    """Scalars stay text, so that a label value such as `no` or `010` means what was typed."""
+
+    yaml_implicit_resolvers: ClassVar = _resolvers("null", "merge")  # type: ignore[misc]
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
         for key, _ in node.value:
             if isinstance(key, yaml.ScalarNode):
                 if key.value in seen:
-                    raise BadYaml(f"line {key.start_mark.line + 1}: the key {key.value!r} is given twice")
+                    raise BadYaml(f"line {key.start_mark.line + 1}: the key {key.value!r:.80} is given twice")
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
 
 
-def load(data: bytes) -> Any:
+# Even a number with an explicit tag stays text: converting `!!int 1:1:1...` takes quadratic time.
+for _number in ("int", "float"):
+    _TextLoader.add_constructor(_TAG + _number, lambda loader, node: loader.construct_scalar(node))
+
+
+def load(data: bytes, *, max_nodes: int = _MAX_NODES, as_kubectl: bool = False) -> Any:
+    """The one document in `data`. `as_kubectl` is for trusted files only."""
+    loader = _KubectlLoader if as_kubectl else _TextLoader
     if len(data) > MAX_BYTES:
         raise BadYaml("it is larger than the limit of 1 MiB")
+    # libyaml takes quadratic time over these. Without its zero bytes, UTF-16 matches too.
+    if _TAG_DIRECTIVE.search(data.replace(b"\0", b"")):
+        raise BadYaml("it has a %TAG directive, which is not supported")
     try:
-        _check_shape(data)
-        documents = [document for document in yaml.load_all(data, _Loader) if document is not None]
+        _check_shape(data, max_nodes)
+        documents = [document for document in yaml.load_all(data, loader) if document is not None]
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
         hint = next((f" ({advice})" for mark, advice in _USUAL_SUSPECTS.items() if mark in data), "")
-        raise BadYaml(f"{line}not valid YAML: {error.problem}{hint}") from None
+        raise BadYaml(f"{line}not valid YAML: {error.problem!s:.200}{hint}") from None
     except yaml.reader.ReaderError as error:
         raise BadYaml(f"byte {error.position}: not UTF-8 text ({error.reason})") from None
     except (ValueError, LookupError, AttributeError, TypeError):
@@ -56,17 +79,19 @@ def load(data: bytes) -> Any:
     return documents[0] if documents else None
 
 
-def _check_shape(data: bytes) -> None:
+def _check_shape(data: bytes, max_nodes: int) -> None:
     """Deep nesting overflows the parser's stack, and nested aliases grow exponentially."""
     nodes = 0
     anchored: dict[str | None, int] = {}
     open_collections: list[tuple[str | None, int]] = []
-    for event in yaml.parse(data, _Loader):
+    for event in yaml.parse(data, _TextLoader):
         if isinstance(event, yaml.CollectionStartEvent):
             open_collections.append((event.anchor, nodes))
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, began = open_collections.pop()
             anchored[anchor] = nodes - began
+        elif isinstance(event, yaml.AliasEvent) and event.anchor in dict(open_collections):
+            raise BadYaml("an alias is inside its own anchor")
         nodes += anchored.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
-        if len(open_collections) > _MAX_DEPTH or nodes > _MAX_NODES:
-            raise BadYaml(f"it passes the limit of {_MAX_DEPTH} levels or {_MAX_NODES:,} values")
+        if len(open_collections) > _MAX_DEPTH or nodes > max_nodes:
+            raise BadYaml(f"it passes the limit of {_MAX_DEPTH} levels or {max_nodes:,} values")

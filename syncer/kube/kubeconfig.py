@@ -1,17 +1,14 @@
-"""A kubeconfig that somebody else wrote. Nothing in it is run, and no file is read for it."""
+"""A tenant's kubeconfig. Nothing in it is run, no file is read for it, and its cost is bounded."""
 
-import base64
-import re
-import ssl
 from collections.abc import Callable
-from datetime import UTC, datetime
-from typing import Any
 
 from yarl import URL
 
-from syncer import pki, yamltext
-from syncer.kube.endpoint import Endpoint, tls_context
-from syncer.kube.errors import Expired, Unusable
+from syncer import yamltext
+from syncer.kube import kubeconfig_fields as fields
+from syncer.kube.endpoint import Endpoint
+from syncer.kube.errors import Unusable
+from syncer.kube.kubeconfig_fields import Section
 
 _REFUSED = {
     "exec": "would run a command; embed a token or a client certificate",
@@ -20,98 +17,81 @@ _REFUSED = {
     "client-certificate": "is a file path; use client-certificate-data",
     "client-key": "is a file path; use client-key-data",
     "certificate-authority": "is a file path; use certificate-authority-data",
-    "insecure-skip-tls-verify": "would send credentials to an unverified server",
     "proxy-url": "would send credentials through another host",
-    "as": "asks for impersonation, which is not supported",
-    "as-groups": "asks for impersonation, which is not supported",
+    **dict.fromkeys(fields.IMPERSONATION, "asks for impersonation, which is not supported"),
 }
-# VirtualCluster brackets DNS names as if they were IPv6 addresses.
-_BRACKETED_NAME = re.compile(r"(?<=://)\[([^\]:]+)\]")
+# Parsing runs on the event loop. These keep the worst kubeconfig to about 100 ms.
+_MAX_NODES = 5000  # over 100 contexts, each with its cluster and user
+_MAX_TOKEN_KIB = 64
+_MAX_RSA_BITS = 6144  # with false primes, one signature at 8,192 bits takes 175 ms
+# For each field, KiB once decoded and PEM blocks. The first has room for every public root.
+_PEM_LIMITS = {
+    "certificate-authority-data": (256, 200),
+    "client-certificate-data": (32, 10),
+    "client-key-data": (32, 10),
+}
 
 
 def parse(data: bytes, correct_server: Callable[[URL], URL] = lambda url: url) -> Endpoint:
-    try:
-        config = yamltext.load(data)
-    except yamltext.BadYaml as error:
-        raise Unusable(f"the kubeconfig cannot be read: {error}") from None
-    if not isinstance(config, dict):
-        raise Unusable("the kubeconfig is empty, or is not a YAML mapping (was it base64-encoded twice?)")
-    context = _entry(config, "context", config.get("current-context"))
-    cluster = _entry(config, "cluster", context.get("cluster"))
-    user = _entry(config, "user", context.get("user"))
+    cluster, user = _current(data)
     for section in (cluster, user):
         for key, why in _REFUSED.items():
-            if section.get(key) and str(section[key])[:6].lower() not in ("false", "no"):
+            if section.get(key):
                 raise Unusable(f"the kubeconfig is unsafe: {key} {why}")
+    if fields.is_true(cluster, "insecure-skip-tls-verify"):
+        raise Unusable("the kubeconfig is unsafe: insecure-skip-tls-verify would trust an unverified server")
+    server = fields.server(cluster)
+    if server.scheme == "http":
+        raise Unusable("the kubeconfig is unsafe: its server is plain http; use https")
 
-    server = correct_server(_server(_text(cluster, "server")))
-    authority = _decoded(cluster, "certificate-authority-data").decode("ascii", "ignore")
-    identity, token = _identity(user), _text(user, "token")
+    authority = fields.authority(_pem(cluster, "certificate-authority-data"))
+    cert, key_pem = _pem(user, "client-certificate-data"), _pem(user, "client-key-data")
+    identity = fields.identity(cert, key_pem, _MAX_RSA_BITS)
+    token = fields.checked_token(fields.text(user, "token"))
     if not identity and not token:
         raise Unusable("the kubeconfig's user has neither a token nor client-certificate-data")
-    if not (token.isascii() and token.isprintable()):
-        raise Unusable("the kubeconfig's token has characters that no token has")
-    try:
-        tls = tls_context(authority, identity)
-    except (ssl.SSLError, ValueError) as error:
-        raise Unusable(
-            "the kubeconfig's certificate-authority-data, client-certificate-data and client-key-data "
-            f"are not PEM that belongs together ({error})"
-        ) from None
+    if len(token) > _MAX_TOKEN_KIB * 1024:
+        raise Unusable(f"the kubeconfig's token is larger than the limit of {_MAX_TOKEN_KIB} KiB")
 
     async def bearer() -> str:
         return f"Bearer {token}"
 
-    name = _text(cluster, "tls-server-name") or None
-    return Endpoint(str(server).rstrip("/"), tls, authority, bearer if token else None, name)
+    return Endpoint(
+        str(correct_server(server)).rstrip("/"),
+        fields.tls(authority, identity),
+        authority,
+        bearer if token else None,
+        fields.server_name(cluster),
+    )
 
 
-def _entry(config: dict[str, Any], kind: str, name: object) -> dict[str, Any]:
-    listed = config.get(f"{kind}s")
-    entries = [entry for entry in listed if isinstance(entry, dict)] if isinstance(listed, list) else []
-    found = [entry.get(kind) for entry in entries if not name or entry.get("name") == name]
-    if len(found) > 1 and not name:
-        raise Unusable(f"the kubeconfig has several {kind}s, and current-context does not choose one")
-    if len(found) != 1 or not isinstance(found[0], dict):
-        raise Unusable(f"the kubeconfig has no {kind}" + (f" named {name!r:.80}" if name else ""))
-    return found[0]
-
-
-def _text(section: dict[str, Any], key: str) -> str:
-    value = section.get(key) or ""
-    if not isinstance(value, str):
-        raise Unusable(f"the kubeconfig's {key} is not text")
-    return value.strip()
-
-
-def _decoded(section: dict[str, Any], key: str) -> bytes:
+def _current(data: bytes) -> tuple[Section, Section]:
+    """The current context's cluster and user."""
     try:
-        return base64.b64decode("".join(_text(section, key).split()), validate=True)
-    except ValueError:
-        raise Unusable(f"the kubeconfig's {key} is not base64") from None
+        config = yamltext.load(data, max_nodes=_MAX_NODES)
+    except yamltext.BadYaml as error:
+        raise Unusable(f"the kubeconfig cannot be read: {error}") from None
+    if not isinstance(config, dict):
+        raise Unusable("the kubeconfig is empty, or is not a YAML mapping (was it base64-encoded twice?)")
+    context = _entry(config, "context", fields.text(config, "current-context", strip=False))
+    cluster, user = (
+        _entry(config, kind, fields.text(context, kind, strip=False)) for kind in ("cluster", "user")
+    )
+    return cluster, user
 
 
-def _server(text: str) -> URL:
-    try:
-        url = URL(_BRACKETED_NAME.sub(r"\1", text))
-        host = url.host
-    except ValueError:
-        raise Unusable("the kubeconfig's server is not a URL") from None
-    if url.scheme == "http":
-        raise Unusable("the kubeconfig is unsafe: its server is plain http; use https")
-    if url.scheme != "https" or not host or url.user or url.password or url.query_string or url.fragment:
-        raise Unusable("the kubeconfig's server must be https://host[:port][/path]")
-    return url
+def _entry(config: Section, kind: str, name: str) -> Section:
+    """Without a name, the only one."""
+    sections = fields.named(config, kind)
+    if not name and name not in sections:
+        if len(sections) > 1:
+            raise Unusable(f"the kubeconfig has several {kind}s, and current-context does not choose one")
+        name = next(iter(sections), "")
+    return fields.chosen(sections, kind, name)
 
 
-def _identity(user: dict[str, Any]) -> pki.KeyPair | None:
-    pair = pki.KeyPair(_decoded(user, "client-certificate-data"), _decoded(user, "client-key-data"))
-    if not pair.cert:
-        return None
-    try:
-        ends = pair.certificate.not_valid_after_utc
-    except ValueError:
-        raise Unusable("the kubeconfig's client-certificate-data is not a PEM certificate") from None
-    if ends < datetime.now(UTC):
-        raise Expired(f"the kubeconfig's client certificate expired at {ends:%Y-%m-%dT%H:%M:%SZ}")
-    return pair
+def _pem(section: Section, key: str) -> bytes:
+    data, (kib, blocks) = fields.decoded(section, key), _PEM_LIMITS[key]
+    if len(data) > kib * 1024 or data.count(b"-----BEGIN ") > blocks:
+        raise Unusable(f"the kubeconfig's {key} passes the limit of {kib} KiB or {blocks} PEM blocks")
+    return data

@@ -1,25 +1,39 @@
-"""The operator's own kubeconfig, or the pod's service account. These may use plugins and files."""
+"""The operator's own credentials: the pod's service account, or a kubeconfig that may use plugins and files.
+
+kubernetes_asyncio finds the service account, and supplies and renews tokens. Certificates never reach it,
+because it would leave their keys in temporary files.
+"""
 
 import asyncio
-import contextlib
 import functools
 import os
 import ssl
-import sys
-import tempfile
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import structlog
 
-from syncer import pki, yamltext
-from syncer.kube.endpoint import Endpoint, tls_context
-from syncer.kube.errors import Unusable
+from syncer import pki
+from syncer.kube import exec_plugin, own_kubeconfig, proxies
+from syncer.kube import kubeconfig_fields as fields
+from syncer.kube.endpoint import Endpoint
+from syncer.kube.errors import KubeError, Unusable
+from syncer.kube.kubeconfig_fields import Section
 
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
-_TOKEN_REFRESH = 30.0
+_TOKEN_REFRESH = 30.0  # seconds, for credentials that do not say when they expire
+_TOKEN_KEYS = ("token", "tokenFile", "username", "password", "auth-provider")
+_CERTIFICATE_KEYS = ("client-certificate", "client-certificate-data")
 log = structlog.get_logger()
+
+
+@dataclass(frozen=True)
+class _Credentials:
+    header: str | None = field(repr=False)  # the value of Authorization
+    identity: pki.KeyPair | None = None
+    expires: float | None = None  # Unix time
 
 
 def pod_namespace() -> str | None:
@@ -27,81 +41,136 @@ def pod_namespace() -> str | None:
 
 
 async def load(kubeconfig: str | None, context: str | None) -> Endpoint:
-    path = kubeconfig or os.environ.get("KUBECONFIG")
-    try:
-        if not path and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
-            return await _in_cluster()
-        return await _from_file(path or "~/.kube/config", context)
-    except Unusable:
-        raise
-    except Exception as error:  # the loader raises whatever a malformed file makes it trip over
-        detail = getattr(error, "problem", None) or error  # a YAML error would quote the file
-        raise Unusable(f"{path or 'the default configuration'} cannot be used: {detail}") from None
+    paths = kubeconfig or os.environ.get("KUBECONFIG")
+    if not paths and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
+        return await _in_cluster()
+    return await _from_kubeconfig(*own_kubeconfig.current(paths or "~/.kube/config", context))
 
 
 async def _in_cluster() -> Endpoint:
     from kubernetes_asyncio import client, config  # slow to import, and `--help` does not need it
 
     settings = client.Configuration()
-    config.load_incluster_config(client_configuration=settings)
-    tls = tls_context(Path(str(settings.ssl_ca_cert)).read_text(), None)
-    token = functools.partial(settings.get_api_key_with_prefix, "BearerToken")
-    return Endpoint(str(settings.host), tls, authorization=_refreshing(await token(), token))
+    try:
+        config.load_incluster_config(client_configuration=settings)
+        authority = fields.authority(Path(str(settings.ssl_ca_cert)).read_bytes())
+    except (config.ConfigException, OSError) as error:
+        raise Unusable(f"the pod's service account cannot be used: {error}") from None
+
+    async def read() -> _Credentials:
+        try:
+            return _Credentials(_header(await settings.get_api_key_with_prefix("BearerToken")))
+        except (config.ConfigException, OSError) as error:
+            raise Unusable(f"the pod's token cannot be read: {error}") from None
+
+    return await _renewing(str(settings.host), functools.partial(fields.tls, authority), read)
 
 
-async def _from_file(path: str, context: str | None) -> Endpoint:
-    from kubernetes_asyncio import client, config
+async def _from_kubeconfig(cluster: Section, user: Section) -> Endpoint:
+    server = fields.server(cluster)
+    address = str(server).rstrip("/")
+    proxy = proxies.choose(server, fields.text(cluster, "proxy-url"), os.environ)
+    for key in fields.IMPERSONATION:
+        if user.get(key):
+            raise Unusable(f"the kubeconfig's {key} asks for impersonation, which is not supported")
+    if server.scheme == "http":  # such as `kubectl proxy`. kubectl sends no credentials in the clear either
+        return Endpoint(address, fields.tls("", None), proxy=proxy)
+    bundle = own_kubeconfig.content(cluster, "certificate-authority")
 
-    parts = [Path(part).expanduser() for part in path.split(os.pathsep) if part]
-    if not (sizes := [part.stat().st_size for part in parts if part.exists()]):
-        raise Unusable(f"{path} does not exist; name the super cluster's kubeconfig")
-    if max(sizes) > yamltext.MAX_BYTES:
-        raise Unusable(f"{path} is larger than the limit of 1 MiB")
-    settings = client.Configuration()
-    # The loader writes embedded keys to files, and leaves them there.
-    with contextlib.ExitStack() as cleanup:
-        folder = None
-        with contextlib.suppress(
-            OSError
-        ):  # on a read-only disk, a kubeconfig that embeds nothing still works
-            memory = "/dev/shm" if sys.platform == "linux" else None
-            folder = cleanup.enter_context(tempfile.TemporaryDirectory(dir=memory))
-        loader = await config.load_kube_config(path, context, settings, False, folder)
-        files = (settings.ssl_ca_cert, settings.cert_file, settings.key_file)
-        authority, cert, key = (Path(file).read_bytes() if file else b"" for file in files)
-    tls = tls_context(authority.decode("ascii", "ignore"), pki.KeyPair(cert, key) if cert else None)
-    if not settings.verify_ssl:
-        tls.check_hostname = False
-        tls.verify_mode = ssl.CERT_NONE
+    def tls(identity: pki.KeyPair | None) -> ssl.SSLContext:
+        context = fields.tls(fields.authority(bundle), identity)
+        if fields.is_true(cluster, "insecure-skip-tls-verify"):
+            context.check_hostname = False
+            context.verify_mode = ssl.CERT_NONE
+        return context
 
-    async def reload_token() -> str | None:
-        await loader._load_authentication()  # its public methods want the files that are gone by now
-        return loader.token
+    async def read() -> _Credentials:
+        # As in kubectl, a plugin runs only for a user who has nothing else.
+        if user.get("exec") and not any(user.get(key) for key in (*_TOKEN_KEYS, *_CERTIFICATE_KEYS)):
+            return _from_plugin(await exec_plugin.run(user["exec"], cluster, bundle))
+        cert = own_kubeconfig.content(user, "client-certificate")
+        identity = fields.identity(cert, own_kubeconfig.content(user, "client-key")) if cert else None
+        return _Credentials(await _authorization(user), identity)
 
-    token = await settings.get_api_key_with_prefix("BearerToken")
-    return Endpoint(
-        str(settings.host),
-        tls,
-        authorization=_refreshing(token, reload_token) if token else None,
-        server_name=settings.tls_server_name,
-        proxy=settings.proxy,
+    return await _renewing(address, tls, read, fields.server_name(cluster), proxy)
+
+
+def _from_plugin(status: exec_plugin.Status) -> _Credentials:
+    cert, key = status.client_certificate_data or "", status.client_key_data or ""
+    return _Credentials(
+        _header(status.token and f"Bearer {status.token}"),
+        fields.identity(cert.encode(), key.encode()),
+        status.expiration_timestamp.timestamp() if status.expiration_timestamp else None,
     )
 
 
-def _refreshing(
-    token: str | None, reload: Callable[[], Awaitable[str | None]]
-) -> Callable[[], Awaitable[str | None]]:
-    loaded, lock = time.monotonic(), asyncio.Lock()
+async def _authorization(user: Section) -> str | None:
+    """The header for a token, a token file, a password or an auth provider."""
+    if not (given := {key: user[key] for key in _TOKEN_KEYS if user.get(key)}):
+        return None
+    from kubernetes_asyncio import client, config
 
-    async def current() -> str | None:
-        nonlocal token, loaded
-        async with lock:
-            if time.monotonic() - loaded > _TOKEN_REFRESH:
-                try:
-                    token = await reload()
-                except Exception as error:  # the old token may still be good
-                    log.warning("cannot renew the token for super", error=type(error).__name__)
-                loaded = time.monotonic()
-        return token and token.strip()
+    if os.access(given.get("tokenFile", ""), os.R_OK):
+        given.pop("token", None)  # kubectl prefers the file, and the library the token
+    settings = client.Configuration()
+    document = {
+        "current-context": "own",
+        "contexts": [{"name": "own", "context": {"cluster": "own", "user": "own"}}],
+        "clusters": [{"name": "own", "cluster": {"server": ""}}],
+        "users": [{"name": "own", "user": given}],
+    }
+    source = "auth-provider" if "auth-provider" in given else next(iter(given))
+    try:
+        await config.load_kube_config_from_dict(document, client_configuration=settings)
+    except Exception as error:  # the library lets through whatever a file, a command or an issuer causes
+        raise Unusable(f"the kubeconfig's {source} cannot be used: {error}") from None
+    if not (header := await settings.get_api_key_with_prefix("BearerToken")):
+        raise Unusable(f"the kubeconfig's {source} gives no token; it is empty, or not supported")
+    return _header(header)
 
-    return current
+
+def _header(value: str | None) -> str | None:
+    return fields.checked_token(value.strip()) if value else None
+
+
+async def _renewing(
+    server: str,
+    tls: Callable[[pki.KeyPair | None], ssl.SSLContext],
+    read: Callable[[], Awaitable[_Credentials]],
+    server_name: str | None = None,
+    proxy: str | None = None,
+) -> Endpoint:
+    """An endpoint that reads its credentials again when a request finds them due."""
+    current = await read()
+    due, lock = _next_renewal(current), asyncio.Lock()
+
+    async def renew() -> None:
+        nonlocal current, due
+        try:
+            new = await read()
+            if new.identity != current.identity:
+                # aiohttp pools connections by context, so none with the old certificate is used again.
+                endpoint.tls = tls(new.identity)
+            current = new
+        except KubeError as error:  # the old ones may still be good
+            log.warning("cannot renew the credentials for super", error=str(error))
+        finally:
+            due = _next_renewal(current)
+
+    async def authorization() -> str | None:
+        has_expired = current.expires is not None and current.expires <= time.time()
+        # While the old credentials last, a slow plugin holds up only the request that runs it.
+        if has_expired or not lock.locked():
+            async with lock:
+                if time.time() >= due:
+                    await renew()
+        return current.header
+
+    endpoint = Endpoint(server, tls(current.identity), "", authorization, server_name, proxy)
+    return endpoint
+
+
+def _next_renewal(credentials: _Credentials) -> float:
+    """Halfway to the expiry: a plugin with a cache repeats its answer until shortly before that."""
+    now = time.time()
+    return now + (_TOKEN_REFRESH if credentials.expires is None else max((credentials.expires - now) / 2, 1))

@@ -4,15 +4,16 @@
 serving pair. A new authority sits in `ca.crt` for a day before it signs, so every tenant trusts it by then.
 """
 
-import contextlib
-import re
 import ssl
 from collections.abc import Mapping
 from datetime import datetime, timedelta
 
+import structlog
+from cryptography import x509
 from cryptography.exceptions import InvalidSignature
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from syncer import pki
+from syncer import pem, pki
 from syncer.pki import KeyPair
 
 CA_LIFETIME = timedelta(days=3650)
@@ -20,42 +21,39 @@ SERVING_LIFETIME = timedelta(days=365)
 _CA_RENEWED_BEFORE = 2 * SERVING_LIFETIME
 _SERVING_RENEWED_BEFORE = SERVING_LIFETIME / 3
 _TRUSTED_AFTER = timedelta(days=1)
-_PEM = re.compile(rb"-----BEGIN [^\n]+\n.+?-----END [^\n]+\n?", re.DOTALL)
+_MAX_AUTHORITIES = 8  # renewal needs two
+_UNDERSTOOD = (x509.BasicConstraints, x509.KeyUsage, x509.ExtendedKeyUsage, x509.SubjectAlternativeName)
+log = structlog.get_logger()
 
 
 def is_usable(pair: KeyPair) -> bool:
+    """Whether a server can be given this pair, and its expiry be read."""
     try:
         pki.load_into(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), pair)
-    except ssl.SSLError:
+        return bool(pair.certificate.not_valid_after_utc)
+    except (ssl.SSLError, *pem.MALFORMED):
         return False
-    return True
-
-
-def _signed(pair: KeyPair, authority: KeyPair) -> bool:
-    with contextlib.suppress(ValueError, TypeError, InvalidSignature):
-        pair.certificate.verify_directly_issued_by(authority.certificate)
-        return True
-    return False
 
 
 def renewed(data: Mapping[str, bytes], host: str, now: datetime) -> dict[str, bytes]:
-    """The same content, unless something is missing, damaged or near its end."""
-    pairs = map(KeyPair, _PEM.findall(data.get("ca.crt", b"")), _PEM.findall(data.get("ca.key", b"")))
-    authorities = [ca for ca in pairs if is_usable(ca) and ca.certificate.not_valid_after_utc > now]
+    """The same content, unless something is missing, damaged or near its end. Each change is logged."""
+    authorities = _authorities(data, now)
     if not authorities or authorities[-1].certificate.not_valid_after_utc - now < _CA_RENEWED_BEFORE:
-        authorities.append(pki.issue(f"class-syncer CA {now:%Y-%m-%d}", now, CA_LIFETIME))
+        reason = "the newest one ends within two years" if authorities else "the Secret has no usable one"
+        log.info("making an authority for the webhook", reason=reason)
+        new = pki.issue(f"class-syncer CA {now:%Y-%m-%d}", now, CA_LIFETIME)
+        authorities = [*authorities, new][-_MAX_AUTHORITIES:]
     trusted = [ca for ca in authorities if now - ca.certificate.not_valid_before_utc > _TRUSTED_AFTER]
     signer = trusted[-1] if trusted else authorities[0]
 
     serving = KeyPair(data.get("tls.crt", b""), data.get("tls.key", b""))
-    is_ours = is_usable(serving) and any(_signed(serving, ca) for ca in authorities)
+    problem = _problem(serving, now, is_authority=False) if serving.cert else "it is missing"
+    if not problem and not any(_signed(serving, ca) for ca in authorities):
+        problem = "no authority in the Secret signed it"
     # Shards and replicas in an upgrade have other hosts, and must not undo each other.
-    hosts = serving.hosts if is_ours else set()
-    if (
-        host not in hosts
-        or serving.certificate.not_valid_after_utc - now < _SERVING_RENEWED_BEFORE
-        or (trusted and not _signed(serving, signer))
-    ):
+    hosts = set() if problem else {name for name in serving.hosts if name.isascii()}
+    if problem := problem or _why_due(serving, host, signer if trusted else None, now):
+        log.info("issuing the webhook's certificate", reason=problem)
         serving = pki.issue("class-syncer", now, SERVING_LIFETIME, signer=signer, hosts={*hosts, host})
     return {
         "ca.crt": b"".join(ca.cert for ca in authorities),
@@ -63,3 +61,83 @@ def renewed(data: Mapping[str, bytes], host: str, now: datetime) -> dict[str, by
         "tls.crt": serving.cert,
         "tls.key": serving.key,
     }
+
+
+def _authorities(data: Mapping[str, bytes], now: datetime) -> list[KeyPair]:
+    """Those that can sign. A key is found by trial, so that one stray entry does not cost the others."""
+    certs, keys = pem.certificates(data.get("ca.crt", b"")), pem.keys(data.get("ca.key", b""))
+    if data.get("ca.crt") and not 0 < len(certs) <= _MAX_AUTHORITIES:
+        reason = f"it holds {len(certs)} PEM certificates, not 1 to {_MAX_AUTHORITIES}"
+        log.warning("rewriting ca.crt in the webhook's Secret", reason=reason)
+    found = []
+    for position, cert in list(enumerate(certs, 1))[-_MAX_AUTHORITIES:]:
+        pairs = (KeyPair(cert, key) for key in keys[-_MAX_AUTHORITIES:])
+        pair = next(filter(_has_its_key, pairs), KeyPair(cert, b""))
+        if problem := _problem(pair, now, is_authority=True):
+            log.warning("dropping an authority from the webhook's Secret", position=position, reason=problem)
+        else:
+            found.append(pair)
+    return found
+
+
+def _has_its_key(pair: KeyPair) -> bool:
+    try:
+        return pem.private_key(pair.key).public_key() == pair.certificate.public_key()
+    except pem.MALFORMED:
+        return False
+
+
+def _problem(pair: KeyPair, now: datetime, *, is_authority: bool) -> str | None:
+    """Why an apiserver would not accept this certificate, or one that it signs."""
+    try:
+        certificate = pair.certificate
+        starts, ends = certificate.not_valid_before_utc, certificate.not_valid_after_utc
+        extensions, subject = certificate.extensions, certificate.subject
+    except pem.MALFORMED:
+        return "it is not a well-formed certificate"
+    if not _has_its_key(pair) or not is_usable(pair):
+        return "its key is missing, encrypted, too weak or of an unsupported type"
+    if starts > now + pki.CLOCK_SKEW or ends <= now:
+        return "it has expired, or is not valid yet"
+    purposes = pem.extension(certificate, x509.ExtendedKeyUsage)
+    if purposes is not None and ExtendedKeyUsageOID.SERVER_AUTH not in purposes:
+        return "it is not for servers"
+    if pem.extension(certificate, x509.NameConstraints) or any(
+        extension.critical and not isinstance(extension.value, _UNDERSTOOD) for extension in extensions
+    ):
+        return "it has name constraints, or an unknown critical extension"
+    if is_authority:
+        basic, usage = (
+            pem.extension(certificate, x509.BasicConstraints),
+            pem.extension(certificate, x509.KeyUsage),
+        )
+        if not (subject and basic and basic.ca) or (usage and not usage.key_cert_sign):
+            return "it is not a CA"
+        if not _can_sign(pair, now):
+            return "what it signs does not verify"
+    return None
+
+
+def _can_sign(authority: KeyPair, now: datetime) -> bool:
+    try:
+        return _signed(pki.issue("trial", now, SERVING_LIFETIME, signer=authority), authority)
+    except pem.MALFORMED:
+        return False
+
+
+def _signed(pair: KeyPair, authority: KeyPair) -> bool:
+    try:
+        pair.certificate.verify_directly_issued_by(authority.certificate)
+    except (InvalidSignature, *pem.MALFORMED):
+        return False
+    return True
+
+
+def _why_due(serving: KeyPair, host: str, signer: KeyPair | None, now: datetime) -> str | None:
+    if host not in serving.hosts:
+        return f"it does not name {host}"
+    if serving.certificate.not_valid_after_utc - now < _SERVING_RENEWED_BEFORE:
+        return "it is near its end"
+    if signer and not _signed(serving, signer):
+        return "a newer authority is trusted by now"
+    return None

@@ -1,4 +1,4 @@
-"""Listening."""
+"""An HTTP or HTTPS listener."""
 
 import contextlib
 import ssl
@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from aiohttp import web
 
-# Long enough for a burst of writes. An open connection from every tenant would add a fifth to our memory.
-_IDLE_FOR = 20
+# Seconds. It outlasts a burst of writes. A connection kept open by every tenant would add a fifth to memory.
+_IDLE_TIMEOUT = 20
 
 
 class Address(NamedTuple):
-    host: str | None  # None for every interface
+    host: str | None  # None for every interface, in each IP family that the kernel has
     port: int
 
 
@@ -28,7 +28,7 @@ async def serving(
     tls: ssl.SSLContext | None = None,
 ) -> AsyncIterator[None]:
     server = web.Server(
-        handle, access_log=None, keepalive_timeout=_IDLE_FOR, lingering_time=1, auto_decompress=False
+        handle, access_log=None, keepalive_timeout=_IDLE_TIMEOUT, lingering_time=1, auto_decompress=False
     )
     runner = web.ServerRunner(server, shutdown_timeout=0.5)
     await runner.setup()

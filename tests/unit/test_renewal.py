@@ -1,11 +1,29 @@
+import contextlib
+import ssl
+import warnings
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from cryptography import x509
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec, ed448, ed25519
+from cryptography.x509.oid import ExtendedKeyUsageOID
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from structlog.testing import capture_logs
 
+from syncer import pki
 from syncer.pki import KeyPair
 from syncer.web.renewal import renewed
+from tests.support.certificates import CA, certify, for_hosts, key_pem, rsa_key
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
+NOW = datetime.now(UTC)
+HOST = "a.example"
+ROOT = certify("root", CA)
+OTHER = certify("other", CA)
+FOR_CLIENTS = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.CLIENT_AUTH])
+LOCKED = serialization.BestAvailableEncryption(b"password")
 
 
 def serving(data):
@@ -39,3 +57,116 @@ def test_a_damaged_serving_pair_is_made_again_under_the_same_authority():
     mended = renewed({**whole, "tls.key": b"damaged"}, "a.example", START)
     assert mended["ca.crt"] == whole["ca.crt"]
     assert mended["tls.crt"] != whole["tls.crt"]
+
+
+def secret(authority, pair=None):
+    data = {"ca.crt": authority.cert, "ca.key": authority.key}
+    return data | ({"tls.crt": pair.cert, "tls.key": pair.key} if pair else {})
+
+
+def handshake(data):
+    """Raises unless a client that trusts ca.crt accepts the serving pair for HOST."""
+    trusting, serves = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    trusting.load_verify_locations(cadata=data["ca.crt"].decode())
+    pki.load_into(serves, serving(data))
+    up, down = ssl.MemoryBIO(), ssl.MemoryBIO()
+    client = trusting.wrap_bio(down, up, server_hostname=HOST)
+    for side in (client, serves.wrap_bio(up, down, server_side=True)):
+        with contextlib.suppress(ssl.SSLWantReadError):
+            side.do_handshake()
+    client.do_handshake()
+
+
+def mended(data):
+    """The content after renewal, which works and is then left alone; and the reasons that were logged."""
+    with capture_logs() as lines:
+        result = renewed(data, HOST, NOW)
+    handshake(result)
+    with capture_logs() as later:
+        assert renewed(result, HOST, NOW) == result
+    assert later == []
+    return result, " ".join(line["reason"] for line in lines)
+
+
+@pytest.mark.parametrize(
+    "authority",
+    [
+        pytest.param(certify("ca", CA, key=rsa_key()), id="RSA"),
+        pytest.param(certify("ca", CA, key=ed25519.Ed25519PrivateKey.generate()), id="Ed25519"),
+        pytest.param(certify("ca", CA, x509.SubjectKeyIdentifier(b"any method")), id="own key identifier"),
+        pytest.param(KeyPair(ROOT.cert.replace(b"\n", b"\r\n"), ROOT.key.strip()), id="CRLF"),
+        pytest.param(KeyPair(OTHER.cert + ROOT.cert, ROOT.key), id="after a stray certificate"),
+    ],
+)
+def test_another_issuers_authority_is_used(authority):
+    result, reasons = mended(secret(authority))
+    given = x509.load_pem_x509_certificates(authority.cert)[-1]
+    assert x509.load_pem_x509_certificates(result["ca.crt"]) == [given]
+    assert "it is missing" in reasons
+
+
+@pytest.mark.parametrize(
+    ("authority", "reason"),
+    [
+        (KeyPair(ROOT.cert, OTHER.key), "its key"),
+        (KeyPair(ROOT.cert, b""), "its key"),
+        (
+            KeyPair(
+                ROOT.cert, key_pem(serialization.load_pem_private_key(ROOT.key, None), encryption=LOCKED)
+            ),
+            "its key",
+        ),
+        (certify("ca", CA, key=rsa_key(1024)), "too weak"),
+        (certify("ca", CA, key=ed448.Ed448PrivateKey.generate()), "unsupported type"),
+        (certify("ca", CA, key=ec.generate_private_key(ec.SECP256K1())), "unsupported type"),
+        (certify("leaf"), "not a CA"),
+        (certify("ca", CA, x509.KeyUsage(True, *[False] * 8)), "not a CA"),
+        (certify("ca", CA, FOR_CLIENTS), "not for servers"),
+        (certify("ca", CA, x509.NameConstraints([x509.DNSName("b.example")], None)), "name constraints"),
+        (certify("ca", CA, start=NOW + timedelta(days=9)), "not valid yet"),
+        (certify("ca", CA, start=NOW - timedelta(days=9), days=1), "expired"),
+        (KeyPair(ROOT.cert.replace(b"MII", b"AAA", 1), ROOT.key), "well-formed"),
+        (KeyPair(b"\xff garbage", b"\0"), "0 PEM certificates"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_an_authority_that_cannot_sign_is_replaced(authority, reason):
+    result, reasons = mended(secret(authority))
+    assert authority.cert not in result["ca.crt"]
+    assert reason in reasons
+
+
+@pytest.mark.parametrize(
+    ("pair", "reason"),
+    [
+        (certify("no names", signer=ROOT), "does not name"),
+        (
+            certify("uri", x509.SubjectAlternativeName([x509.UniformResourceIdentifier("a:b")]), signer=ROOT),
+            "does not name",
+        ),
+        (certify("client", for_hosts(HOST), FOR_CLIENTS, signer=ROOT), "not for servers"),
+        (certify("early", for_hosts(HOST), signer=ROOT, start=NOW + timedelta(days=9)), "not valid yet"),
+        (certify("foreign", for_hosts(HOST), signer=OTHER), "no authority in the Secret signed it"),
+        (KeyPair(certify("mixed", for_hosts(HOST), signer=ROOT).cert, OTHER.key), "its key"),
+        (KeyPair(b"garbage", b"garbage"), "well-formed"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_serving_certificate_that_would_be_refused_is_issued_again(pair, reason):
+    result, reasons = mended(secret(ROOT, pair))
+    assert (result["ca.crt"], serving(result).hosts) == (ROOT.cert, {HOST})
+    assert reason in reasons
+
+
+WHOLE = renewed({}, HOST, START)
+
+
+@settings(max_examples=100)
+@given(st.sampled_from(sorted(WHOLE)), st.integers(0, 700), st.sampled_from(b"ABQgw/09-\n\xff"))
+def test_no_damaged_byte_raises(name, position, byte):
+    damaged = bytearray(WHOLE[name])
+    damaged[position % len(damaged)] = byte
+    with capture_logs(), warnings.catch_warnings(action="ignore"):  # cryptography warns of odd fields
+        result = renewed({**WHOLE, name: bytes(damaged)}, HOST, START)
+        assert renewed(result, HOST, START) == result
+        assert HOST in serving(result).hosts
