@@ -77,7 +77,10 @@ def oldest(borrow):
 
 @pytest.fixture
 def start(sup, tmp_path):
-    """Starts daemons: start(*flags, admission=False, kubeconfig=None, ready=True, **settings)."""
+    """Starts daemons: start(*flags, admission=False, kubeconfig=None, ready=True, patch=None, **settings).
+
+    The test fails if one of them logs a traceback, other than that of a defect that its `patch` injects.
+    """
     daemons = []
 
     def start_daemon(*flags, kubeconfig=None, ready=True, **options):
@@ -90,7 +93,8 @@ def start(sup, tmp_path):
         daemon.kill()
     for daemon in daemons:
         print(daemon.text()[-6000:])
-        assert "Traceback" not in daemon.text()
+    unexpected = [line[-3000:] for daemon in daemons for line in daemon.unexpected_defects()]
+    assert not unexpected, "the daemon logged a defect"
 
 
 @pytest.fixture

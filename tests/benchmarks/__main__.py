@@ -11,7 +11,7 @@ from pathlib import Path
 
 from syncer.sandbox import binaries
 from syncer.sandbox.planes import ControlPlanes
-from tests.benchmarks import real, simulated
+from tests.benchmarks import hostile, real, simulated
 from tests.benchmarks.measure import SMALL, Sizes
 from tests.support.cluster import Cluster
 
@@ -19,6 +19,7 @@ REAL = [real.one, real.burst, real.frozen]
 # In this order: the rows after `restart` add classes to the shared fleet.
 SIMULATED = [
     simulated.claims,
+    hostile.hostile,
     simulated.scale,
     simulated.idle,
     simulated.restart,

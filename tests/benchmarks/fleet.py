@@ -19,8 +19,9 @@ _numbers = itertools.count()
 class Fleet(contextlib.ExitStack):
     """Each fleet has its own namespace in super and its own classes, so several can run side by side."""
 
-    def __init__(self, sup, folder, size, classes):
+    def __init__(self, sup, folder, size, classes, *flags, **settings):
         super().__init__()
+        self._flags, self._settings = flags, settings
         self.sup, self.size, self.classes = sup, size, classes
         self.name = f"fleet-{next(_numbers)}"
         self._folder = folder / self.name
@@ -38,7 +39,13 @@ class Fleet(contextlib.ExitStack):
         policies = [{"name": "all", "classSelector": {"matchLabels": {"fleet": self.name}}}]
         began = time.monotonic()
         self.daemon = Daemon(
-            self._folder, self.sup.config(), f"--namespace={self.name}", admission=True, policies=policies
+            self._folder,
+            self.sup.config(),
+            f"--namespace={self.name}",
+            *self._flags,
+            admission=True,
+            policies=policies,
+            **self._settings,
         )
         self.callback(self.daemon.kill)
         self._wait_until_synced()

@@ -20,6 +20,8 @@ class Sizes:
     fleet_burst: int = 10  # smaller: one process holds every tenant's copies and Events
     classes: int = 10
     claims: int = 50_000
+    own_classes: int = 5000  # in the hostile tenant
+    hostile_seconds: int = 60
     idle_seconds: int = 600  # a shorter window would miss a large fleet's patrols
     rest_seconds: int = 22  # until the webhook has closed the tenants' connections
 
@@ -31,6 +33,8 @@ SMALL = Sizes(
     burst=10,
     tenants=50,
     claims=5000,
+    own_classes=500,
+    hostile_seconds=8,
     idle_seconds=5,
     rest_seconds=1,
 )

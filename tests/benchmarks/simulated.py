@@ -27,8 +27,8 @@ class Fleets(contextlib.ExitStack):
         self._sup, self._folder, self.sizes, self.plotting = sup, folder, sizes, plotting
         self.points = []
 
-    def new(self, size, classes=None):
-        return Fleet(self._sup, self._folder, size, classes or self.sizes.classes)
+    def new(self, size, classes=None, *flags, **settings):
+        return Fleet(self._sup, self._folder, size, classes or self.sizes.classes, *flags, **settings)
 
     @functools.cached_property
     def large(self):

@@ -22,6 +22,28 @@ def write(exchange):
     return exchange.is_write
 
 
+def anything(exchange):
+    return True
+
+
+def class_create(exchange):
+    return exchange.is_write and exchange.path == CLASSES
+
+
+def about_class(name):
+    """Every request for this one class: its get, create, update and delete."""
+
+    def matches(exchange):
+        is_create = exchange.method == "POST" and exchange.path == CLASSES
+        return purpose(exchange)[2] == name if is_create else exchange.path == f"{CLASSES}/{name}"
+
+    return matches
+
+
+def manifest_write(exchange):
+    return exchange.is_write and "/configmaps" in exchange.path and b"manifest.yaml" in exchange.body
+
+
 def purpose(exchange):
     """What stays the same when a write is tried again. An Event's own name may not."""
     body = json.loads(exchange.body or "{}")
@@ -45,6 +67,55 @@ def answer(body):
         return web.json_response(body)
 
     return fault
+
+
+def page(code, text, content_type):
+    async def fault(exchange):
+        return web.Response(status=code, text=text, content_type=content_type)
+
+    return fault
+
+
+def refusal(code, reason):
+    """A Status that names the class of a create, as an apiserver's does."""
+
+    async def fault(exchange):
+        details = {"name": purpose(exchange)[2], "group": "storage.k8s.io", "kind": "storageclasses"}
+        return web.json_response({**_status(code), "reason": reason, "details": details}, status=code)
+
+    return fault
+
+
+def slow(seconds):
+    """Not for watches."""
+
+    async def fault(exchange):
+        await asyncio.sleep(seconds)
+        return await exchange.forward()
+
+    return fault
+
+
+_ELSEWHERE = {"name": "elsewhere", "uid": "00000000-0000-0000-0000-000000000001", "resourceVersion": "1"}
+_NO_ROUTE = {
+    **_status(404),
+    "metadata": {},
+    "reason": "NotFound",
+    "message": "no such cluster",
+    "details": {},
+}
+# What a gateway may say in place of the apiserver. None of it shows that an object exists, or does not.
+GATEWAY_ANSWERS = {
+    "404-html": page(404, "<html><body><h1>404 Not Found</h1></body></html>", "text/html"),
+    "404-text": page(404, "404 page not found\n", "text/plain"),
+    "404-status": page(404, json.dumps(_NO_ROUTE), "application/json"),
+    "200-html": page(200, "<html><body>Sign in</body></html>", "text/html"),
+    "200-empty": answer({"metadata": {}}),
+    "200-other-object": answer({"kind": "Service", "apiVersion": "v1", "metadata": _ELSEWHERE}),
+    "200-other-list": answer(
+        {"kind": "ServiceList", "apiVersion": "v1", "metadata": {"resourceVersion": "1"}, "items": []}
+    ),
+}
 
 
 async def lost_reply(exchange):

@@ -1,8 +1,12 @@
 """Waiting for the daemon to finish, and judging where it ended."""
 
 import contextlib
+import re
+import shlex
 import signal
 import time
+
+import yaml
 
 from syncer.sandbox.process import Process
 from tests.support.daemon import sealed_environment
@@ -81,3 +85,17 @@ def was_saved_and_announced(tenant, name, text):
     assert any(text in manifest and name in manifest for manifest in manifests), (name, text, manifests)
     assert tenant.events("RemovalScheduled", name) and tenant.events("Removed", name), name
     return True
+
+
+def recovered(tenant, reason, name):
+    """Wait for such an Event, and return the manifest that the kubectl command in it prints."""
+    message = tenant.event(reason, name)["message"]
+    command = re.search(r"`kubectl ([^`]*configmap[^`]*)`", message)
+    assert command, f"it does not say where the manifest is: {message}"
+    printed = tenant.kubectl(*shlex.split(command[1]))
+    assert printed.returncode == 0, printed.stderr
+    return yaml.load(printed.stdout, yaml.CSafeLoader)
+
+
+def times_said(cluster, reason, name=None):
+    return sum(event.get("count", 1) for event in cluster.events(reason, name))

@@ -23,6 +23,7 @@ from tests.support.objects import (
     CONFIG_MAPS,
     WEBHOOKS,
     claim,
+    forged_copy,
     local_storage,
     published,
     storage_class,
@@ -129,6 +130,52 @@ def test_a_large_object_that_arrives_by_the_watch(sup, capped, simulator):
     says(daemon, tenant_id, "4 MiB")
 
 
+def with_containers(count):
+    return storage_class("crowded", allowedTopologies=[{}] * count)
+
+
+def test_keys_and_containers_in_one_object(sup, capped, simulator):
+    under, over, growing = simulator.tenants(3)
+    under.preload(CLASSES, with_containers(399_000), ["crowded"])
+    over.preload(CLASSES, with_containers(400_001), ["crowded"])
+    ids = [sup.register(tenant) for tenant in (under, over, growing)]
+    daemon = capped(mode="allow")
+    eventually(lambda: under.get(CLASSES, "fast") and growing.watches("storageclasses"))
+    growing.preload(CLASSES, with_containers(400_001), ["crowded"])
+    daemon.wait_for("invalid", 2)
+    assert all(says(daemon, tenant_id, "400,000") for tenant_id in ids[1:])
+    eventually(lambda: daemon.metric("syncer_tenant_synced", tenant=ids[0]) == 1)
+
+
+def test_labels_and_annotations_on_a_copy(sup, tenant, capped):
+    sup.create(CLASSES, published("under"))
+    sup.create(CLASSES, published("over"))
+    sup.register(tenant)
+    capped().wait_for("synced", 2)
+    for name, count in (("under", 9_900), ("over", 10_001)):
+        tenant.patch(CLASSES, name, {"metadata": {"labels": dict.fromkeys(numbered(count), "")}})
+        sup.patch(CLASSES, name, {"allowVolumeExpansion": True})
+    eventually(lambda: tenant.get(CLASSES, "under").get("allowVolumeExpansion"))
+    assert "10,000" in tenant.event("SyncFailed", "over")["message"]
+    assert not tenant.get(CLASSES, "over").get("allowVolumeExpansion")
+    tenant.patch(CLASSES, "over", {"metadata": {"labels": dict.fromkeys(numbered(10_001))}})
+    eventually(lambda: mirrors(tenant, sup))
+
+
+def test_memory_does_not_depend_on_the_size_of_forged_copies(sup, capped, simulator):
+    tenant, names = simulator.tenant("forger"), set(numbered(36))
+    for name in names:
+        tenant.preload(CLASSES, forged_copy(name, mountOptions=["ab"] * 300_000), [name])
+    sup.register(tenant)
+    daemon = capped()
+
+    def blocked():
+        return {event["involvedObject"]["name"] for event in tenant.events("RemovalBlocked")}
+
+    eventually(lambda: blocked() == names or daemon.defects() or daemon.process.popen.poll(), 120)
+    assert blocked() == names
+
+
 def test_saved_manifests_in_a_tenant(sup, capped, simulator):
     tenant = simulator.tenant("hoarder")
     saved = {"metadata": {"labels": {"class-syncer/removed": "true"}}, "data": {"manifest.yaml": ""}}
@@ -152,8 +199,9 @@ def test_an_admission_request(sup, capped, simulator):
     url = urlsplit(target["url"])
     trust = ssl.create_default_context(cadata=base64.b64decode(target["caBundle"]).decode())
 
-    def ask(size, chunked=False):
-        question = json.dumps(review("CREATE", "storageclasses", local_storage(), None, dry_run=True))
+    def ask(size, chunked=False, containers=0):
+        asked = local_storage(allowedTopologies=[{}] * containers)
+        question = json.dumps(review("CREATE", "storageclasses", asked, None, dry_run=True))
         body = iter([question.ljust(size).encode()]) if chunked else question.ljust(size)
         with contextlib.closing(
             http.client.HTTPSConnection(url.netloc, context=trust, timeout=45)
@@ -173,6 +221,8 @@ def test_an_admission_request(sup, capped, simulator):
     eventually(lambda: answers(413, "8 MiB", 8 * MIB + 1))
     eventually(lambda: answers(413, "8 MiB", 8 * MIB + 1, "chunked"))
     eventually(lambda: answers(200, '"allowed":false', 8 * MIB))
+    eventually(lambda: answers(413, "400,000", 0, False, 400_001))
+    eventually(lambda: answers(200, '"allowed":false', 0, False, 399_000))
 
 
 def test_a_small_kubeconfig_that_expands_without_end(sup, capped):

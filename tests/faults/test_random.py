@@ -21,6 +21,9 @@ WRITE_FAULTS = [
     faults.status(500),
     faults.status(429, {"Retry-After": "1"}),
 ]
+GATEWAY_ANSWERS = list(faults.GATEWAY_ANSWERS.values())
+# Small, past what a cache should hold, and past what is saved as YAML.
+MOUNT_OPTIONS = [0, 0, 3000, 40_000]
 READ_FAULTS = [
     (faults.half_a_body, faults.class_list),
     (faults.status(503), faults.class_list),
@@ -50,6 +53,7 @@ class Chaos:
             self.tenant_deletes: 1,
             self.break_writes: 3,
             self.break_reads: 1,
+            self.gateway_answers: 2,
             self.hold_watches: 1,
             self.release_watches: 2,
             self.crash: 0.3,
@@ -62,7 +66,11 @@ class Chaos:
 
     def publish(self, name, _):
         self.sup.call("DELETE", f"{CLASSES}/{name}")
-        self.sup.must("POST", CLASSES, published(name, parameters={"type": self.random.choice("xy")}))
+        body = published(name, parameters={"type": self.random.choice("xy")}, mountOptions=self._options())
+        self.sup.must("POST", CLASSES, body)
+
+    def _options(self):
+        return ["a"] * self.random.choice(MOUNT_OPTIONS)
 
     def unpublish(self, name, _):
         self.sup.call("PATCH", f"{CLASSES}/{name}", {"metadata": {"labels": None}})
@@ -79,12 +87,16 @@ class Chaos:
         mark, is_default = next(self._marks), self.random.random() < 0.3
         name = name if self.random.random() < 0.4 and self._may_undo(name, tenant) else f"own-{mark}"
         body = storage_class(name, None, DEFAULT if is_default else None, parameters={"mark": mark})
-        if tenant.call("POST", CLASSES, {**body, "provisioner": OWN})[0] == 201:
+        if (
+            tenant.call("POST", CLASSES, {**body, "provisioner": OWN, "mountOptions": self._options()})[0]
+            == 201
+        ):
             self.made[mark] = tenant, name
 
     def tenant_edits(self, name, tenant):
+        options = ["noatime", *self._options()]
         if self._may_undo(name, tenant):
-            tenant.call("PATCH", f"{CLASSES}/{name}", {"mountOptions": ["noatime"]})
+            tenant.call("PATCH", f"{CLASSES}/{name}", {"mountOptions": options})
 
     def tenant_deletes(self, name, tenant):
         if self._may_undo(name, tenant):
@@ -106,6 +118,13 @@ class Chaos:
         proxy = self.random.choice(self.proxies)
         proxy.inject(*self.random.choice(READ_FAULTS))
         proxy.cut_watches()
+
+    def gateway_answers(self, *_):
+        proxy, fault = self.random.choice(self.proxies), self.random.choice(GATEWAY_ANSWERS)
+        requests = self.random.choice([faults.anything, faults.write, faults.class_list])
+        proxy.inject(fault, requests, times=self.random.randint(1, 3))
+        if self.random.random() < 0.3:
+            proxy.cut_watches()
 
     def hold_watches(self, *_):
         self.random.choice(self.proxies).hold_watches()

@@ -20,7 +20,7 @@ VERBS = {"POST": "create", "PUT": "update", "PATCH": "patch", "DELETE": "delete"
 def call_for(path):
     match = _PATH.fullmatch(path)
     if not match or match[2] not in KINDS:
-        raise Refusal(404, "NotFound", "the server could not find the requested resource")
+        raise Refusal(404, "NotFound", "the server could not find the requested resource", {})
     return Call(match[2], match[1] or "", match[3] or "")
 
 

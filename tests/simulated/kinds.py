@@ -22,7 +22,7 @@ _WEBHOOK_DEFAULTS = {
 
 
 class Refusal(Exception):
-    def __init__(self, code, reason, message):
+    def __init__(self, code, reason, message, details=None):
         self.code = code
         self.status = {
             "kind": "Status",
@@ -31,8 +31,15 @@ class Refusal(Exception):
             "status": "Failure",
             "message": message,
             "reason": reason,
+            **({} if details is None else {"details": details}),
             "code": code,
         }
+
+
+def about(resource, name):
+    """The `details` by which a Status names an object."""
+    group = KINDS[resource][0].rpartition("/")[0]
+    return {"name": name, **({"group": group} if group else {}), "kind": resource}
 
 
 def now():

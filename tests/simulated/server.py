@@ -72,6 +72,10 @@ class Server:
     async def control_preload(self, tenant, path, body, names):
         self._tenant(tenant).preload(api.call_for(path), body, names)
 
+    async def control_preload_each(self, tenant, path, bodies):
+        for body in bodies:
+            await self.control_preload(tenant, path, body, [body["metadata"]["name"]])
+
     async def control_arrivals(self, name, count, seconds):
         deadline = time.monotonic() + seconds
         while len(self._arrivals[name]) < count and time.monotonic() < deadline:

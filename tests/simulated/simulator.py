@@ -55,6 +55,9 @@ class SimulatedTenant(Cluster):
         """Store `body` under each name at once, whatever its size."""
         self._control("preload", tenant=self.name, path=path, body=body, names=list(names))
 
+    def preload_each(self, path, bodies):
+        self._control("preload_each", tenant=self.name, path=path, bodies=list(bodies))
+
 
 class Simulator:
     """A context manager: one process that serves any number of tenants."""

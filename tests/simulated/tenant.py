@@ -24,6 +24,10 @@ class Call:
     def key(self):
         return self.namespace, self.name
 
+    def refusal(self, code, reason, problem):
+        message = f'{self.resource} "{self.name}" {problem}'
+        return Refusal(code, reason, message, kinds.about(self.resource, self.name))
+
 
 class Tenant:
     def __init__(self, name):
@@ -49,7 +53,7 @@ class Tenant:
     def get(self, call):
         if found := self.store.objects[call.resource].get(call.key):
             return found
-        raise Refusal(404, "NotFound", f'{call.resource} "{call.name}" not found')
+        raise call.refusal(404, "NotFound", "not found")
 
     async def create(self, call, body):
         metadata = body["metadata"]
@@ -57,7 +61,7 @@ class Tenant:
         item = self._new(call, body)
         await self._admit(call, "CREATE", item, None)
         if call.key in self.store.objects[call.resource]:
-            raise Refusal(409, "AlreadyExists", f'{call.resource} "{call.name}" already exists')
+            raise call.refusal(409, "AlreadyExists", "already exists")
         self._commit(call, item)
         return item
 
@@ -107,7 +111,7 @@ class Tenant:
         found = self.get(call)
         for key in ("uid", "resourceVersion"):
             if expected.get(key) and expected[key] != found["metadata"][key]:
-                raise Refusal(409, "Conflict", f'{call.resource} "{call.name}" has another {key}')
+                raise call.refusal(409, "Conflict", f"has another {key}")
         return found
 
     def _commit(self, call, item):

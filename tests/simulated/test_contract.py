@@ -52,6 +52,15 @@ def test_a_dry_run_stores_nothing_and_still_meets_a_taken_name(cluster):
         assert outcome(cluster, "POST", path, storage_class("fast")) == (409, "AlreadyExists")
 
 
+@pytest.mark.parametrize("method", ["GET", "DELETE"])
+def test_a_404_names_the_object_that_is_missing(cluster, method):
+    expected = {
+        CLASSES: {"name": "absent", "group": "storage.k8s.io", "kind": "storageclasses"},
+        CONFIG_MAPS: {"name": "absent", "kind": "configmaps"},
+    }
+    assert {path: cluster.call(method, f"{path}/absent")[1]["details"] for path in expected} == expected
+
+
 def test_an_update_needs_the_current_version_and_the_same_immutable_fields(cluster):
     first, path = cluster.create(CLASSES, storage_class("fast")), f"{CLASSES}/fast"
     assert cluster.must("PUT", path, first) == first

@@ -43,11 +43,12 @@ def run_command(folder, *words):
 class Daemon:
     """`syncer run` against the super cluster of `kubeconfig` (a dict). Settings go on top of QUICK."""
 
-    def __init__(self, folder, kubeconfig, *flags, admission=False, **settings):
+    def __init__(self, folder, kubeconfig, *flags, admission=False, patch=None, **settings):
+        self._patch = patch
         self.port = free_port()
         self.webhook_port = free_port()
         self.command = [
-            *SYNCER,
+            *(patch.command if patch else SYNCER),
             "run",
             *common_flags(folder, kubeconfig, settings),
             f"--metrics-bind-address=127.0.0.1:{self.port}",
@@ -94,6 +95,16 @@ class Daemon:
         complete = self.text().rpartition("\n")[0]
         lines = [json.loads(line) for line in complete.split("\n") if line.startswith("{")]
         return [line for line in lines if fields.items() <= line.items()]
+
+    def defects(self):
+        """The lines of the log that hold or begin a traceback."""
+        return [line for line in self.text().splitlines() if "Traceback" in line]
+
+    def unexpected_defects(self):
+        return [line for line in self.defects() if not (self._patch and self._patch.caused(line))]
+
+    def leads(self):
+        return self.metric("syncer_leader") == 1
 
     def descriptors(self):
         """What each open descriptor is: a TCP socket as (local port, remote port), anything else by name."""

@@ -1,5 +1,8 @@
 """The Kubernetes objects that tests write, and where they live."""
 
+import hashlib
+import json
+
 PUBLIC = {"tenancy.x-k8s.io/super.public": "true"}
 DEFAULT = {"storageclass.kubernetes.io/is-default-class": "true"}
 NAMESPACE = "class-syncer"
@@ -11,6 +14,7 @@ NAMESPACES = "/api/v1/namespaces"
 SECRETS = f"{NAMESPACES}/{NAMESPACE}/secrets"
 CONFIG_MAPS = f"{NAMESPACES}/kube-system/configmaps"
 CLAIMS = f"{NAMESPACES}/default/persistentvolumeclaims"
+LEASES = f"/apis/coordination.k8s.io/v1/namespaces/{NAMESPACE}/leases"
 RBAC = "/apis/rbac.authorization.k8s.io/v1"
 
 
@@ -26,6 +30,21 @@ def storage_class(name, labels=None, annotations=None, **fields):
 
 def published(name, labels=None, annotations=None, **fields):
     return storage_class(name, {**PUBLIC, **(labels or {})}, annotations, **fields)
+
+
+def forged_copy(name, **fields):
+    """A tenant's class with the marks of a copy, which anyone can compute, and a finalizer."""
+    immutable = {
+        "parameters": None,
+        "provisioner": "csi.example.com",
+        "reclaimPolicy": "Delete",
+        "volumeBindingMode": "Immediate",
+    }
+    text = json.dumps(["StorageClass", name, immutable], separators=(",", ":"))
+    marks = {"class-syncer/fingerprint": hashlib.sha256(text.encode()).hexdigest()[:32]}
+    forged = storage_class(name, {"class-syncer/managed": "true"}, marks, **fields)
+    forged["metadata"]["finalizers"] = ["example.com/hold"]
+    return forged
 
 
 def local_storage(name="local-storage", **more):

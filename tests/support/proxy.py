@@ -58,6 +58,7 @@ class Exchange:
         self.is_watch = self.query.get("watch") in ("true", "1")
         self.is_write = self.method != "GET" and "dryRun" not in self.query
         self.status = None
+        self.client_port = (request.get_extra_info("peername") or (None, None))[1]
 
     @contextlib.asynccontextmanager
     async def upstream(self):
@@ -121,9 +122,18 @@ class Proxy:
     def thaw(self):
         self._in_loop(self._thawed.set)
 
-    def silence_watches(self):
+    def switch_to(self, cluster):
+        """Break every connection, and forward new ones to this cluster, under the same certificate."""
+
+        def switch():
+            self._sockets.break_all()
+            self._sessions.append(self._session_with(cluster.plane))
+
+        self._in_loop(switch)
+
+    def silence_watches(self, which=lambda watch: True):
         """The watches open now stay open, and never deliver or end. New ones work."""
-        self._in_loop(lambda: self._silenced.update(self._watches))
+        self._in_loop(lambda: self._silenced.update(filter(which, self._watches)))
 
     def hold_watches(self):
         """No watch delivers until `release_watches`. Other requests work."""
@@ -146,6 +156,10 @@ class Proxy:
         self._in_loop(lambda: self._injections.append(injection))
         return injection
 
+    def writes(self):
+        """The writes that were asked of it, as (method, path)."""
+        return [(each.method, each.path) for each in self.exchanges if each.is_write]
+
     def heal(self):
         """Drop the injections, thaw, and release the watches."""
         self._in_loop(self._injections.clear)
@@ -158,17 +172,18 @@ class Proxy:
 
         return asyncio.run_coroutine_threadsafe(act(), self._loop).result()
 
-    async def _open(self):
-        plane, self._sockets = self.cluster.plane, _Listener()
+    def _session_with(self, plane):
         outward = ssl.create_default_context(cadata=plane.ca.cert.decode())
         pki.load_into(outward, plane.admin)
+        connector = aiohttp.TCPConnector(ssl=outward, limit=0, socket_factory=self._sockets.outgoing)
+        return aiohttp.ClientSession(plane.server, connector=connector, timeout=aiohttp.ClientTimeout())
+
+    async def _open(self):
+        plane, self._sockets = self.cluster.plane, _Listener()
         inward = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cadata=plane.ca.cert.decode())
         inward.verify_mode = ssl.CERT_REQUIRED
         pki.load_into(inward, plane.issue("proxy", hosts=["127.0.0.1", "localhost"]))
-        connector = aiohttp.TCPConnector(ssl=outward, limit=0, socket_factory=self._sockets.outgoing)
-        self._session = aiohttp.ClientSession(
-            plane.server, connector=connector, timeout=aiohttp.ClientTimeout()
-        )
+        self._sessions = [self._session_with(plane)]
         self._runner = web.ServerRunner(web.Server(self._handle, handler_cancellation=True, access_log=None))
         await self._runner.setup()
         self._sockets.bind(("127.0.0.1", 0))
@@ -180,11 +195,13 @@ class Proxy:
             await site.stop()
         self._sockets.break_all()
         await self._runner.cleanup()
-        await self._session.close()
+        for session in self._sessions:
+            await session.close()
         await self._sockets.wait_closed()
 
     async def _handle(self, request):
-        exchange = Exchange(request, await request.content.read(), self._session.request)
+        send = self._sessions[-1].request  # a request that began before a switch stays with its cluster
+        exchange = Exchange(request, await request.content.read(), send)
         self.exchanges.append(exchange)
         await self._thawed.wait()
         try:

@@ -1,0 +1,164 @@
+"""Nothing fails in silence: not a defect of the daemon's, nor a request that keeps failing."""
+
+import math
+
+import pytest
+
+from tests.cluster.helpers import copy_of, guarding
+from tests.faults import injections as faults
+from tests.faults.settling import mirrors, steady
+from tests.support.objects import CLASSES, LEASES, local_storage, published
+from tests.support.patching import Patch
+from tests.support.waiting import consistently, eventually
+
+
+def errors(daemon):
+    return daemon.metric("syncer_reconcile_total", result="error")
+
+
+def hand_lease_to(sup, holder):
+    spec = {"holderIdentity": holder, "leaseDurationSeconds": 3600}
+    if sup.get(LEASES, "class-syncer"):
+        sup.patch(LEASES, "class-syncer", {"spec": spec})
+    else:
+        sup.create(LEASES, {"metadata": {"name": "class-syncer"}, "spec": spec})
+
+
+@pytest.mark.parametrize("has_copy", [False, True], ids=["new", "changed"])
+def test_a_defect_in_publishing_is_logged_counted_and_retried(sup, tenant, start, tmp_path, has_copy):
+    patch = Patch(tmp_path, "syncer.rules.copies.publish", "cursed")
+    if has_copy:
+        sup.create(CLASSES, published("cursed"))
+    sup.register(tenant)
+    daemon = start(patch=patch).wait_for("synced")
+    before = tenant.classes()
+    assert errors(daemon) == 0
+    patch.break_it()
+    if has_copy:
+        sup.patch(CLASSES, "cursed", {"allowVolumeExpansion": True})
+    else:
+        sup.create(CLASSES, published("cursed"))
+    assert "KeyError" in eventually(daemon.defects)[0]
+    eventually(lambda: errors(daemon) >= 2)
+    daemon.wait_for("synced", 0)
+    consistently(lambda: daemon.metric("syncer_tenants", state="synced") == 0 and tenant.classes() == before)
+    patch.mend()
+    eventually(lambda: mirrors(tenant, sup))
+    daemon.wait_for("synced")
+
+
+def test_a_defect_in_admission_is_logged_and_counted_and_admits(sup, tenant, start, tmp_path):
+    def status_of(name):
+        return tenant.call("POST", CLASSES, local_storage(name))[0]
+
+    patch = Patch(tmp_path, "syncer.rules.admission.judge_class", "cursed")
+    sup.register(tenant)
+    daemon = guarding(start(patch=patch, admission=True, gracePeriod="1h"))
+    patch.break_it()
+    assert (status_of("cursed"), status_of("other")) == (201, 403)
+    assert "KeyError" in eventually(daemon.defects)[0]
+    eventually(lambda: errors(daemon) >= 1)
+    patch.mend()
+    assert status_of("cursed") == 403
+
+
+def test_the_debug_log_tells_what_each_reconcile_was_about(sup, tenant, start):
+    sup.create(CLASSES, published("fast"))
+    sup.register(tenant)
+    daemon = start("--log-level=debug").wait_for("synced")
+    eventually(
+        lambda: any(
+            line.get("controller") and "fast" in str(line.get("key")) for line in daemon.logs(level="debug")
+        )
+    )
+    assert daemon.metric("syncer_reconcile_total", result="ok") > 0
+    assert errors(daemon) == 0
+
+
+@pytest.mark.parametrize(("code", "reason"), [(409, "AlreadyExists"), (404, "NotFound")])
+def test_creates_that_keep_failing_back_off_and_are_reported(sup, tenant, start, behind_proxy, code, reason):
+    proxy, names = behind_proxy(tenant), [f"class-{number}" for number in range(20)]
+    for name in names:
+        sup.create(CLASSES, published(name))
+    creates = proxy.inject(faults.refusal(code, reason), faults.class_create, math.inf)
+    sup.register(proxy.config(), "red")
+    daemon = start()
+
+    def backs_off():
+        # A delay that doubles takes minutes to reach these counts.
+        return creates.hits <= 12 * len(names) and sum(map(faults.class_list, proxy.exchanges)) <= 10
+
+    eventually(lambda: not backs_off() or len(tenant.events("SyncFailed")) == len(names))
+    consistently(backs_off)
+    sup.event("SyncFailed", "red")
+    assert daemon.metric("syncer_tenants", state="synced") == 0
+    proxy.heal()
+    eventually(lambda: mirrors(tenant, sup), 90)
+
+
+def test_a_refusal_that_follows_throttling_reaches_the_operator_too(sup, tenant, start, behind_proxy):
+    proxy = behind_proxy(tenant)
+    sup.create(CLASSES, published("fast"))
+    proxy.inject(faults.status(429), faults.class_create, 3)
+    proxy.inject(faults.status(403), faults.class_create, math.inf)
+    sup.register(proxy.config(), "red")
+    start()
+    assert "403" in tenant.event("SyncFailed", "fast")["message"]
+    assert "fast" in sup.event("SyncFailed", "red")["message"]
+
+
+def test_a_new_leader_reports_an_apiserver_that_is_registered_twice(sup, tenant, start, behind_proxy):
+    proxies = {name: behind_proxy(tenant) for name in ("one", "two")}
+    for name, proxy in proxies.items():
+        sup.register(proxy.config(), name)
+    hand_lease_to(sup, "another-replica")
+    start("--leader-elect")
+    eventually(lambda: all(proxy.exchanges for proxy in proxies.values()))
+    steady(lambda: [len(proxy.exchanges) for proxy in proxies.values()], quiet=1)
+    assert not sup.events("Contested")
+    hand_lease_to(sup, "")
+    assert "registered twice" in sup.event("Contested")["message"]
+
+
+def test_a_failure_ends_with_the_work_that_met_it(sup, tenant, start, behind_proxy):
+    proxy = behind_proxy(tenant)
+    sup.create(CLASSES, published("fast"))
+    proxy.inject(faults.status(401), faults.class_create, math.inf)
+    sup.register(proxy.config(), "red")
+    daemon = start("--leader-elect").wait_for("unauthorized")
+    hand_lease_to(sup, "another-replica")
+    eventually(lambda: not daemon.leads())
+    sup.delete(CLASSES, "fast")
+    eventually(lambda: daemon.metric("syncer_published_objects") == 0)
+    hand_lease_to(sup, "")
+    daemon.wait_for("synced")
+
+
+@pytest.mark.parametrize("seconds", [1.5, pytest.param(60, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("side", ["tenant", "super"])
+def test_watches_that_keep_failing_back_off_and_are_reported(sup, tenant, start, behind_proxy, side, seconds):
+    proxies = {"super": behind_proxy(sup), "tenant": behind_proxy(tenant)}
+    proxy = proxies[side]
+    sup.register(proxies["tenant"].config(), "red")
+    daemon = start(kubeconfig=proxies["super"].config()).wait_for("synced")
+    eventually(lambda: proxy.watching("storageclasses"))
+    proxy.exchanges.clear()
+    watches = proxy.inject(faults.status(500), lambda exchange: exchange.is_watch, math.inf)
+    proxy.cut_watches()
+
+    def is_reported():
+        if side == "tenant":
+            return daemon.metric("syncer_tenants", state="unreachable") == 1
+        health = daemon.samples("syncer_super_watch_healthy")
+        return [each.value for each in health if each.labels["resource"] == "storageclasses"] == [0]
+
+    eventually(is_reported)
+    consistently(is_reported, seconds)  # a list that succeeds in between does not end it
+    assert watches.hits
+    for requests in (faults.class_list, faults.class_watch):
+        assert sum(map(requests, proxy.exchanges)) <= 12
+    proxy.heal()
+    eventually(lambda: not is_reported(), 90)
+    sup.create(CLASSES, published("fast"))
+    copy_of(tenant, "fast")
+    daemon.wait_for("synced")
