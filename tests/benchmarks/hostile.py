@@ -51,7 +51,11 @@ def _measure(fleet, sizes, work):
                     target = found["webhooks"][0]["clientConfig"]
                     busy = [threads.submit(_flood, target, done) for _ in range(_FLOODERS)]
                     busy.append(threads.submit(_update, updater, fleet.offered, done))
-                if busy and not end and tenant.watches("persistentvolumeclaims"):
+                if (
+                    busy
+                    and not end
+                    and all(map(tenant.watches, ("storageclasses", "persistentvolumeclaims")))
+                ):
                     end = time.monotonic() + sizes.hostile_seconds
                 lags.append(daemon.metric("syncer_event_loop_lag_seconds"))
                 leading.append(daemon.leads())
@@ -62,9 +66,11 @@ def _measure(fleet, sizes, work):
             done.set()
         for task in busy:
             answers += task.result()
+    states = [each.labels["state"] for each in daemon.samples("syncer_tenants") if each.value]
     served = "all its objects were read" if end else f"ITS OBJECTS WERE NOT READ IN {_PATIENCE} s"
     detail = (
         f"by /healthz; {max(lags) * 1e3:.0f} ms by its own metric; {served}; "
+        f"tenants are {' and '.join(states)}; {len(tenant.writes()):,} writes to it; "
         f"a class reached the others in at most {max(waits, default=0):.2f} s"
     )
     yield Result(f"{work}: longest stand-still", longest.value * 1e3, 250, "ms", detail)

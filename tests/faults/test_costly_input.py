@@ -63,9 +63,9 @@ def test_a_class_that_is_too_large_to_save_is_blocked_once(sup, tenant, start):
     assert "1 MiB" in tenant.event("RemovalBlocked")["message"]
     assert daemon.leads()
 
-    tenant.patch(CLASSES, names[0], {"mountOptions": ["a"] * 200_000})
+    tenant.patch(CLASSES, names[0], {"mountOptions": ["a"] * 100_000})
     manifest = recovered(tenant, "Removed", names[0])
-    assert manifest["mountOptions"] == ["a"] * 200_000
+    assert manifest["mountOptions"] == ["a"] * 100_000
     [saved] = tenant.saved()
     assert json.loads(saved["data"]["manifest.yaml"]) == manifest
 

@@ -54,7 +54,6 @@ def test_a_registration_that_turns_into_super_gets_no_write(sup, tenant, start, 
     if outage:
         daemon.wait_for("unreachable")
         gateway.heal()
-        gateway.exchanges.clear()
     assert is_refused_without_a_write(daemon, gateway)
     assert "super cluster itself" in sup.event("TenantUnhealthy", "red")["message"]
 

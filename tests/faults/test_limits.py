@@ -173,6 +173,7 @@ def test_memory_does_not_depend_on_the_size_of_forged_copies(sup, capped, simula
         return {event["involvedObject"]["name"] for event in tenant.events("RemovalBlocked")}
 
     eventually(lambda: blocked() == names or daemon.defects() or daemon.process.popen.poll(), 120)
+    assert daemon.process.popen.poll() is None, "it died under the cap"
     assert blocked() == names
 
 

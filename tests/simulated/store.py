@@ -8,6 +8,7 @@ from collections import defaultdict, deque
 from tests.simulated.kinds import Refusal
 
 _HISTORY = 1000
+_TOKENS_KEPT = 16
 
 
 class Selection:
@@ -71,13 +72,15 @@ class Store:
             found = self.objects[resource]
             version, items = self.version, [found[key] for key in sorted(found) if found[key] in selection]
         elif token in self._rest_of_list:
-            version, items = self._rest_of_list.pop(token)
+            version, items = self._rest_of_list[token]  # it serves again, as with a smaller limit
         else:
             raise Refusal(410, "Expired", "The provided continue parameter is too old")
         metadata = {"resourceVersion": str(version)}
         if limit and len(items) > limit:
             metadata |= {"continue": uuid.uuid4().hex, "remainingItemCount": len(items) - limit}
             self._rest_of_list[metadata["continue"]] = version, items[limit:]
+            if len(self._rest_of_list) > _TOKENS_KEPT:
+                del self._rest_of_list[next(iter(self._rest_of_list))]
         return metadata, items[: limit or None]
 
     @contextlib.contextmanager

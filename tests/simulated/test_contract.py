@@ -97,6 +97,7 @@ def test_the_pages_of_a_list_show_one_moment(cluster):
     assert names(last["items"]) == ["c"]
     assert last["metadata"] == {"resourceVersion": first["metadata"]["resourceVersion"]}
     assert "kind" not in last["items"][0]
+    assert cluster.must("GET", f"{CLASSES}?limit=1&continue={first['metadata']['continue']}") == last
 
 
 def test_a_watch_replays_the_selected_changes_since_its_version(cluster):
