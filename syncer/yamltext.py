@@ -39,6 +39,11 @@ class _TextLoader(yaml.CSafeLoader):
     """Scalars stay text, so that a label value such as `no` or `010` means what was typed."""
 
     yaml_implicit_resolvers: ClassVar = _resolvers("null", "merge")  # type: ignore[misc]
+    # Even a number with an explicit tag stays text: converting `!!int 1:1:1...` takes quadratic time.
+    yaml_constructors: ClassVar = {
+        **yaml.CSafeLoader.yaml_constructors,
+        **dict.fromkeys((f"{_TAG}int", f"{_TAG}float"), yaml.CSafeLoader.construct_yaml_str),
+    }
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Hashable, Any]:
         seen = set()
@@ -48,11 +53,6 @@ class _TextLoader(yaml.CSafeLoader):
                     raise BadYaml(f"line {key.start_mark.line + 1}: the key {key.value!r:.80} is given twice")
                 seen.add(key.value)
         return super().construct_mapping(node, deep)
-
-
-# Even a number with an explicit tag stays text: converting `!!int 1:1:1...` takes quadratic time.
-for _number in ("int", "float"):
-    _TextLoader.add_constructor(_TAG + _number, lambda loader, node: loader.construct_scalar(node))
 
 
 def load(data: bytes, *, max_nodes: int = _MAX_NODES, as_kubectl: bool = False) -> Any:

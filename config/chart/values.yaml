@@ -25,7 +25,8 @@ webhook:
   url: ""
   # The pods' port; the Service's is 443. Set 8443 for vclusters that have their network policy on.
   port: 9443
-  # A Secret with tls.crt, tls.key and ca.crt. Default: the daemon makes and renews its own.
+  # A Secret with tls.crt, tls.key and, unless a public CA signed them, ca.crt.
+  # Default: the daemon makes and renews its own.
   certSecret: ""
   service:
     type: ClusterIP

@@ -15,7 +15,7 @@ from syncer.rules.shards import Shard
 from syncer.web.certificate import read_folder
 from syncer.web.server import Address, CannotListen
 
-_MOST_SHARDS = 1000
+_MAX_SHARDS = 1000
 
 
 def _address(text: str) -> Address:
@@ -27,8 +27,8 @@ def _address(text: str) -> Address:
 
 def _shard(text: str) -> Shard:
     parts = re.fullmatch(r"(\d{1,4})/(\d{1,4})", text)
-    if not parts or not int(parts[1]) < int(parts[2]) <= _MOST_SHARDS:
-        raise ValueError(f"{text!r} is not I/N, with I from 0 to N-1 and N at most {_MOST_SHARDS}")
+    if not parts or not int(parts[1]) < int(parts[2]) <= _MAX_SHARDS:
+        raise ValueError(f"{text!r} is not I/N, with I from 0 to N-1 and N at most {_MAX_SHARDS}")
     return Shard(int(parts[1]), int(parts[2]))
 
 
@@ -60,7 +60,10 @@ _ADDRESS: dict[str, Any] = {"type": _address, "metavar": "HOST:PORT", "show_defa
 )
 @click.option("--webhook-bind-address", default="127.0.0.1:9443", help="Where admission listens.", **_ADDRESS)
 @click.option(
-    "--webhook-cert-dir", type=_certificate_folder, metavar="DIR", help="tls.crt, tls.key and ca.crt."
+    "--webhook-cert-dir",
+    type=_certificate_folder,
+    metavar="DIR",
+    help="tls.crt, tls.key, and ca.crt unless a public CA signed them.",
 )
 @click.option("--leader-elect", is_flag=True, help="Sync only while holding the Lease.")
 @click.option("--shard", type=_shard, default="0/1", metavar="I/N", help="Serve this share of the tenants.")

@@ -138,6 +138,8 @@ class Connections:
                     raise Unreachable(f"{endpoint.server}: {why}") from None
                 await self._reconnect(session, timeout)
                 raise RequestTimeout(f"no answer from {endpoint.server} within {deadline:.0f} s") from None
+            except aiohttp.ClientResponseError as error:  # its text quotes a proxy's URL, password included
+                raise Unreachable(f"{endpoint.server}: {error.status} {error.message[:300]}") from None
             except _NETWORK_ERRORS as error:
                 raise Unreachable(f"{endpoint.server}: {str(error)[:300] or type(error).__name__}") from None
             finally:

@@ -83,6 +83,8 @@ async def run(section: object, cluster: Section, authority: bytes) -> Status:
         raise Unusable(
             f"{name} cannot be run: {error.strerror}. {plugin.install_hint or ''}".strip()
         ) from None
+    except ValueError as error:  # a zero byte, or = in a variable's name
+        raise Unusable(f"{name} cannot be run: {error}") from None
     try:
         output, _ = await process.communicate()
     except asyncio.CancelledError:

@@ -177,7 +177,7 @@ class Informer(Generic[T]):
         return False
 
     async def _list(self, path: str) -> None:
-        """Build the new content aside, and swap it in only when it is whole."""
+        """Nothing is taken in until the list is whole."""
         fresh: dict[str, T] = {}
         self._ahead.clear()
 
@@ -188,13 +188,11 @@ class Informer(Generic[T]):
         self._version = int(await read_all(self._client, self._collection, path, take))
         # What we wrote while the list was on its way is newer than the list.
         self._ahead = {key: version for key, version in self._ahead.items() if version > self._version}
-        fresh |= {key: self.items[key] for key in self._ahead if key in self.items}
-        stale, self.items = self.items, fresh
         self.path, self.last_contact = path, time.time()
         self._relist_at = time.monotonic() + random.uniform(*timings.RELIST)
-        for count, key in enumerate([*(stale.keys() - fresh.keys()), *fresh], 1):
-            if (old := stale.get(key)) != fresh.get(key):
-                self._on_change(key, old)
+        for count, key in enumerate([*(self.items.keys() - fresh.keys()), *fresh], 1):
+            if key not in self._ahead:
+                self._store(key, fresh.get(key))
             if count % _CHANGES_BETWEEN_YIELDS == 0:
                 await asyncio.sleep(0)
         self.was_listed, self._list_error = True, None
@@ -230,14 +228,21 @@ class Informer(Generic[T]):
                 self._store(key, item)
 
     def _store(self, key: str, item: T | None) -> None:
-        old = self.items.get(key)
-        if item is None:
-            self.items.pop(key, None)
-        else:
-            self._collection.check_size(len(self.items) + (old is None))
-            self.items[key] = item
-        if item != old:
+        if item == (old := self.items.get(key)):
+            return
+        self._collection.check_size(len(self.items) + (old is None))
+        self._put(key, item)
+        try:
             self._on_change(key, old)
+        except Exception:
+            self._put(key, old)  # so that the next list shows this change again
+            raise
+
+    def _put(self, key: str, item: T | None) -> None:
+        if item is None:
+            del self.items[key]
+        else:
+            self.items[key] = item
 
     def _watch_is_stable(self) -> None:
         self._short_watches = 0

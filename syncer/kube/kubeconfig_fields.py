@@ -42,7 +42,7 @@ def chosen(sections: dict[str, Section], kind: str, name: str) -> Section:
 
 def text(section: Section, key: str, *, strip: bool = True) -> str:
     value = section.get(key) or ""
-    if not isinstance(value, str):
+    if not isinstance(value, str) or "\0" in value:
         raise Unusable(f"the kubeconfig's {key} is not text")
     return value.strip() if strip else value
 

@@ -124,7 +124,8 @@ async def _authorization(user: Section) -> str | None:
         await config.load_kube_config_from_dict(document, client_configuration=settings)
     except Exception as error:  # the library lets through whatever a file, a command or an issuer causes
         raise Unusable(f"the kubeconfig's {source} cannot be used: {error}") from None
-    if not (header := await settings.get_api_key_with_prefix("BearerToken")):
+    header = await settings.get_api_key_with_prefix("BearerToken")
+    if not header and source in ("auth-provider", "tokenFile"):
         raise Unusable(f"the kubeconfig's {source} gives no token; it is empty, or not supported")
     return _header(header)
 

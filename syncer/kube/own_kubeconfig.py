@@ -16,7 +16,8 @@ _PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFil
 
 def current(paths: str, context_name: str | None) -> tuple[Section, Section]:
     """The context's cluster and user, with absolute paths. The first file to set a name wins."""
-    listed = [Path(part).expanduser().absolute() for part in paths.split(os.pathsep) if part]
+    # Not Path.expanduser, which raises for a slip such as ~.kube/config.
+    listed = [Path(os.path.expanduser(part)).absolute() for part in paths.split(os.pathsep) if part]  # noqa: PTH111
     if not (files := [file for file in listed if os.access(file, os.F_OK)]):
         raise Unusable(f"{paths} does not exist; name the super cluster's kubeconfig")
     merged: dict[str, dict[str, Section]] = {"context": {}, "cluster": {}, "user": {}}

@@ -195,6 +195,7 @@ async def test_an_inline_kubeconfig_serves_a_tenant_and_the_operator_as_it_does_
         assert await operators_user() == user, like
 
 
+@pytest.mark.filterwarnings("ignore:datetime.datetime.utc:DeprecationWarning")  # kubernetes_asyncio's OIDC
 async def test_the_operator_may_use_files_and_plugins_and_a_tenant_may_not(site, use, home):
     config, folder, carl = site.config, home / "kube", site.plane.issue("carl")
     files = {"ca.crt": site.plane.ca.cert, "carl.crt": carl.cert, "carl.key": carl.key, "token": b"t-bob\n"}

@@ -1,11 +1,9 @@
-"""A write of the record waits for the copies, and builds on a version that others may have changed."""
+"""A write of the record builds on a version that others may have changed."""
 
-import itertools
 import json
 
 import pytest
 
-from tests.faults.settling import stopped
 from tests.support.objects import CLASSES, CONFIG_MAPS, published
 from tests.support.waiting import eventually
 
@@ -37,21 +35,6 @@ def test_most_writes_need_no_read(sup, tenant, proxy):
         eventually(lambda name=name: logged(tenant)[-1] == name)
     methods = [each.method for each in proxy.exchanges if each.path == f"{CONFIG_MAPS}/{RECORD}"]
     assert methods.count("GET") < methods.count("PUT")
-
-
-def test_a_burst_of_classes_goes_before_its_events_and_the_record(sup, tenant, proxy, daemon):
-    numbers = itertools.count()
-
-    def classes_go_first():
-        names = [f"class-{next(numbers)}" for _ in range(10)]
-        proxy.exchanges.clear()
-        with stopped(daemon.process):
-            for name in names:
-                sup.create(CLASSES, published(name))
-        eventually(lambda: {*names} <= {*logged(tenant)} and all(tenant.events(name=n) for n in names))
-        return [each.path for each in proxy.exchanges if each.is_write][:10] == [CLASSES] * 10
-
-    eventually(classes_go_first)  # a pause of the machine in the middle of a burst rightly lets Events in
 
 
 def test_a_line_that_another_replica_added_is_kept(sup, tenant):

@@ -16,9 +16,11 @@ def in_source(pattern, *paths):
     return {found for file in files for found in re.findall(pattern, file.read_text())}
 
 
-REASON = r'(?:warning\(|Notice\("\w+", |Action\.\w+, |case )\s*"([A-Z]\w+)"'
+REASON = r'(?:warning\(|(?:Notice|Finding)\(\s*"\w+",\s|Action\.\w+, |case )\s*"([A-Z]\w+)"'
 NAMES = {
-    "tenants.md": in_source(REASON, "rules/plan.py", "rules/messages/cla*.py"),
+    "tenants.md": in_source(
+        REASON, "rules/plan.py", "rules/claims.py", "rules/stalls.py", "rules/messages/cla*.py"
+    ),
     "reference.md": {
         *in_source(REASON, "rules/messages/operator.py"),
         *in_source(r'"(syncer_[a-z_]+)"', "telemetry.py", "fleet.py"),

@@ -76,6 +76,13 @@ async def test_a_plugin_that_hangs_holds_up_one_request_and_ends_with_it(load, t
         os.kill(int(pid.read_text()), 0)
 
 
+@pytest.mark.parametrize(("path", "cause"), [("~.kube/config", "does not exist"), (".", "Is a directory")])
+async def test_a_wrong_path_is_named(path, cause, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(Unusable, match=cause):
+        await own_credentials.load(path, None)
+
+
 @pytest.mark.parametrize(
     ("user", "cause"),
     [
@@ -87,6 +94,8 @@ async def test_a_plugin_that_hangs_holds_up_one_request_and_ends_with_it(load, t
         (plugin("", command="./missing", installHint="Install it."), "missing cannot be run.*Install it"),
         (plugin("", env={"KEY": "s3cret"}), "exec is malformed: env"),
         ({"auth-provider": {"name": "azure", "config": {"access-token": "s3cret"}}}, "auth-provider"),
+        (plugin("s3cret\0"), "cannot be run"),
+        ({"tokenFile": "a\0"}, "tokenFile is not text"),
         ({"client-certificate": "missing.crt"}, "client-certificate cannot be read"),
         ({"token": "s3cret\nX: 1"}, "characters that no token has"),
     ],

@@ -1,0 +1,163 @@
+"""The controller loop, its queue, retries and leadership, on virtual time."""
+
+import asyncio
+import time
+
+import pytest
+import structlog
+from prometheus_client import REGISTRY
+from structlog.testing import capture_logs
+
+from syncer.runtime import timings
+from syncer.runtime.controller import Controller, RequeueAfter
+from syncer.runtime.leadership import Leadership
+from syncer.runtime.queue import WorkQueue
+from syncer.runtime.retry import Defect, Retryable, retrying
+from syncer.runtime.tasks import forever, scoped_tasks
+from tests.unit.virtual_time import virtual_time
+
+log = structlog.get_logger()
+
+
+def counted(controller, result):
+    labels = {"controller": controller, "result": result}
+    return REGISTRY.get_sample_value("syncer_reconcile_total", labels) or 0
+
+
+class Script:
+    """Plays its outcomes in order, then succeeds, and notes when it was called."""
+
+    def __init__(self, *outcomes):
+        self.outcomes, self.times = list(outcomes), []
+
+    async def __call__(self, key=None):
+        self.times.append(round(time.monotonic(), 2))
+        outcome = self.outcomes.pop(0) if self.outcomes else None
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
+
+
+async def run_for(seconds, controller, *keys):
+    for key in keys:
+        controller.queue.add(key)
+    async with scoped_tasks() as tasks:
+        tasks.create_task(controller.run())
+        await asyncio.sleep(seconds)
+
+
+@pytest.mark.parametrize(
+    ("backoff", "delays"),
+    [
+        (timings.REQUEUE, {1: 0.25, 2: 0.5, 8: 32, 9: 60, 10**6: 60}),
+        (timings.CONFLICT, {1: 2, 8: 256, 9: 300}),
+    ],
+)
+def test_a_backoff_doubles_up_to_its_longest(backoff, delays):
+    assert {failures: backoff.delay(failures) for failures in delays} == delays
+
+
+def test_reconnects_are_spread_out():
+    delays = {timings.RECONNECT.delay(20) for _ in range(100)}
+    assert len(delays) > 50
+    assert 21 <= min(delays) <= max(delays) <= 30
+
+
+@virtual_time
+async def test_a_failing_key_backs_off_heeds_retry_after_and_starts_anew_after_a_success():
+    script = Script(Retryable("a"), Retryable("b"), Retryable("c", 7), RequeueAfter(100), Retryable("d"))
+    results = []
+    controller = Controller("steps", script, log, on_result=lambda _, f: results.append(f and f.in_a_row))
+    await run_for(1000, controller, "key")
+    assert script.times == [0, 0.25, 0.75, 7.75, 107.75, 108]
+    assert results == [1, 2, 3, None, 1, None]
+    assert (counted("steps", "retry"), counted("steps", "ok"), counted("steps", "error")) == (4, 2, 0)
+
+
+@virtual_time
+async def test_a_defect_is_logged_counted_and_retried_and_other_keys_go_on():
+    script, errors, idle = Script(KeyError("bug")), [], []
+    controller = Controller(
+        "faulty", script, log, on_result=lambda _, f: errors.append(f and f.error), on_idle=idle.append
+    )
+    with capture_logs() as lines:
+        await run_for(10, controller, "broken", "fine")
+    [line] = [line for line in lines if line["log_level"] == "error"]
+    assert (line["controller"], line["key"], type(line["exc_info"])) == ("faulty", "broken", KeyError)
+    assert script.times == [0, 0, 0.25]
+    assert [type(error) for error in errors] == [Defect, type(None)]
+    assert counted("faulty", "error") == 1
+    assert idle == [False, False, True]
+
+
+@virtual_time
+async def test_a_key_waits_once_and_its_earliest_timer_counts():
+    queue = WorkQueue()
+    for key in "abab":
+        queue.add(key)
+    assert await queue.take() == ["a", "b"]
+    for seconds in (3600, 5, 1800):
+        queue.add_after("a", seconds)
+    assert (await queue.take(), time.monotonic()) == (["a"], 5)
+    with pytest.raises(TimeoutError):
+        await asyncio.wait_for(queue.take(), 7200)
+
+
+@virtual_time
+async def test_only_new_circumstances_end_a_backoff():
+    queue = WorkQueue()
+    queue.back_off("failing", 3600)
+    queue.add("failing")
+    queue.add("other")
+    assert await queue.take() == ["other"]
+    queue.add_now("failing")
+    assert (await queue.take(), time.monotonic()) == (["failing"], 0)
+
+
+@pytest.mark.parametrize(("additions", "taken_at"), [(10, 0.9 + 0.15), (1000, timings.LONGEST_DEBOUNCE)])
+@virtual_time
+async def test_debounced_work_waits_for_the_end_of_a_burst_but_not_for_good(additions, taken_at):
+    queue = WorkQueue(debounce=0.15)
+
+    async def burst():
+        for number in range(additions):
+            queue.add(str(number))
+            await asyncio.sleep(0.1)
+
+    async with scoped_tasks() as tasks:
+        tasks.create_task(burst())
+        assert len(await queue.take()) >= 10
+    assert time.monotonic() == pytest.approx(taken_at, abs=0.01)
+
+
+@virtual_time
+async def test_one_operation_is_retried_until_it_works():
+    script, failures = Script(Retryable("a"), Retryable("b", 9), ValueError("bug"), "done"), []
+    attempts = retrying(log, "operation", backoff=timings.Backoff(1, 60), on_failure=failures.append)
+    with capture_logs() as lines:
+        assert await attempts(script.__call__) == "done"
+    assert script.times == [0, 1, 10, 14]
+    assert [type(failure) for failure in failures] == [Retryable, Retryable, Defect]
+    assert all(failure.__traceback__ is None for failure in failures)
+    assert [line["log_level"] for line in lines].count("error") == counted("operation", "error") == 1
+
+
+@virtual_time
+async def test_work_runs_once_in_each_term_and_ends_with_it():
+    leadership, story = Leadership(), asyncio.Queue()
+
+    async def work():
+        story.put_nowait("began")
+        try:
+            await forever()
+        finally:
+            story.put_nowait("ended")
+
+    worker = asyncio.create_task(leadership.during(work))
+    for _ in range(2):
+        term = asyncio.create_task(leadership.hold())
+        assert await story.get() == "began"
+        term.cancel()
+        assert await story.get() == "ended"
+    worker.cancel()
+    assert story.empty()

@@ -1,0 +1,70 @@
+import asyncio
+import time
+
+import pytest
+
+from syncer.runtime.scheduler import Priority, Scheduler
+from syncer.runtime.tasks import forever, scoped_tasks
+from tests.unit.virtual_time import virtual_time
+
+
+async def work(scheduler, priority, seconds, began):
+    async with scheduler.slot(priority):
+        began.append((priority, round(time.monotonic(), 3)))
+        await asyncio.sleep(seconds)
+
+
+@virtual_time
+async def test_no_more_than_the_slots_run_at_once_and_the_urgent_go_first():
+    scheduler, began = Scheduler(slots=2, hold_limit=1), []
+    arrivals = [Priority.LOW] * 4 + [Priority.NORMAL] * 2 + [Priority.HIGH] * 2
+    await asyncio.gather(*(work(scheduler, priority, 0.01, began) for priority in arrivals))
+    order = [(Priority.LOW, 0), (Priority.HIGH, 0.01), (Priority.NORMAL, 0.02), (Priority.LOW, 0.03)]
+    assert began == [each for each in order for _ in range(2)]
+
+
+@virtual_time
+async def test_work_that_hangs_holds_its_slot_only_for_the_limit():
+    scheduler, began = Scheduler(slots=4, hold_limit=0.05), []
+    async with scoped_tasks() as tasks:
+        for _ in range(8):
+            tasks.create_task(work(scheduler, Priority.HIGH, 3600, []))
+        await asyncio.sleep(0)
+        await work(scheduler, Priority.LOW, 0, began)
+    assert began == [(Priority.LOW, pytest.approx(0.1, abs=0.005))]
+
+
+@virtual_time
+async def test_endless_urgent_work_starves_nothing():
+    scheduler, began = Scheduler(slots=2, hold_limit=1), []
+
+    async def keep_asking():
+        while True:
+            await work(scheduler, Priority.HIGH, 0.1, [])
+
+    async with scoped_tasks() as tasks:
+        for _ in range(6):
+            tasks.create_task(keep_asking())
+        await asyncio.sleep(0)
+        await work(scheduler, Priority.LOW, 0, began)
+    assert began[0][1] == pytest.approx(Priority.LOW, abs=0.5)
+
+
+@pytest.mark.parametrize("is_granted", [False, True], ids=["while it waits", "as its turn comes"])
+@virtual_time
+async def test_a_waiter_that_is_cancelled_leaves_its_place_to_the_next(is_granted):
+    scheduler, began = Scheduler(slots=1, hold_limit=3600), []
+
+    async def leave():
+        async with scheduler.slot(Priority.HIGH):
+            await forever()
+
+    async with scheduler.slot():
+        leaving = asyncio.create_task(leave())
+        staying = asyncio.create_task(work(scheduler, Priority.LOW, 0, began))
+        await asyncio.sleep(0)
+        if not is_granted:
+            leaving.cancel()
+    leaving.cancel()
+    await staying
+    assert began == [(Priority.LOW, 0)]
