@@ -90,9 +90,13 @@ def test_views_of_different_ages_lose_no_edit(sup, tenant, start, behind_proxy, 
             if tenant.call("PATCH", f"{CLASSES}/{name}", edit(number))[0] == 200:
                 latest[name] = number
 
-    def blind(_, daemon):
+    def lag(_, daemon):
+        """This daemon sees all that has happened so far, and then nothing until the other takes its turn."""
+        wake()
+        proxy.release_watches()
+        time.sleep(0.1)
         ports = {each[0] for each in daemon.descriptors() if isinstance(each, tuple)}
-        proxy.silence_watches(lambda watch: watch.client_port in ports)
+        proxy.hold_watches(lambda watch: watch.client_port in ports)
 
     def freeze(_, daemon):
         wake()
@@ -102,10 +106,7 @@ def test_views_of_different_ages_lose_no_edit(sup, tenant, start, behind_proxy, 
         for daemon in daemons:
             daemon.process.popen.send_signal(signal.SIGCONT)
 
-    def reconnect(*_):
-        proxy.cut_watches()
-
-    weights = {create: 5, change: 6, blind: 1, freeze: 2, wake: 2, reconnect: 0.5}
+    weights = {create: 5, change: 6, lag: 2, freeze: 0.5, wake: 1}
     for number in range(steps):
         [action] = chance.choices(list(weights), list(weights.values()))
         which = chance.randrange(2)
@@ -116,7 +117,7 @@ def test_views_of_different_ages_lose_no_edit(sup, tenant, start, behind_proxy, 
             manifests.catch_up()  # before the apiserver forgets
     wake()
     come_to_rest(tenant)  # what the old views lead to, before they are refreshed
-    reconnect()
+    proxy.release_watches()
     eventually(lambda: not tenant.classes(), 120)
     come_to_rest(tenant)
     assert manifests.went_back() == {}

@@ -98,6 +98,7 @@ class Proxy:
         self._thawed, self._released = asyncio.Event(), asyncio.Event()
         self._thawed.set()
         self._released.set()
+        self._is_held = lambda watch: True
 
     def __enter__(self):
         self._loop = asyncio.new_event_loop()
@@ -131,12 +132,13 @@ class Proxy:
 
         self._in_loop(switch)
 
-    def silence_watches(self, which=lambda watch: True):
+    def silence_watches(self):
         """The watches open now stay open, and never deliver or end. New ones work."""
-        self._in_loop(lambda: self._silenced.update(filter(which, self._watches)))
+        self._in_loop(lambda: self._silenced.update(self._watches))
 
-    def hold_watches(self):
-        """No watch delivers until `release_watches`. Other requests work."""
+    def hold_watches(self, which=lambda watch: True):
+        """These watches do not deliver until `release_watches`. Other requests work."""
+        self._is_held = which
         self._in_loop(self._released.clear)
 
     def release_watches(self):
@@ -231,8 +233,7 @@ class Proxy:
             self._watches.discard(watch)
 
     async def _may_deliver(self, watch):
-        while not (self._thawed.is_set() and self._released.is_set()):
-            await self._thawed.wait()
-            await self._released.wait()
+        while not self._thawed.is_set() or (not self._released.is_set() and self._is_held(watch)):
+            await (self._released if self._thawed.is_set() else self._thawed).wait()
         if watch in self._silenced:
             await asyncio.Future()  # until the client gives up
