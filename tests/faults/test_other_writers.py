@@ -40,7 +40,7 @@ def before_the_daemon_hears(to_super, tenant):
     ("source", "copied", "cure"),
     [
         ("vcluster", storage_class("private"), r"sync\.fromHost\.storageClasses"),
-        ("virtualcluster", published("premium", {"tier": "premium"}), r"classSelector"),
+        ("virtualcluster", published("premium", {"tier": "premium"}), r"offer the class to this tenant"),
     ],
     ids=["vcluster", "virtualcluster"],
 )
