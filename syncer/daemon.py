@@ -22,6 +22,7 @@ from syncer.source.counterparts import Counterparts
 from syncer.source.reporter import Reporter
 from syncer.source.supercluster import Super
 from syncer.source.warnings import warn_of_published
+from syncer.source.withdrawals import Withdrawals
 from syncer.tenant.controllers.webhook import WebhookAddress
 from syncer.tenant.duplicates import DuplicateTenants
 from syncer.tenant.session import Dependencies
@@ -59,6 +60,7 @@ async def run(
             identity=in_super.identity,
             counterparts=counterparts,
             reporter=reporter,
+            withdrawals=Withdrawals(in_super.classes, reporter),
             leadership=leadership,
             scheduler=scheduler.for_fleet(),
             duplicates=DuplicateTenants(),
@@ -90,7 +92,7 @@ async def run(
         tasks.create_task(measure_loop_lag())
         tasks.create_task(reporter.recorder.controller.run())
         tasks.create_task(fleet.run())
-        tasks.create_task(leadership.during(lambda: _lead(in_super, counterparts, reporter, options.shard)))
+        tasks.create_task(leadership.during(lambda: _lead(in_super, shared, fleet, options.shard)))
         leading = tasks.create_task(
             elector.run(leadership.hold) if options.leader_elect else leadership.hold()
         )
@@ -102,15 +104,19 @@ async def run(
         await asyncio.gather(elector.release(), fleet.drain())
 
 
-async def _lead(in_super: Super, counterparts: Counterparts, reporter: Reporter, shard: Shard) -> None:
+async def _lead(in_super: Super, shared: Dependencies, fleet: Fleet, shard: Shard) -> None:
     """The leader's work in super. What concerns no one tenant is left to the first shard."""
     async with asyncio.TaskGroup() as tasks:
-        tasks.create_task(counterparts.run())
+        tasks.create_task(shared.counterparts.run())
+        tasks.create_task(shared.withdrawals.run())
         if shard.number == 0:
             for catalog in in_super.catalogs:
-                tasks.create_task(warn_of_published(catalog, reporter))
+                tasks.create_task(warn_of_published(catalog, shared.reporter))
             if in_super.classes:
-                tasks.create_task(AliasController(in_super.client, in_super.classes, reporter).run())
+                aliases = AliasController(
+                    in_super.client, in_super.classes, shared.reporter, shared.withdrawals, fleet.has_copies
+                )
+                tasks.create_task(aliases.run())
 
 
 def _export_metrics(in_super: Super, leadership: Leadership, fleet: Fleet, shard: Shard) -> None:

@@ -53,6 +53,17 @@ class Fleet(Collector):
                 ):
                     await asyncio.sleep(0.02)
 
+    def has_copies(self, name: str) -> bool:
+        """Whether a tenant may have a copy of this class. One that is still starting may."""
+        if (
+            not self._super.roster.settled.is_set()
+            or self._members is not self._super.roster.members
+            or not self._controller.is_idle
+        ):
+            return True
+        found = ((worker.has_class(name), worker) for worker in self.workers.values())
+        return any(worker.state == "syncing" if has_it is None else has_it for has_it, worker in found)
+
     def _roster_changed(self) -> None:
         before, self._members = self._members, self._super.roster.members
         for id_ in [*(before.keys() - self._members.keys()), *self._members]:
@@ -107,3 +118,13 @@ class Fleet(Collector):
             if (reachable := status.webhook_reachable(worker.status.conditions)) is not None:
                 reached.add_metric([id_], reachable)
         yield from (tenants, synced, paused, reached)
+        unoffered = [
+            status.first(each.status.conditions, status.Type.CLASSES_OFFERED) for each in workers.values()
+        ]
+        reasons = Counter(condition.reason for condition in unoffered if condition)
+        yield GaugeMetricFamily(
+            "syncer_tenants_offered_nothing", "Tenants that are offered no class.", reasons.total()
+        )
+        yield GaugeMetricFamily(
+            "syncer_withdrawals_held", "Tenants in which a withdrawal is held.", reasons["WithdrawalHeld"]
+        )

@@ -110,7 +110,7 @@ class Preview:
                 for name, why in catalog.unpublishable.items()
             ]
             for name, item in catalog.published.items():
-                if why := kind.why_risky(item.source):
+                for why in kind.why_risky(item.source):
                     notes.append(_line(kind.name, name, None, "PublishWarning", why))
 
     def _add_twins(self, catalog: Catalog, settings: Settings) -> None:

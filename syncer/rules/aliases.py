@@ -67,10 +67,22 @@ def _twin(source: Json, alias: str, found: Json | None) -> Json:
 
 
 def pending(classes: Mapping[str, Json], wanted: Mapping[str, Json]) -> dict[str, Json | None]:
-    """The twins to write, and with None those to delete."""
-    gone = {name: None for name, obj in classes.items() if is_twin(obj) and name not in wanted}
-    return gone | {
+    """The twins to write, and with None those to unpublish."""
+    ended = {
+        name: None for name in unwanted(classes, wanted) if objects.PUBLIC in objects.labels(classes[name])
+    }
+    return ended | {
         name: twin
         for name, twin in wanted.items()
         if name not in classes or copies.changes(STORAGE_CLASS, classes[name], twin)
     }
+
+
+def unwanted(classes: Mapping[str, Json], wanted: Mapping[str, Json]) -> list[str]:
+    """Such a twin loses its public label first, and goes after its copies: a resize in super needs it."""
+    return [name for name, obj in classes.items() if is_twin(obj) and name not in wanted]
+
+
+def unpublished(twin: Json) -> Json:
+    labels = {key: value for key, value in objects.labels(twin).items() if key != objects.PUBLIC}
+    return {**twin, "metadata": {**twin["metadata"], "labels": labels}}

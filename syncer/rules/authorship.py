@@ -29,7 +29,8 @@ def _source_uid(offer: Offer, name: str) -> str:
 
 def true_reason(offer: Offer, name: str, step: Step, obj: Json | None, seen: LastSeen | None) -> str | None:
     """The planner sees only a missing or unmarked object. The tenant or another syncer may be behind it."""
-    if step.reason not in ("Published", "Adopted"):
+    is_offered_again = obj is not None and objects.RETIRING in objects.annotations(obj)
+    if step.reason not in ("Published", "Adopted") or is_offered_again:
         return step.reason
     if seen and seen.fingerprint != offer.objects[name].fingerprint:
         return "Replaced"

@@ -1,16 +1,18 @@
 """What a copy is made of."""
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from syncer.moments import parse_moment
 from syncer.rules import objects
 from syncer.rules.kinds import Kind
 from syncer.rules.objects import COPIED_KEYS, DEFAULT_CHOICE, FINGERPRINT, MANAGED, PUBLIC, REVISION, Json
 from syncer.rules.tracking import is_tracking
 
 SECTIONS = ("labels", "annotations")
-MARKS = frozenset({MANAGED, FINGERPRINT, REVISION, DEFAULT_CHOICE, *COPIED_KEYS.values()})
+MARKS = frozenset({MANAGED, FINGERPRINT, REVISION, DEFAULT_CHOICE, objects.RETIRING, *COPIED_KEYS.values()})
 MAX_METADATA_KEYS = 10_000
 _MAX_ANNOTATION_BYTES = 256 * 1024
 _MAX_COPY_BYTES = 3 * 2**20
@@ -28,6 +30,7 @@ class Published:
     fingerprint: str = ""
     revision: str = ""
     is_default: bool = False
+    retire_on: float | None = None
 
     @property
     def name(self) -> str:
@@ -62,14 +65,24 @@ def publish(kind: Kind, source: Json, drop: Sequence[str] = ()) -> Published | N
     if not asks_to_be_published(kind, source) or kind.why_unpublishable(source):
         return None
     spec, fingerprint = kind.spec(source), kind.fingerprint(source)
-    copied = {section: portable(kind, source, section, (*drop, PUBLIC)) for section in SECTIONS}
+    # A successor may be a class that this tenant is not offered.
+    copied = {
+        section: portable(kind, source, section, (*drop, PUBLIC, objects.SUCCESSOR)) for section in SECTIONS
+    }
     revision = objects.digest([spec, copied])
     marks = key_lists(copied)
     metadata = {
         "labels": {**copied["labels"], MANAGED: "true"},
         "annotations": {**copied["annotations"], **marks, FINGERPRINT: fingerprint, REVISION: revision},
     }
-    return Published(source, spec, metadata, fingerprint, revision, kind.is_default(source))
+    retire_on = None
+    with contextlib.suppress(ValueError):  # `Kind.why_risky` tells the operator
+        retire_on = (
+            parse_moment(objects.annotations(source).get(objects.RETIRE_ON, ""))
+            if kind.named_by_claims
+            else None
+        )
+    return Published(source, spec, metadata, fingerprint, revision, kind.is_default(source), retire_on)
 
 
 def build(kind: Kind, wanted: Published, found: Json | None, extra_labels: Mapping[str, str | None]) -> Json:
@@ -80,7 +93,7 @@ def build(kind: Kind, wanted: Published, found: Json | None, extra_labels: Mappi
     inherited = FINGERPRINT not in marks and PUBLIC in objects.labels(base)
     metadata = dict(base["metadata"])
     for section in SECTIONS:
-        ours = {*marks.get(COPIED_KEYS[section], "").split(","), *COPIED_KEYS.values()}
+        ours = {*marks.get(COPIED_KEYS[section], "").split(","), *COPIED_KEYS.values(), objects.RETIRING}
         present = metadata.get(section) or {}
         if inherited:
             in_super = wanted.source["metadata"].get(section) or {}

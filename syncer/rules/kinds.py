@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from syncer.rules import crds
+from syncer.rules import crds, risks
 from syncer.rules.objects import Json, annotations, dig, digest, reference
 
 _NOT_SPEC = frozenset({"apiVersion", "kind", "metadata", "status"})
@@ -31,7 +31,7 @@ class Kind:
     deletable: bool = True
     reserved_prefix: str | None = None
     why_unpublishable: Callable[[Json], str | None] = lambda _: None
-    why_risky: Callable[[Json], str | None] = lambda _: None  # it is published, with a PublishWarning
+    why_risky: Callable[[Json], list[str]] = lambda _: []  # it is published, with a PublishWarning for each
     why_hold: Callable[[Json, Json], str | None] = lambda *_: None  # an upgrade that could lose data
 
     @property
@@ -76,16 +76,8 @@ STORAGE_CLASS = Kind(
     tenants_may_own=False,
     named_by_claims=True,
     same_in_every_version=True,
+    why_risky=risks.of_storage_class,
 )
-
-
-def _needs_capacity_objects(driver: Json) -> str | None:
-    if dig(driver, "spec.storageCapacity") is not True:
-        return None
-    return (
-        "it has storageCapacity: true, so a tenant that runs its own scheduler places no pod on its volumes "
-        "unless its platform also copies CSIStorageCapacity objects. Offer it only to other tenants"
-    )
 
 
 _ROWS = (
@@ -111,7 +103,7 @@ _ROWS = (
         "storage.k8s.io",
         "csidrivers",
         immutable=("spec.attachRequired", "spec.volumeLifecycleModes"),
-        why_risky=_needs_capacity_objects,
+        why_risky=risks.of_csi_driver,
     ),
     Kind(
         "PriorityClass",

@@ -16,6 +16,10 @@ FINGERPRINT = "class-syncer/fingerprint"
 ALIASES = "class-syncer/aliases"
 ALIAS = "class-syncer/alias"
 ALIAS_OF = "class-syncer/alias-of"
+RETIRE_ON = "class-syncer/retire-on"
+SUCCESSOR = "class-syncer/successor"
+# On a copy: it is no longer offered, and stays for the claims that use it.
+RETIRING = "class-syncer/retiring"
 # On a copy: a hash of all that was copied. It tells a change in super from a change by the tenant.
 REVISION = "class-syncer/revision"
 # On a copy: which keys came from super. The others are the tenant's.

@@ -33,6 +33,7 @@ class Observed(NamedTuple):
     default_choice: str | None
     provisioner: str
     waits_for_pod: bool
+    retiring: bool
     was_copy: bool = False  # this same object had our marks until a write such as `kubectl replace`
 
     @classmethod
@@ -50,6 +51,7 @@ class Observed(NamedTuple):
             choice and choice[:253],
             str(obj.get("provisioner", ""))[:317],
             waits_for_consumer(obj),
+            objects.RETIRING in marks,
         )
 
 
@@ -69,6 +71,7 @@ class Offer:
     published: Mapping[str, Published]
     # Objects in super that have the public label and cannot be copied. Earlier copies stay as they are.
     held: Mapping[str, Json] = field(default_factory=dict)
+    retired: Mapping[str, Published] = field(default_factory=dict)  # their `retire-on` has passed
 
     @cached_property
     def objects(self) -> Mapping[str, Published]:

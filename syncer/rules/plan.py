@@ -4,11 +4,12 @@ from collections.abc import Container, Iterator, Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple
 
-from syncer.rules import copies, defaults, objects
+from syncer.rules import copies, defaults, objects, retirement
 from syncer.rules.copies import Change
 from syncer.rules.defaults import Peers
 from syncer.rules.objects import Json
 from syncer.rules.offer import Observed, Offer, Ownership
+from syncer.rules.retirement import Fate
 
 
 class Action(Enum):
@@ -35,13 +36,14 @@ def decide(
     peers: Peers,
     *,
     lingering: bool = False,
+    in_use: bool | None = False,
     replaced: Json | None = None,
     was_copy: bool = False,
     upgrade_is_safe: bool = False,
 ) -> Step | None:
     """`obj` is the tenant's object of this name, if there is one.
 
-    `lingering`: super no longer publishes the name, but `withdrawDelay` has not passed.
+    `lingering` and `in_use` are for a copy that is no longer offered: see `retirement.fate`.
     `replaced`: the copy that we have just deleted, in order to replace it.
     `upgrade_is_safe`: the tenant's objects were read, and none would suffer from what `why_hold` finds.
     """
@@ -56,7 +58,13 @@ def decide(
     if copies.has_too_many_keys(obj):
         limit = f"it has more labels and annotations than the limit of {copies.MAX_METADATA_KEYS:,}"
         return Step(Action.REPORT, "SyncFailed", detail=limit)
-    return _for_copy(offer, found, obj, peers, lingering or offer.holds(name), upgrade_is_safe)
+    if objects.is_deleting(obj):
+        return _default_only(offer, found, obj, peers) or Step(Action.REPORT, "RemovalBlocked")
+    if name not in offer.objects:
+        return _for_unoffered(
+            offer, found, obj, peers, retirement.fate(offer, found, lingering=lingering, in_use=in_use)
+        )
+    return _for_copy(offer, found, obj, peers, upgrade_is_safe)
 
 
 def for_tenant_made(ownership: Ownership | None) -> Step | None:
@@ -70,17 +78,19 @@ def for_tenant_made(ownership: Ownership | None) -> Step | None:
     return None
 
 
-def _for_copy(
-    offer: Offer, found: Observed, obj: Json, peers: Peers, lingering: bool, upgrade_is_safe: bool
-) -> Step | None:
-    kind, wanted = offer.kind, offer.objects.get(found.name)
-    if objects.is_deleting(obj):
-        return _default_only(offer, found, obj, peers) or Step(Action.REPORT, "RemovalBlocked")
-    if wanted is None:
-        if lingering:
-            return _default_only(offer, found, obj, peers)
-        return Step(Action.WITHDRAW if kind.deletable else Action.REPORT, "Withdrawn")
+def _for_unoffered(offer: Offer, found: Observed, obj: Json, peers: Peers, fate: Fate) -> Step | None:
+    if fate is Fate.STAYS:
+        return _default_only(offer, found, obj, peers)
+    if fate is Fate.GOES:
+        return Step(Action.WITHDRAW if offer.kind.deletable else Action.REPORT, "Withdrawn")
+    body = copies.with_default(offer.kind, obj, False, None, None)
+    body["metadata"]["annotations"][objects.RETIRING] = "true"
+    changes = copies.changes(offer.kind, obj, body)
+    return Step(Action.UPDATE, "Retiring", body, changes) if changes else None
 
+
+def _for_copy(offer: Offer, found: Observed, obj: Json, peers: Peers, upgrade_is_safe: bool) -> Step | None:
+    kind, wanted = offer.kind, offer.objects[found.name]
     body, yields_to = _as_wanted(offer, found.name, obj, peers)
     changes = copies.changes(kind, obj, body)
     if not changes:
@@ -102,6 +112,8 @@ def _for_copy(
 def _why_update(
     found: Observed, obj: Json, revision: str, changes: Sequence[Change], yields_to: str | None
 ) -> str | None:
+    if found.retiring:
+        return "Published"
     if objects.annotations(obj).get(objects.REVISION) != revision:
         return "Updated"
     visible = [change for change in changes if change[1] != objects.DEFAULT_CHOICE]
@@ -134,9 +146,15 @@ def _default_only(offer: Offer, found: Observed, obj: Json, peers: Peers) -> Ste
 
 
 def preview(
-    offer: Offer, present: Mapping[str, Json], safe_upgrades: Container[str] = ()
+    offer: Offer,
+    present: Mapping[str, Json],
+    safe_upgrades: Container[str] = (),
+    used: Container[str] | None = (),
 ) -> Iterator[tuple[str, Step]]:
-    """Every step that the daemon would take, delays aside, if nothing else changed."""
+    """Every step that the daemon would take, delays aside, if nothing else changed.
+
+    `used` holds the classes that claims name, and is None if they cannot be read.
+    """
     state = dict(present)
     found = {name: Observed.of(offer.kind, obj) for name, obj in state.items()}
     holders = {name: item for name, item in found.items() if item.is_default}
@@ -149,6 +167,7 @@ def preview(
                 name,
                 state.get(name),
                 Peers(found.get, holders.values()),
+                in_use=used is None or name in used,
                 upgrade_is_safe=name in safe_upgrades,
             )
             if step:

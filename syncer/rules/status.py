@@ -18,6 +18,8 @@ class Type(StrEnum):
     COPIED = "Copied"  # false for each offered object that is not there as offered
     TENANT_MADE = "OnlySupportedClasses"  # false for each tenant-made class that stays and cannot work
     DEFAULT_OFFERED = "DefaultClassOffered"
+    CLASSES_OFFERED = "ClassesOffered"  # false while it is offered none; `safe` then holds the withdrawal
+    NOT_DEPRECATED = "NoDeprecatedClasses"  # false for each copy that is deprecated or retiring
     WEBHOOK_REACHABLE = "WebhookReachable"
     CLAIMS_EXPLAINED = "ClaimsExplained"
     REGISTERED_ONCE = "RegisteredOnce"
@@ -85,6 +87,8 @@ def lasting_notice(tenant: str, policy: str, conditions: Conditions, type_: Type
             return operator.claims_unexplained(tenant, found.message)
         case Type.DEFAULT_OFFERED:
             return operator.default_not_offered(tenant, policy, found.message)
+        case Type.CLASSES_OFFERED if found.reason == "WithdrawalHeld":
+            return operator.withdrawal_held(tenant, policy)
         case Type.REGISTERED_ONCE:
             return operator.registered_twice(tenant, found.message)
     return None

@@ -16,7 +16,7 @@ from syncer.rules.kinds import Kind
 from syncer.rules.offer import Offer
 from syncer.rules.policy import Policy
 from syncer.runtime import timings
-from syncer.runtime.controller import Controller, Failure
+from syncer.runtime.controller import Controller, Failure, RequeueAfter, Result
 from syncer.runtime.signals import Signal
 from syncer.settings import Settings
 from syncer.source.live import LiveRead
@@ -50,10 +50,13 @@ class Catalog:
         )
         self._client, self._settings = watches.client, settings
         self._held: dict[str, Json] = {}
+        self._retired: dict[str, Published] = {}
         self._versions: dict[str, str] = {}  # of the objects that ask to be published, as last taken in
         self._offers: dict[Policy, Offer] = {}
         self._ready_since = 0.0
-        self._gone: dict[str, float] = {}  # when names were withdrawn, oldest first
+        self._gone: dict[
+            str, tuple[float, str]
+        ] = {}  # when names were withdrawn, and their uids; oldest first
         self._behind: dict[tuple[str, str | None], float] = {}  # since when the watch has differed from live
         # Aliases need the names of private classes. Private objects of other kinds are not read.
         collection = Collection(kind.plural, kind.paths, {} if kind.named_by_claims else _PUBLIC_ONLY)
@@ -74,7 +77,9 @@ class Catalog:
 
     def offer(self, policy: Policy) -> Offer:
         if (offer := self._offers.get(policy)) is None:
-            offer = self._offers[policy] = Offer(self.kind, policy, dict(self.published), dict(self._held))
+            offer = self._offers[policy] = Offer(
+                self.kind, policy, dict(self.published), dict(self._held), dict(self._retired)
+            )
         return offer
 
     def update_settings(self, settings: Settings) -> None:
@@ -86,7 +91,16 @@ class Catalog:
 
     def unpublished_since(self, name: str) -> float | None:
         """On the monotonic clock. None while it is published, even if no policy offers it."""
-        return None if name in self.published else self._gone.get(name, self._ready_since)
+        return None if name in self.published else self._gone.get(name, (self._ready_since, ""))[0]
+
+    def withdrawal_delay_left(self, name: str) -> float:
+        since = self.unpublished_since(name) or time.monotonic()
+        return max(since + self._settings.withdraw_delay - time.monotonic(), 0.0)
+
+    def last_uid(self, name: str) -> str | None:
+        """Of the object of this name, or of one that was withdrawn within `withdrawDelay`."""
+        source = self.informer.items.get(name)
+        return source["metadata"]["uid"] if source else self._gone.get(name, (0, None))[1]
 
     def owns(self, name: str, uid: str) -> bool:
         """Whether this object is super's own. No copy has the uid of its source."""
@@ -116,9 +130,11 @@ class Catalog:
             name: self.published.get(name) if self._agrees(live, name) else self._publish(source)[0]
             for name, source in live.items()
         }
-        return Offer(self.kind, policy, {name: item for name, item in items.items() if item})
+        return Offer(
+            self.kind, policy, {name: item for name, item in items.items() if item and not _is_retired(item)}
+        )
 
-    async def _reconcile(self, name: str) -> None:
+    async def _reconcile(self, name: str) -> Result:
         if name == _END_OF_LIST:
             if not self.is_ready:
                 self.is_ready, self._ready_since = True, time.monotonic()
@@ -126,23 +142,38 @@ class Catalog:
         elif (source := self._public(self.informer.items.get(name))) or name in self._versions:
             self._take_in(name, source)
         self.touched.fire()
+        item = self.published.get(name)
+        if item is None or item.retire_on is None:
+            return None
+        # In steps, since the wall clock can jump, and the monotonic one does not count a suspension.
+        return RequeueAfter(min(item.retire_on - time.time() + 0.01, timings.RETIREMENT_CHECK))
 
     def _take_in(self, name: str, source: Json | None) -> None:
         item, why_too_large = self._publish(source) if source else (None, None)
         why_not = why_too_large or (source and self.kind.why_unpublishable(source))
-        was_published = name in self.published or name in self._held
-        for table in (self.published, self.unpublishable, self._held, self._versions, self._gone):
+        if item and item == self.published.get(name) and not _is_retired(item):
+            return
+        before = self.published.get(name) or self._retired.get(name)
+        was_published = before.source if before else self._held.get(name)
+        for table in (
+            self.published,
+            self.unpublishable,
+            self._held,
+            self._retired,
+            self._versions,
+            self._gone,
+        ):
             table.pop(name, None)
         if source:
             self._versions[name] = source["metadata"]["resourceVersion"]
         if why_not:
             self.unpublishable[name] = why_not
         if item:
-            self.published[name] = item
+            (self._retired if _is_retired(item) else self.published)[name] = item
         elif source and why_too_large:
             self._held[name] = source
         elif was_published:
-            self._note_gone(name)
+            self._note_gone(name, was_published["metadata"]["uid"])
         self._offers.clear()
         self.changed.fire(name)
 
@@ -151,11 +182,10 @@ class Catalog:
         why = copies.why_too_large(self.kind, item) if item else None
         return None if why else item, why
 
-    def _note_gone(self, name: str) -> None:
-        now = self._gone[name] = time.monotonic()
-        while (
-            self._gone and now - self._gone[oldest := next(iter(self._gone))] > self._settings.withdraw_delay
-        ):
+    def _note_gone(self, name: str, uid: str) -> None:
+        now = time.monotonic()
+        self._gone[name] = (now, uid)
+        while now - self._gone[oldest := next(iter(self._gone))][0] > self._settings.withdraw_delay:
             del self._gone[oldest]
 
     def _on_result(self, name: str, failure: Failure | None) -> None:
@@ -201,6 +231,10 @@ class Catalog:
         if now - min(self._behind.values(), default=now) > timings.WATCH_LAG:
             self._behind.clear()
             self.informer.relist()
+
+
+def _is_retired(item: Published) -> bool:
+    return item.retire_on is not None and item.retire_on <= time.time()
 
 
 def _version(source: Json | None) -> str | None:

@@ -2,6 +2,7 @@
 
 import structlog
 
+from syncer.rules import aliases
 from syncer.rules.messages import operator
 from syncer.runtime.controller import Controller
 from syncer.source.catalog import Catalog
@@ -16,8 +17,8 @@ async def warn_of_published(catalog: Catalog, reporter: Reporter) -> None:
         notices = []
         if why := catalog.unpublishable.get(name):
             notices.append(operator.not_published(kind.name, name, why))
-        if item and (risk := kind.why_risky(item.source)):
-            notices.append(operator.publish_warning(kind.name, name, risk))
+        if item and not aliases.is_twin(item.source):  # its source has the same faults
+            notices += [operator.publish_warning(kind.name, name, why) for why in kind.why_risky(item.source)]
         about = kind.reference(name, source["metadata"]["uid"] if source else "")
         findings.replace(name, [(about, notice) for notice in notices if source])
 

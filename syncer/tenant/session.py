@@ -13,6 +13,7 @@ from syncer.source.catalog import Catalog
 from syncer.source.counterparts import Counterparts
 from syncer.source.identity import SuperIdentity
 from syncer.source.reporter import Reporter
+from syncer.source.withdrawals import Withdrawals
 from syncer.tenant import duplicates
 from syncer.tenant.admission import AdmissionHandler
 from syncer.tenant.archive import Archive
@@ -24,6 +25,7 @@ from syncer.tenant.controllers.claims import ClaimController
 from syncer.tenant.controllers.copies import CopyController
 from syncer.tenant.controllers.copy_writer import CopyWriter
 from syncer.tenant.controllers.removal import RemovalController
+from syncer.tenant.controllers.withdrawal import WithdrawalTracker
 from syncer.tenant.events import TenantEvents
 from syncer.tenant.operator_events import OperatorEvents
 from syncer.tenant.record import Record
@@ -40,6 +42,7 @@ class Dependencies:
     identity: SuperIdentity
     counterparts: Counterparts
     reporter: Reporter
+    withdrawals: Withdrawals
     leadership: Leadership
     scheduler: Scheduler
     duplicates: duplicates.DuplicateTenants
@@ -115,7 +118,8 @@ class Session:
                 await catalog.until_ready()
             tasks.create_task(self._watch(cache := self._new_cache(catalog)))
         writer = CopyWriter(self.tenant, catalog, cache, archive, self.events, self._new_conflicts(catalog))
-        await CopyController(self.tenant, catalog, cache, writer, self._connected_at).run()
+        withdrawal = WithdrawalTracker(self.tenant, catalog, self._shared.withdrawals, self._connected_at)
+        await CopyController(self.tenant, catalog, cache, writer, withdrawal).run()
 
     async def _watch(self, cache: Cache) -> None:
         informer = cache.informer

@@ -59,6 +59,13 @@ class Worker:
     def state(self) -> State:
         return derive.state(self.status.conditions, self.member.is_paused)
 
+    def has_class(self, name: str) -> bool | None:
+        """Whether the tenant has a copy of this class. None while its classes are unknown."""
+        if not (self.session and self.session.classes and self.session.classes[1].informer.was_listed):
+            return None
+        found = self.session.classes[1].observed.get(name)
+        return found is not None and found.fingerprint_matches and found.managed
+
     def update(self, member: Member) -> bool:
         """Take up a new policy or new credentials while running. False if it takes a new worker."""
         old, new = self.member.registration, member.registration

@@ -1,6 +1,6 @@
-"""The five things that the daemon does to a tenant. Each has classes of its own, so all can run at once."""
+"""What the daemon does to a tenant. Each has classes of its own, so all can run at once."""
 
-from tests.support.objects import CLASSES, DEFAULT, local_storage, published
+from tests.support.objects import CLAIMS, CLASSES, DEFAULT, claim, local_storage, published
 
 
 class Scenario:
@@ -10,6 +10,9 @@ class Scenario:
         sup.create(CLASSES, published(name, {"scenario": self.name}, annotations, **fields))
 
     def prepare(self, sup):
+        pass
+
+    def prepare_tenant(self, tenant):
         pass
 
     def change_super(self, sup):
@@ -71,6 +74,24 @@ class Withdraw(Scenario):
         return "retired" not in tenant.classes()
 
 
+class Retire(Scenario):
+    name = "retire"
+
+    def prepare(self, sup):
+        self.offer(sup, "in-use")
+        self.offer(sup, "successor")
+
+    def prepare_tenant(self, tenant):
+        tenant.create(CLAIMS, claim("data", storageClassName="in-use", volumeName="pv"))
+
+    def change_super(self, sup):
+        sup.delete(CLASSES, "in-use")
+
+    def is_done(self, tenant):
+        marks = tenant.classes().get("in-use", {}).get("metadata", {}).get("annotations", {})
+        return "class-syncer/retiring" in marks and tenant.events("Retiring", "in-use")
+
+
 class Collect(Scenario):
     name = "collect"
 
@@ -82,11 +103,13 @@ class Collect(Scenario):
 
 
 SCENARIOS = [Publish(), Replace(), MoveDefault(), Withdraw(), Collect()]
+WITH_RETIREMENT = [*SCENARIOS, Retire()]  # it needs a policy of its own
 POLICIES = [
     {
         "name": scenario.name,
         "tenantSelector": {"matchLabels": {"scenario": scenario.name}},
         "classSelector": {"matchLabels": {"scenario": scenario.name}},
+        "withdrawal": "safe" if isinstance(scenario, Retire) else "prompt",
     }
-    for scenario in SCENARIOS
+    for scenario in WITH_RETIREMENT
 ]

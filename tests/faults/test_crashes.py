@@ -7,11 +7,11 @@ from collections import Counter
 import pytest
 
 from tests.faults import injections
-from tests.faults.scenarios import POLICIES, SCENARIOS
+from tests.faults.scenarios import POLICIES, WITH_RETIREMENT
 from tests.faults.settling import relaunch, spec, steady, was_saved_and_announced
 from tests.support.waiting import eventually
 
-MOST_WRITES = {"publish": 4, "replace": 6, "move-default": 7, "withdraw": 4, "collect": 11}
+MOST_WRITES = {"publish": 4, "replace": 6, "move-default": 7, "withdraw": 4, "collect": 11, "retire": 5}
 
 
 class Case:
@@ -54,9 +54,10 @@ def play(sup, start, cases):
     def settle():
         steady(lambda: [sum(e.is_write for e in list(case.proxy.exchanges)) for case in cases])
 
-    for scenario in SCENARIOS:
+    for scenario in WITH_RETIREMENT:
         scenario.prepare(sup)
     for case in cases:
+        case.scenario.prepare_tenant(case.tenant)
         sup.register(case.proxy.config(), case.tenant.name, {"scenario": case.scenario.name})
     daemon = start(policies=POLICIES).wait_for("synced", len(cases))
     settle()
@@ -64,7 +65,7 @@ def play(sup, start, cases):
         assert case.scenario.name == "collect" or not case.scenario.is_done(case.tenant)
         case.proxy.inject(case.take_write, injections.write, times=math.inf)
         case.scenario.change_tenant(case.tenant)
-    for scenario in SCENARIOS:
+    for scenario in WITH_RETIREMENT:
         scenario.change_super(sup)
     eventually(lambda: all(case.was_stopped or case.scenario.is_done(case.tenant) for case in cases))
     settle()
@@ -90,23 +91,25 @@ def check(cases, clean):
 def test_every_stopping_point_at_once_on_simulated_tenants(sup, start, simulator, behind_proxy):
     cases = [
         Case(scenario, behind_proxy(simulator.tenant(f"{scenario.name}-{allowed}")), allowed)
-        for scenario in SCENARIOS
+        for scenario in WITH_RETIREMENT
         for allowed in range(1, MOST_WRITES[scenario.name] + 2)
     ]
     clean = play(sup, start, cases)
-    assert clean.keys() == {*SCENARIOS}, "a scenario takes more writes than MOST_WRITES"
-    assert {case.scenario for case in cases if case.was_stopped} == {*SCENARIOS}
+    assert clean.keys() == {*WITH_RETIREMENT}, "a scenario takes more writes than MOST_WRITES"
+    assert {case.scenario for case in cases if case.was_stopped} == {*WITH_RETIREMENT}
     check(cases, clean)
 
 
 @pytest.mark.soak
 def test_every_stopping_point_on_real_tenants(sup, start, borrow, behind_proxy):
-    tenants = [borrow(name) for name in ("red", "blue", "green", "yellow", "violet")]
+    tenants = [borrow(name) for name in ("red", "blue", "green", "yellow", "violet", "orange")]
 
     def cases_that_take(allowed):
         for cluster in (sup, *tenants):
             cluster.reset()
-        return [Case(s, behind_proxy(tenant), allowed) for s, tenant in zip(SCENARIOS, tenants, strict=True)]
+        return [
+            Case(s, behind_proxy(tenant), allowed) for s, tenant in zip(WITH_RETIREMENT, tenants, strict=True)
+        ]
 
     cases = cases_that_take(math.inf)
     clean = play(sup, start, cases)

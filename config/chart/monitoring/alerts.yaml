@@ -48,7 +48,26 @@ groups:
           summary: Tenant {{ $labels.tenant }} is not in sync with the super cluster.
           runbook: docs/runbook.md#classsyncertenantnotsynced
 
-      # A tenant that is down has the alert above.
+      - alert: ClassSyncerWithdrawalHeld
+        expr: sum(syncer_withdrawals_held) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} tenants are offered no class, and keep their copies for now."
+          runbook: docs/runbook.md#classsyncerwithdrawalheld
+
+      # The second half keeps a new installation quiet until it has published a class.
+      - alert: ClassSyncerNothingOffered
+        expr: >-
+          sum(syncer_tenants_offered_nothing) - sum(syncer_withdrawals_held) > 0
+          and max(max_over_time(syncer_published_objects{kind="StorageClass"}[1d])) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} tenants are offered no class."
+          runbook: docs/runbook.md#classsyncernothingoffered
+
+      # A tenant that is down has ClassSyncerTenantNotSynced.
       - alert: ClassSyncerWebhookUnreachable
         expr: >-
           max by (tenant) (syncer_tenant_webhook_reachable) == 0

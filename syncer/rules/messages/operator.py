@@ -1,6 +1,8 @@
 """What an operator reads, as Events in super."""
 
+from syncer.rules.messages.retirement import moment
 from syncer.rules.messages.text import Notice, plain, quoted
+from syncer.rules.objects import PUBLIC
 
 _NEXT_STEP = {
     "invalid": "Nothing is synced there until that is mended.",
@@ -68,8 +70,41 @@ def alias_refused(alias: str, why: str) -> Notice:
     return Notice("Warning", "AliasRefused", text, alias + why)
 
 
+def withdrawal_held(tenant: str, policy: str) -> Notice:
+    under = f" under policy {quoted(policy)}" if policy else ""
+    text = (
+        f"Tenant {tenant} is offered no class{under}, so its copies stay. If that is a slip, mend the "
+        "classSelector or the public label. If it is meant, set withdrawal: prompt in that policy."
+    )
+    return Notice("Warning", "WithdrawalHeld", text)
+
+
+def withdrawal_pending(
+    name: str, due: float, *, tenants: int, claims: int, unread: int, is_published: bool, is_safe: bool
+) -> Notice:
+    why, cure = (
+        ("offered to some tenants", "mend their policy or its labels")
+        if is_published
+        else ("published", f"give it the label {PUBLIC}=true again")
+    )
+    text = (
+        f"StorageClass {quoted(name)} is no longer {why}, and its copies in "
+        f"{_counted(tenants, 'tenant')} go at {moment(due)}. If that is not meant, {cure}. "
+        f"It is used by {_counted(claims, 'claim')}"
+        + (f", not counting {_counted(unread, 'tenant')} whose claims cannot be read" if unread else "")
+        + ("; a copy in use retires instead." if is_safe else "; without a copy, a claim cannot be resized.")
+    )
+    return Notice("Warning", "WithdrawalPending", text)
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number} {noun}{'s' * (number != 1)}"
+
+
 def publish_warning(kind: str, name: str, why: str) -> Notice:
-    return Notice("Warning", "PublishWarning", f"{kind} {quoted(name)} is published, but {why}.", why)
+    return Notice(
+        "Warning", "PublishWarning", f"{kind} {quoted(name)} is published, but {plain(why, 600)}.", why
+    )
 
 
 def not_published(kind: str, name: str, why: str) -> Notice:

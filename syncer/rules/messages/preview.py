@@ -10,6 +10,7 @@ _WHY = {
     "Replaced": "an immutable field differs from super",
     "Adopted": "it is the same as the offered one, and becomes its copy",
     "Withdrawn": "it is no longer offered",
+    "Retiring": "it is no longer offered, and stays for the claims that use it",
     "Removed": "it is tenant-made: saved, then removed after the grace period",
     "NotSupported": "it is tenant-made, and mode enforce would remove it",
     "NameConflict": "a tenant-made one holds this offered name",

@@ -22,6 +22,7 @@ from syncer.tenant.archive import ArchiveFull
 from syncer.tenant.cache import Cache, Entry
 from syncer.tenant.context import Tenant
 from syncer.tenant.controllers.copy_writer import CopyWriter, TooLargeToSave
+from syncer.tenant.controllers.withdrawal import WithdrawalTracker
 
 # Failures in a row before SyncFailed. Conflicts and server errors get longer, since most pass by themselves.
 _REFUSAL_REPORTED_AFTER, _CONFLICT_REPORTED_AFTER, _ERROR_REPORTED_AFTER = 3, 4, 6
@@ -29,10 +30,15 @@ _REFUSAL_REPORTED_AFTER, _CONFLICT_REPORTED_AFTER, _ERROR_REPORTED_AFTER = 3, 4,
 
 class CopyController:
     def __init__(
-        self, tenant: Tenant, catalog: Catalog, cache: Cache, writer: CopyWriter, connected_at: float
+        self,
+        tenant: Tenant,
+        catalog: Catalog,
+        cache: Cache,
+        writer: CopyWriter,
+        withdrawal: WithdrawalTracker,
     ) -> None:
         self._tenant, self._catalog, self._cache, self._writer = tenant, catalog, cache, writer
-        self._kind, self._connected_at = catalog.kind, connected_at
+        self._kind, self._withdrawal = catalog.kind, withdrawal
         self._controller = tenant.controller(
             "copies", self._reconcile, Priority.HIGH, on_result=self._on_result, on_idle=self._update_status
         )
@@ -48,6 +54,9 @@ class CopyController:
             self._cache.changed.connected(self._changed_in_tenant),
             self._cache.status_changed.connected(self._after_list),
             self._tenant.changed.connected(self._tenant_changed),
+            self._tenant.usage.changed.connected(self._usage_changed),
+            self._tenant.status.changed.connected(self._condition_changed),
+            contextlib.closing(self._withdrawal),
         ):
             self._tenant_changed()
             await self._controller.run()
@@ -64,6 +73,17 @@ class CopyController:
             self._queue.add_now(name)
         self._update_status()
 
+    def _usage_changed(self, name: str | None) -> None:
+        if name is None:
+            for each in self._withdrawal.names:
+                self._queue.add(each)
+        elif self._withdrawal.is_tracked(name) and self._tenant.usage.is_unused(name):
+            self._queue.add(name)
+
+    def _condition_changed(self, type_: Type, *_: object) -> None:
+        if type_ is Type.CLAIMS_EXPLAINED:  # the claims have turned out to be unreadable
+            self._usage_changed(None)
+
     def _after_list(self) -> None:
         if self._cache.informer.is_current:  # the tenant may be back from an outage
             for name in self._controller.failures:
@@ -79,6 +99,9 @@ class CopyController:
             for other in self._possible_defaults():
                 self._queue.add(other)
         self._want_anew([name])
+        # This may be their successor, or may begin or end a hold on their withdrawal.
+        for other in (*self._withdrawal.names, *self._tenant.status.conditions.get(Type.NOT_DEPRECATED, ())):
+            self._queue.add(other)
 
     def _changed_in_tenant(self, name: str, old: Entry | None) -> None:
         self._queue.add(name)
@@ -133,7 +156,8 @@ class CopyController:
         ownership = offer.ownership(entry.found) if entry else None
         self._writer.observe(offer, name, entry, obj)
 
-        lingers = self._withdrawal_wait(name) if ownership is Ownership.COPY else 0.0
+        copy = entry.found if entry and ownership is Ownership.COPY else None
+        lingers = self._withdrawal.observe(offer, name, copy, entry.uid if entry else "")
         step = (
             await self._decide(offer, name, entry, obj, lingers > 0)
             if is_ours
@@ -170,6 +194,7 @@ class CopyController:
                 obj,
                 self._cache.peers,
                 lingering=lingering,
+                in_use=self._withdrawal.in_use(name),
                 replaced=self._writer.replaced(name),
                 was_copy=entry is not None and entry.found.was_copy,
                 upgrade_is_safe=upgrade_is_safe,
@@ -184,16 +209,6 @@ class CopyController:
             await self._cache.refresh(name)
             raise Retryable("its stored versions were updated, and the upgrade comes next")
         return decide(True)
-
-    def _withdrawal_wait(self, name: str) -> float:
-        """Seconds until this copy may go. The delay counts from the tenant's return at the earliest, since a
-        super that is being restored may have its registrations back before its classes.
-        """
-        if (since := self._catalog.unpublished_since(name)) is None:
-            return 0.0
-        return max(
-            max(since, self._connected_at) + self._tenant.policy.withdraw_delay - time.monotonic(), 0.0
-        )
 
     async def _report_step(self, offer: Offer, name: str, step: Step, obj: Json | None) -> Result:
         if step.reason == "RemovalBlocked":
@@ -223,6 +238,7 @@ class CopyController:
             self._tenant.status.set_condition(type_, subject, condition if applies else None)
 
     def _on_result(self, name: str, failure: Failure | None) -> None:
+        self._update_status()
         error = failure.error if failure else None
         was_refused = isinstance(error, ArchiveFull) or (
             isinstance(error, ApiError) and not error.is_unauthorized
@@ -240,7 +256,9 @@ class CopyController:
             Type.RECONCILED, self._kind.name, None if is_settled or is_moot else PENDING
         )
         if self._kind.named_by_claims:
-            missing = self._catalog.offer(self._tenant.policy).missing_default
+            offer = self._catalog.offer(self._tenant.policy)
+            self._withdrawal.update_offer_condition(offer)
+            missing = offer.missing_default
             condition = Condition("DefaultClassNotOffered", missing) if missing else None
             self._tenant.status.set_condition(Type.DEFAULT_OFFERED, self._kind.name, condition)
 

@@ -131,7 +131,8 @@ class CopyWriter:
             self.settled(name)
             return
         saved_in = await self._save_if_needed(offer, step, obj) if obj else self._saved_in.get(name)
-        notice = say.written(offer, name, step, saved_in) if step.reason else None
+        # Retiring is the Event of a condition, which follows from the mark that this step writes.
+        notice = say.written(offer, name, step, saved_in) if step.reason not in (None, "Retiring") else None
         self._attempts[name] = attempt = _Attempt(notice, copies.content_digest(self._kind, body))
         if self._kind.is_default(body):
             self._maybe_default.add(name)

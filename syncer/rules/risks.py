@@ -1,0 +1,31 @@
+"""What will probably hurt about a published object. Each is a clause for a PublishWarning."""
+
+from syncer.moments import parse_moment
+from syncer.rules import objects, passwords
+from syncer.rules.objects import Json
+
+_MOST_NAMED = 5
+
+
+def of_storage_class(source: Json) -> list[str]:
+    found = []
+    if places := passwords.suspects(source):
+        found.append(
+            f"it seems to hold a password, which tenants can read ({', '.join(places[:_MOST_NAMED])}). "
+            "Move it to a Secret that the class names, and change it"
+        )
+    try:
+        if objects.RETIRE_ON in (marks := objects.annotations(source)):
+            parse_moment(marks[objects.RETIRE_ON])
+    except ValueError as error:
+        found.append(f"its annotation {objects.RETIRE_ON} cannot be read, so nothing is retired: {error}")
+    return found
+
+
+def of_csi_driver(source: Json) -> list[str]:
+    if objects.dig(source, "spec.storageCapacity") is not True:
+        return []
+    return [
+        "it has storageCapacity: true, so a tenant that runs its own scheduler places no pod on its volumes "
+        "unless its platform also copies CSIStorageCapacity objects. Offer it only to other tenants"
+    ]

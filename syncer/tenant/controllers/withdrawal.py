@@ -1,0 +1,91 @@
+"""Times the withdrawal of a tenant's copies, and keeps the conditions that go with it."""
+
+import time
+from collections.abc import Collection
+
+from syncer.rules import retirement
+from syncer.rules.messages import retirement as say
+from syncer.rules.offer import Observed, Offer
+from syncer.rules.status import Condition, Type
+from syncer.source.catalog import Catalog
+from syncer.source.withdrawals import Pending, Withdrawals
+from syncer.tenant.context import Tenant
+
+
+class WithdrawalTracker:
+    def __init__(
+        self, tenant: Tenant, catalog: Catalog, withdrawals: Withdrawals, connected_at: float
+    ) -> None:
+        self._tenant, self._catalog, self._withdrawals = tenant, catalog, withdrawals
+        self._kind, self._connected_at = catalog.kind, connected_at
+        self._since: dict[str, float] = {}  # the copies that are not offered, and since when we know it
+        self._held: set[str] = set()
+
+    @property
+    def names(self) -> Collection[str]:
+        """The copies that are not offered."""
+        return self._since.keys() | self._held
+
+    def is_tracked(self, name: str) -> bool:
+        return name in self._since
+
+    def in_use(self, name: str) -> bool | None:
+        """None until the claims have been read. Claims that cannot be read count as using every class."""
+        if self._tenant.usage.is_known:
+            return name in self._tenant.usage.by_class
+        return True if Type.CLAIMS_EXPLAINED in self._tenant.status.conditions else None
+
+    def observe(self, offer: Offer, name: str, copy: Observed | None, uid: str) -> float:
+        """Take in the copy of this name, or None. Returns the seconds for which its withdrawal must wait."""
+        wait, was_unoffered = 0.0, name in self._since
+        self._held.discard(name)
+        if copy is None or name in offer.objects or offer.holds(name):
+            self._since.pop(name, None)
+        elif retirement.is_held(offer, copy):
+            self._held.add(name)
+            self._since.pop(name, None)  # the delay starts anew: classes often come back one by one
+        else:
+            wait = self._wait(offer, name, self._since.setdefault(name, time.monotonic()))
+        if self._kind.named_by_claims:
+            self._report(offer, name, copy, uid, wait)
+            if copy is None and was_unoffered:
+                self._withdrawals.copy_gone.fire(name)
+        return wait
+
+    def update_offer_condition(self, offer: Offer) -> None:
+        condition = None
+        if self._held:
+            condition = Condition("WithdrawalHeld", "it is offered no class, so its copies stay")
+        elif not offer.objects and not offer.policy.traits.own_classes_work:
+            condition = Condition("NothingOffered", "it is offered no class")
+        self._tenant.status.set_condition(Type.CLASSES_OFFERED, self._kind.name, condition)
+
+    def close(self) -> None:
+        for name in self._since:
+            self._withdrawals.set_pending(name, self._tenant.registration.id, None)
+
+    def _wait(self, offer: Offer, name: str, unoffered_since: float) -> float:
+        """The delay counts from the tenant's return at the earliest, since a super that is being restored
+        may have its registrations back before its classes.
+        """
+        since = self._catalog.unpublished_since(name)
+        if offer.policy.withdrawal == "safe":  # then it covers a change of policy too
+            since = unoffered_since
+        if since is None or name in offer.retired:
+            return 0.0
+        return max(max(since, self._connected_at) + offer.policy.withdraw_delay - time.monotonic(), 0.0)
+
+    def _report(self, offer: Offer, name: str, copy: Observed | None, uid: str, wait: float) -> None:
+        tenant, item, notice, pending = self._tenant, offer.objects.get(name), None, None
+        if copy and item and item.retire_on is not None:
+            notice = say.deprecated(offer, name, item.retire_on)
+        elif copy and copy.retiring and not item:
+            notice = say.retiring(offer, name)
+        elif wait and self.in_use(name) is not None:
+            use = tenant.usage.by_class.get(name)
+            claims = (use.claims if use else 0) if tenant.usage.is_known else None
+            pending = Pending(time.time() + wait, claims, offer.policy.withdrawal == "safe")
+        about = self._kind.reference(name, uid) if notice else None
+        condition = Condition(notice.reason, notice.message, about, notice) if notice else None
+        tenant.status.set_condition(Type.NOT_DEPRECATED, name, condition)
+        self._withdrawals.set_pending(name, tenant.registration.id, pending)
