@@ -126,7 +126,7 @@ def with_default(kind: Kind, obj: Json, is_default: bool, choice: str | None, so
         marks.pop(key, None)
         if key in in_super and (is_default or in_super[key] != "true"):
             marks[key] = in_super[key]
-    if is_default and not kind.is_default(result):
+    if is_default and kind.default_annotations and not kind.is_default(result):
         marks[kind.default_annotations[0]] = "true"
     return result
 
