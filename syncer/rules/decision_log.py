@@ -1,5 +1,6 @@
 """The stored form of the `log` in a tenant's record: one JSON object a line, oldest first."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 
 import orjson
@@ -29,15 +30,18 @@ def render(entries: Iterable[Json]) -> str:
 
 
 def append(entries: list[Json], new: Json) -> None:
-    """A decision that repeats the last one about its object replaces that line, and is counted."""
-    same_object = (i for i in reversed(range(len(entries))) if _object(entries[i]) == _object(new))
-    if (index := next(same_object, None)) is not None and _decision(last := entries[index]) == _decision(new):
-        if last.get("time") == new["time"]:
-            return  # a write whose reply was lost has put it there already
-        new = {**new, "count": _count(last) + _count(new)}
-        del entries[index]
-    elif new in entries:
-        return
+    """A repeated decision becomes one line with a `count`, so that it cannot crowd the others out.
+
+    One repeat with other lines in between keeps a line of its own, which shows the order of events.
+    """
+    about_it = [entry for entry in entries if _object(entry) == _object(new)]
+    if any(entry.get("time") == new["time"] and _decision(entry) == _decision(new) for entry in about_it):
+        return  # a write whose reply was lost has put it there already
+    repeats = list(itertools.takewhile(lambda entry: _decision(entry) == _decision(new), reversed(about_it)))
+    count = sum(map(_count, [*repeats, new]))
+    if repeats and (count > 2 or repeats[0] is entries[-1]):
+        entries[:] = [entry for entry in entries if not any(entry is repeat for repeat in repeats)]
+        new = {**new, "count": count}
     entries.append(new)
     del entries[:-MAX_LINES]
 

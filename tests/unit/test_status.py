@@ -36,7 +36,10 @@ def line(time, reason, name="a"):
     ("decisions", "lines"),
     [
         ([(n, "Rejected") for n in range(105)], [("Rejected", 105)]),
-        ([(1, "Rejected"), (2, "Updated", "b"), (3, "Rejected")], [("Updated", None), ("Rejected", 2)]),
+        (
+            [(1, "Rejected"), (2, "Updated", "b"), (3, "Rejected"), (4, "Rejected")],
+            [("Updated", None), ("Rejected", 3)],
+        ),
         (
             [(1, "Published"), (2, "Withdrawn"), (3, "Published")],
             [("Published", None), ("Withdrawn", None), ("Published", None)],
