@@ -54,7 +54,7 @@ class Fleet(Collector):
                     await asyncio.sleep(0.02)
 
     def has_copies(self, name: str) -> bool:
-        """Whether a tenant may have a copy of this class. One that is still starting may."""
+        """Whether a tenant may have a copy of this class. One whose classes are unknown may."""
         if (
             not self._super.roster.settled.is_set()
             or self._members is not self._super.roster.members
@@ -62,7 +62,7 @@ class Fleet(Collector):
         ):
             return True
         found = ((worker.has_class(name), worker) for worker in self.workers.values())
-        return any(worker.state == "syncing" if has_it is None else has_it for has_it, worker in found)
+        return any(worker.state != "invalid" if has_it is None else has_it for has_it, worker in found)
 
     def _roster_changed(self) -> None:
         before, self._members = self._members, self._super.roster.members

@@ -95,6 +95,7 @@ class Informer(Generic[T]):
         return self.was_listed or self.error is not None
 
     async def run(self) -> None:
+        self.was_listed = False  # the items of an earlier run are old
         while True:  # each round starts the backoff anew
             attempts = retrying(self._log, "informer", on_failure=self._note_defect, sleep=self._wakeup.wait)
             await attempts(self._list_and_watch)

@@ -59,7 +59,7 @@ def _judge_update(offer: Offer, new: Json, old: Json, peers: Peers) -> Answer:
     # With the old marks, so that taking them off does not turn a copy into the tenant's own.
     marks = {key: value for key, value in objects.annotations(old).items() if key == objects.FINGERPRINT}
     marked = {**new, "metadata": {**new["metadata"], "annotations": objects.annotations(new) | marks}}
-    step = decide(offer, name, marked, peers, lingering=True)
+    step = decide(offer, name, marked, peers, lingering=True, in_use=None)
     undone = set(step.changes if step else ())
     if name in offer.objects:
         undone.add(("annotations", objects.FINGERPRINT))

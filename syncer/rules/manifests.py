@@ -41,7 +41,7 @@ class Saved(NamedTuple):
     stage: str
     remove_after: float
     removed_at: float  # once set, the manifest is never overwritten, even if the same one is saved again
-    seal: str = ""  # our signature of remove_after
+    signature: str = ""  # of remove_after; stored under the key `seal`
     created: float = 0.0
     version: str = ""  # the ConfigMap's resourceVersion; empty until it is stored
 
@@ -80,7 +80,7 @@ class Saved(NamedTuple):
             "uid": self.uid,
             "digest": self.digest,
             "stage": str(self.stage),
-            "seal": self.seal,
+            "seal": self.signature,
         }
         fields |= {key: datetime.fromtimestamp(at, UTC).isoformat() for key, at in times.items() if at}
         return {_PREFIX + key: value for key, value in fields.items()}

@@ -94,7 +94,7 @@ def _entry_for(present: Present, entries: Sequence[Saved], outdated: Saved | Non
     # One manifest that keeps coming back has one ConfigMap. What was removed is never overwritten.
     entry = next((saved for saved in entries if saved.digest == present.digest), None)
     entry = entry or manifests.new_entry(present.name, present.uid, present.digest, entries)
-    notice = outdated or entry._replace(stage=Stage.SAVED, remove_after=0, seal="")
+    notice = outdated or entry._replace(stage=Stage.SAVED, remove_after=0, signature="")
     return entry._replace(
-        uid=present.uid, stage=notice.stage, remove_after=notice.remove_after, seal=notice.seal
+        uid=present.uid, stage=notice.stage, remove_after=notice.remove_after, signature=notice.signature
     )

@@ -18,11 +18,15 @@ def fate(offer: Offer, found: Observed, *, lingering: bool, in_use: bool | None)
         return Fate.STAYS
     if lingering and not is_past_its_date:
         return Fate.RETIRES if found.retiring else Fate.STAYS
-    if not (is_past_its_date or _is_protected(offer)):
+    if not stays_while_used(offer, found.name):
         return Fate.GOES
     if in_use is None:
         return Fate.RETIRES if found.retiring else Fate.STAYS
     return Fate.RETIRES if in_use else Fate.GOES
+
+
+def stays_while_used(offer: Offer, name: str) -> bool:
+    return name not in offer.objects and (name in offer.retired or _is_protected(offer))
 
 
 def is_held(offer: Offer, found: Observed) -> bool:

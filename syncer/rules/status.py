@@ -14,12 +14,12 @@ STATES: tuple[State, ...] = get_args(State)  # the worst first
 
 class Type(StrEnum):
     CONNECTED = "Connected"  # its reasons are the states invalid, unauthorized and unreachable
-    RECONCILED = "Reconciled"  # false while work is pending, or fails by a defect of ours
-    COPIED = "Copied"  # false for each offered object that is not there as offered
-    TENANT_MADE = "OnlySupportedClasses"  # false for each tenant-made class that stays and cannot work
+    RECONCILED = "Reconciled"  # set while work is pending, or fails by a defect of ours
+    COPIED = "Copied"  # set for each offered object that is not there as offered
+    TENANT_MADE = "OnlySupportedClasses"  # set for each tenant-made class that stays and cannot work
     DEFAULT_OFFERED = "DefaultClassOffered"
-    CLASSES_OFFERED = "ClassesOffered"  # false while it is offered none; `safe` then holds the withdrawal
-    NOT_DEPRECATED = "NoDeprecatedClasses"  # false for each copy that is deprecated or retiring
+    CLASSES_OFFERED = "ClassesOffered"  # set while it is offered none; `safe` then holds the withdrawal
+    NOT_DEPRECATED = "NoDeprecatedClasses"  # set for each copy that is deprecated or retiring
     WEBHOOK_REACHABLE = "WebhookReachable"
     CLAIMS_EXPLAINED = "ClaimsExplained"
     REGISTERED_ONCE = "RegisteredOnce"

@@ -51,7 +51,8 @@ class Controller:
     ) -> None:
         self.queue = WorkQueue(debounce)
         self.failures: dict[str, Failure] = {}
-        self.batch_began = 0.0  # the key being reconciled was queued before this monotonic time
+        # A read begun after this monotonic time is newer than whatever queued the present key.
+        self.batch_began = 0.0
         self._name, self._reconcile, self._log = name, reconcile, log
         self._scheduler, self._priority, self._backoff = scheduler, priority, backoff
         self._on_result, self._on_idle = on_result, on_idle

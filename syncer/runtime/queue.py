@@ -24,7 +24,7 @@ class WorkQueue:
         return len(self._ready)
 
     def add(self, key: str) -> None:
-        """A key that is backing off keeps its time."""
+        """A key that is backing off is not made ready early."""
         if key not in self._backing_off:
             self._ready[key], self._last_added = None, time.monotonic()
             self._wakeup.set()

@@ -17,6 +17,8 @@ class _Finished(Exception):
 async def scoped_tasks() -> AsyncIterator[asyncio.TaskGroup]:
     """A task group whose tasks are cancelled when its block ends. The block's own error is not wrapped."""
     failure: Exception | None = None
+    task = asyncio.current_task()
+    cancellations = task.cancelling() if task else 0
     try:
         async with asyncio.TaskGroup() as tasks:
             try:
@@ -26,5 +28,7 @@ async def scoped_tasks() -> AsyncIterator[asyncio.TaskGroup]:
             raise _Finished
     except* _Finished:
         pass
+    if task and task.cancelling() > cancellations:  # a group that is already ending drops a cancellation
+        raise asyncio.CancelledError
     if failure:
         raise failure

@@ -98,8 +98,10 @@ class Record:
         return RequeueAfter(self._resync_interval()) if is_resync else None
 
     def _on_result(self, key: str, failure: Failure | None) -> None:
-        if failure and failure.in_a_row == _LOGGED_AFTER:
-            if key == _RESYNC or _RESYNC not in self.controller.failures:
+        if failure and failure.in_a_row >= _LOGGED_AFTER:
+            if failure.in_a_row == _LOGGED_AFTER and (
+                key == _RESYNC or _RESYNC not in self.controller.failures
+            ):
                 self._tenant.log.warning("cannot write the tenant's record", error=str(failure.error))
             self._tenant.status.set_condition(Type.RECONCILED, "record", None)  # its copies count as synced
 

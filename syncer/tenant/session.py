@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from syncer.rules.status import PENDING, Type
 from syncer.runtime.leadership import Leadership
@@ -50,17 +51,24 @@ class Dependencies:
     resync_interval: Callable[[], float]
 
 
+class Classes(NamedTuple):
+    """The StorageClasses of super and of the tenant."""
+
+    catalog: Catalog
+    cache: Cache
+
+
 class Session:
     def __init__(self, tenant: Tenant, operator: OperatorEvents, shared: Dependencies) -> None:
         self.tenant, self._operator, self._shared = tenant, operator, shared
         self._connected_at = time.monotonic()
         self._record = Record(tenant, shared.resync_interval)
         self.events = TenantEvents(tenant, self._record)
-        self.classes: tuple[Catalog, Cache] | None = None  # super's and the tenant's
+        self.classes: Classes | None = None
         self.admission: AdmissionHandler | None = None
         for catalog in shared.catalogs:
             if catalog.kind.named_by_claims:
-                self.classes = catalog, self._new_cache(catalog)
+                self.classes = Classes(catalog, self._new_cache(catalog))
                 self.admission = AdmissionHandler(tenant, *self.classes, self.events, operator)
 
     async def run(self) -> None:
@@ -69,7 +77,7 @@ class Session:
             tasks.create_task(self.events.run())
             tasks.create_task(self._record.controller.run())
             if self.classes:
-                tasks.create_task(self._watch(self.classes[1]))
+                tasks.create_task(self._watch(self.classes.cache))
             await self._shared.leadership.during(self._lead)
 
     async def _lead(self) -> None:
@@ -77,8 +85,8 @@ class Session:
         try:
             async with asyncio.TaskGroup() as tasks:
                 if self.classes:  # nothing is written until its classes have shown that it is not super
-                    await self.classes[0].until_ready()
-                    await self.classes[1].until_readable()
+                    await self.classes.catalog.until_ready()
+                    await self.classes.cache.until_readable()
                     self._start_class_controllers(*self.classes, archive, tasks)
                 if not (self.classes and self._shared.webhook):
                     tasks.create_task(webhook.remove_leftover(self.tenant))
@@ -89,7 +97,7 @@ class Session:
                     status.set_condition(Type.RECONCILED, STARTING, None)
                     await forever()
         finally:  # what the leader's controllers found is no longer kept up to date
-            watched = _watch_subject(self.classes[1]) if self.classes else ""
+            watched = _watch_subject(self.classes.cache) if self.classes else ""
             status.set_condition(Type.RECONCILED, STARTING, PENDING)
             status.clear(but={STARTING, duplicates.SUBJECT, watched})
 
@@ -109,8 +117,8 @@ class Session:
             )
 
     async def _keep_copies(self, catalog: Catalog, archive: Archive, tasks: asyncio.TaskGroup) -> None:
-        if self.classes and catalog is self.classes[0]:
-            cache = self.classes[1]
+        if self.classes and catalog is self.classes.catalog:
+            cache = self.classes.cache
         else:
             await catalog.status_changed.until(lambda: catalog.has_been_read)
             if not catalog.is_ready:  # a kind that super does not serve costs a tenant nothing
@@ -137,7 +145,7 @@ class Session:
             await informer.run()
 
     def _summary(self) -> Summary:
-        catalogs, classes = self._shared.catalogs, self.classes[1] if self.classes else None
+        catalogs, classes = self._shared.catalogs, self.classes.cache if self.classes else None
         has_webhook = bool(classes and self._shared.webhook)
         return Summary(
             self.tenant,

@@ -21,6 +21,7 @@ from syncer.tenant.session import STARTING, Dependencies, Session
 from syncer.tenant.status import Status
 
 _CONNECTION = "connection"
+_ANOTHER_CLUSTER = "another cluster answers at its address"
 
 
 def endpoint_of(registration: Registration) -> Endpoint:
@@ -61,9 +62,9 @@ class Worker:
 
     def has_class(self, name: str) -> bool | None:
         """Whether the tenant has a copy of this class. None while its classes are unknown."""
-        if not (self.session and self.session.classes and self.session.classes[1].informer.was_listed):
+        if not (self.session and self.session.classes and self.session.classes.cache.informer.was_listed):
             return None
-        found = self.session.classes[1].observed.get(name)
+        found = self.session.classes.cache.observed.get(name)
         return found is not None and found.fingerprint_matches and found.managed
 
     def update(self, member: Member) -> bool:
@@ -90,7 +91,7 @@ class Worker:
         with self._operator.following():
             if self.member.policy is None:
                 self._log.warning("waiting for the labels that decide the tenant's policy")
-            while _is_workable(self.member):  # each round is with another cluster at the same address
+            if _is_workable(self.member):
                 await retrying(self._log, "session", on_failure=self._connection_failed)(
                     self._connect_and_serve
                 )
@@ -131,14 +132,14 @@ class Worker:
             async with scoped_tasks() as tasks:
                 tasks.create_task(self.session.run())
                 await self._cluster_changed.wait()
-        self._log.warning("another cluster answers at the tenant's address; starting anew")
+        raise Unreachable(_ANOTHER_CLUSTER)
 
     async def _verify(self, client: Client) -> None:
         known = self._cluster
         found = await self._shared.identity.refuse_super(client, self.member.registration, known)
         if known and known.uid and found.uid and found != known:
             self._cluster_changed.set()
-            raise Unreachable("another cluster answers at its address")
+            raise Unreachable(_ANOTHER_CLUSTER)
         self._cluster = found if found.uid or not known else known
 
     def _connection_failed(self, error: Retryable) -> None:

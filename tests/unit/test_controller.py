@@ -161,3 +161,26 @@ async def test_work_runs_once_in_each_term_and_ends_with_it():
         assert await story.get() == "ended"
     worker.cancel()
     assert story.empty()
+
+
+@pytest.mark.parametrize("rounds", range(6))
+@virtual_time
+async def test_a_cancellation_is_not_lost_while_scoped_tasks_are_ending(rounds):
+    async def end_slowly():
+        try:
+            await forever()
+        finally:
+            await asyncio.sleep(1)
+
+    async def work():
+        async with scoped_tasks() as tasks:
+            tasks.create_task(end_slowly())
+            await asyncio.sleep(0)
+        await forever()
+
+    task = asyncio.create_task(work())
+    for _ in range(rounds):
+        await asyncio.sleep(0)
+    task.cancel()
+    await asyncio.wait([task], timeout=60)
+    assert task.cancelled()

@@ -19,7 +19,7 @@ from tests.unit.builders import converged, offer_of, step_for, stored
 NOW = 1000
 MADE = Present("a", "uid", "digest", Ownership.TO_REMOVE, is_deleting=False)
 SAVED = Saved("map", "a", "uid", "digest", Stage.SAVED, 0, 0)
-WAITING = SAVED._replace(stage=Stage.SCHEDULED, remove_after=NOW + 1, seal="ours")
+WAITING = SAVED._replace(stage=Stage.SCHEDULED, remove_after=NOW + 1, signature="ours")
 DUE = WAITING._replace(remove_after=NOW)
 REMOVING, REMOVED = DUE._replace(stage=Stage.REMOVING), DUE._replace(stage=Stage.REMOVED, removed_at=NOW)
 KEPT, EDITED = MADE._replace(ownership=Ownership.UNSUPPORTED), MADE._replace(digest="edited")
@@ -28,7 +28,7 @@ KEPT, EDITED = MADE._replace(ownership=Ownership.UNSUPPORTED), MADE._replace(dig
 def next_step(present, entries, **traits):
     offer = offer_of()
     offer = dataclasses.replace(offer, policy=dataclasses.replace(offer.policy, traits=Traits(**traits)))
-    return removal.next_step(offer, present, entries, NOW, lambda saved: saved.seal == "ours")
+    return removal.next_step(offer, present, entries, NOW, lambda saved: saved.signature == "ours")
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def next_step(present, entries, **traits):
         (MADE, [WAITING], Action.WAIT),
         (MADE, [DUE], Action.REMOVE),
         (MADE, [REMOVING], Action.REMOVE),
-        (MADE, [DUE._replace(seal="forged")], Action.GIVE_NOTICE),
+        (MADE, [DUE._replace(signature="forged")], Action.GIVE_NOTICE),
         (MADE._replace(is_deleting=True), [], Action.SAVE),
         (MADE._replace(is_deleting=True), [REMOVING], Action.WAIT_FOR_FINALIZERS),
         (EDITED, [DUE], Action.SAVE),

@@ -67,7 +67,7 @@ def test_a_scheduled_removal_keeps_its_time():
         Stage.SCHEDULED,
         datetime(2030, 1, 1, tzinfo=UTC).timestamp(),
     )
-    assert saved.seal == signatures.removal_time("uid", saved.uid, saved.remove_after)
+    assert saved.signature == signatures.removal_time("uid", saved.uid, saved.remove_after)
     assert saved.marks() == marks
 
 

@@ -62,7 +62,7 @@ class CopyController:
             await self._controller.run()
 
     def _tenant_changed(self) -> None:
-        """Its policy or its credentials."""
+        """Requeue every name: the policy or the credentials have changed."""
         # A default comes first, so that it has stepped down by the time that its successor is written.
         known = {*self._cache.observed, *self._catalog.published, *self._catalog.controller.failures}
         names = [*self._cache.defaults, *sorted({*known, *self._writer.last_seen})]
@@ -77,7 +77,7 @@ class CopyController:
         if name is None:
             for each in self._withdrawal.names:
                 self._queue.add(each)
-        elif self._withdrawal.is_tracked(name) and self._tenant.usage.is_unused(name):
+        elif self._withdrawal.is_being_withdrawn(name) and self._tenant.usage.is_unused(name):
             self._queue.add(name)
 
     def _condition_changed(self, type_: Type, *_: object) -> None:
@@ -99,7 +99,7 @@ class CopyController:
             for other in self._possible_defaults():
                 self._queue.add(other)
         self._want_anew([name])
-        # This may be their successor, or may begin or end a hold on their withdrawal.
+        # The changed class may be a deprecated copy's successor, or may begin or end a hold.
         for other in (*self._withdrawal.names, *self._tenant.status.conditions.get(Type.NOT_DEPRECATED, ())):
             self._queue.add(other)
 
@@ -157,9 +157,9 @@ class CopyController:
         self._writer.observe(offer, name, entry, obj)
 
         copy = entry.found if entry and ownership is Ownership.COPY else None
-        lingers = self._withdrawal.observe(offer, name, copy, entry.uid if entry else "")
+        withdraw_in = self._withdrawal.observe(offer, name, copy, entry.uid if entry else "")
         step = (
-            await self._decide(offer, name, entry, obj, lingers > 0)
+            await self._decide(offer, name, entry, obj, withdraw_in > 0)
             if is_ours
             else plan.for_tenant_made(ownership)
         )
@@ -170,7 +170,7 @@ class CopyController:
         if step is None or step.action is Action.REMOVE:  # a removal is the removal controller's
             self._writer.settled(name)
             self._report(name, None)
-            return RequeueAfter(lingers) if lingers else None
+            return RequeueAfter(withdraw_in) if withdraw_in else None
         if step.action is Action.REPORT:
             return await self._report_step(offer, name, step, obj)
         try:

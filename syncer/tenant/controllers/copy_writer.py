@@ -8,7 +8,7 @@ import orjson
 from syncer import telemetry
 from syncer.kube.client import Json
 from syncer.kube.errors import ApiError
-from syncer.rules import authorship, copies, objects
+from syncer.rules import authorship, copies, objects, retirement
 from syncer.rules.authorship import LastSeen
 from syncer.rules.manifests import Manifest
 from syncer.rules.messages import classes as say
@@ -69,7 +69,7 @@ class CopyWriter:
             self._maybe_default.discard(name)
 
     def observe(self, offer: Offer, name: str, entry: Entry | None, obj: Json | None) -> None:
-        """Announce what has happened with no reply to tell us: our own write, or somebody else's delete."""
+        """Emit the Event for a write whose reply was lost, or for a copy that somebody else deleted."""
         attempt = self._attempts.get(name)
         if attempt and obj and copies.content_digest(self._kind, obj) == attempt.digest:
             self._announce(name, obj["metadata"]["uid"])
@@ -173,6 +173,8 @@ class CopyWriter:
     async def _confirm(self, offer: Offer, name: str, since: float) -> None:
         if not await self._tenant.may_delete(self._catalog, offer, name, since):
             raise Retryable("live super has not confirmed the delete")
+        if retirement.stays_while_used(offer, name) and not self._tenant.usage.is_unused(name):
+            raise Retryable("a claim has come to use it")
 
     async def _save_if_needed(self, offer: Offer, step: Step, obj: Json) -> str | None:
         if not authorship.destroys_work(offer, step, obj):

@@ -195,7 +195,7 @@ class RemovalController:
             when = math.ceil(now + delay) if delay else now
             await self._emit(saved, say.removal_scheduled(offer, saved.name, saved.config_map, when))
             saved = saved._replace(stage=Stage.SCHEDULED, remove_after=when)
-            saved = saved._replace(seal=self._signature(saved))
+            saved = saved._replace(signature=self._signature(saved))
         else:
             message = say.removed if step.action is Action.ANNOUNCE_REMOVAL else say.deleted_by_another
             await self._emit(saved, message(offer, saved.name, saved.config_map))
@@ -212,7 +212,7 @@ class RemovalController:
         return signatures.removal_time(self._tenant.signing_key, saved.uid, saved.remove_after)
 
     def _is_signed(self, saved: Saved) -> bool:
-        return saved.seal == self._signature(saved)
+        return saved.signature == self._signature(saved)
 
     def _on_result(self, name: str, failure: Failure | None) -> None:
         if failure is None:

@@ -26,7 +26,7 @@ class WithdrawalTracker:
         """The copies that are not offered."""
         return self._since.keys() | self._held
 
-    def is_tracked(self, name: str) -> bool:
+    def is_being_withdrawn(self, name: str) -> bool:
         return name in self._since
 
     def in_use(self, name: str) -> bool | None:
