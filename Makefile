@@ -26,6 +26,7 @@ bench: .venv/dev.installed .venv/bench.installed
 	$(BIN)/python -m tests.benchmarks $(ARGS)
 
 manifests: .venv/dev.installed
+	$(BIN)/python -m tests.deploy.settings_schema
 	$(BIN)/python -m tests.deploy.chart
 
 .venv/%.installed: pyproject.toml config/constraints.txt

@@ -1,4 +1,5 @@
 # Settings for `syncer run --config`. Every key is optional; docs/reference.md has the defaults.
+# The daemon follows changes to this file, but for sources and kinds. Check it with `syncer validate --config`.
 
 contact: "storage@example.com" # ends every refusal and warning
 sources: [secret, virtualcluster, vcluster] # also k3k, cluster-api, kamaji. Of two with one id, the earlier wins
@@ -7,6 +8,7 @@ kinds: [StorageClass, VolumeSnapshotClass, CustomResourceDefinition]
 mode: enforce # for tenant-made classes. enforce: refuse and remove; warn: only explain; allow: say nothing
 gracePeriod: 5m # from the notice to the removal
 withdrawDelay: 30s # longer than a chart upgrade takes to delete and recreate a class
+withdrawal: safe # a copy stays while claims use it, and no tenant is left without a class. Or: prompt
 stallAfter: 2m # how long a claim waits for its provisioner in super before the tenant is told
 dropMetadata: ["finance.example.com/*"] # label and annotation keys that stay in super
 
@@ -24,6 +26,8 @@ policies:
       matchExpressions:
         - {key: example.com/ml-team, operator: Exists}
     tenantChoosesDefault: true
+    gracePeriod: 7d
+    contact: "#ml-storage"
     keep: # its backup operator needs a class of its own
       provisioners: ["s3.csi.example.com"]
 
@@ -40,3 +44,11 @@ policies:
   # Without this last policy, every other tenant would be offered gold too.
   - name: everyone-else
     classSelector: *not-gold
+
+# Every exception that matches adds to the tenant's policy. None takes anything away.
+exceptions:
+  - name: blue-migration
+    tenants: ["team-blue/*"] # ids, with * and ?
+    offer: [premium] # published StorageClasses; their aliases come too
+    keep: {names: [nfs]}
+    until: 2030-03-01 # the start of that day, UTC. Leave it out for no end

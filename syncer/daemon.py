@@ -16,10 +16,11 @@ from syncer.rules.shards import Shard
 from syncer.runtime import scheduler, timings
 from syncer.runtime.leadership import Leadership
 from syncer.runtime.tasks import scoped_tasks
-from syncer.settings import Settings
+from syncer.settings import Settings, SettingsFile
 from syncer.source.aliases import AliasController
 from syncer.source.counterparts import Counterparts
 from syncer.source.reporter import Reporter
+from syncer.source.settings_follower import follow_settings
 from syncer.source.supercluster import Super
 from syncer.source.warnings import warn_of_published
 from syncer.source.withdrawals import Withdrawals
@@ -42,6 +43,7 @@ class Options:
     webhook_cert_dir: Path | None
     leader_elect: bool
     shard: Shard
+    settings_file: SettingsFile | None
 
 
 async def run(
@@ -90,6 +92,7 @@ async def run(
         memory.tune_collector()
 
         tasks.create_task(measure_loop_lag())
+        tasks.create_task(follow_settings(options.settings_file, in_super.update_settings))
         tasks.create_task(reporter.recorder.controller.run())
         tasks.create_task(fleet.run())
         tasks.create_task(leadership.during(lambda: _lead(in_super, shared, fleet, options.shard)))

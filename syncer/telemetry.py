@@ -31,6 +31,7 @@ SUPER_WATCH = Gauge("syncer_super_watch_healthy", "0 while a resource of super i
 CERTIFICATE_EXPIRY = Gauge(
     "syncer_webhook_certificate_expiry_timestamp_seconds", "When the webhook's certificate ends."
 )
+SETTINGS_VALID = Gauge("syncer_settings_valid", "0 while the settings file is not the one in use.")
 LEADER = Gauge("syncer_leader", "1 if this process syncs.")
 LOOP_LAG = Gauge("syncer_event_loop_lag_seconds", "The longest recent delay of the event loop.")
 TASKS = Gauge("syncer_tasks", "Live asyncio tasks.")

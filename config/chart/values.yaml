@@ -5,7 +5,7 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# The daemon's settings file, verbatim. RBAC follows its sources, kinds and policies.
+# The daemon's settings file. RBAC follows its sources, kinds and policies; only the first two restart the pods.
 settings:
   mode: warn  # a first install removes no tenant-made class
 

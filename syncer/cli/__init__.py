@@ -7,10 +7,12 @@ from syncer.cli.plan import plan
 from syncer.cli.run import run
 from syncer.cli.sandbox import sandbox
 from syncer.cli.uninstall import uninstall
+from syncer.cli.validate import validate
 
 
 @click.group(
-    commands=[run, plan, uninstall, sandbox], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[run, plan, validate, uninstall, sandbox],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, message="class-syncer %(version)s")
 def main() -> None:

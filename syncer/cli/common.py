@@ -24,8 +24,9 @@ from syncer.kube.client import Client
 from syncer.kube.errors import KubeError
 from syncer.rules.kinds import KINDS
 from syncer.rules.messages.text import plain
-from syncer.settings import Settings
+from syncer.settings import Settings, SettingsError, SettingsFile
 from syncer.source.platforms import PLATFORMS
+from syncer.source.roster import Member, Roster
 
 T = TypeVar("T")
 # DNS lookups run on threads. With only a few, tenants with slow DNS would hold up the rest.
@@ -39,10 +40,14 @@ class Failure(click.ClickException):
 
 @dataclass(frozen=True)
 class Target:
-    settings: Settings
+    settings_file: SettingsFile | None
     namespace: str
     kubeconfig: str | None
     context: str | None
+
+    @property
+    def settings(self) -> Settings:
+        return self.settings_file.settings if self.settings_file else Settings()
 
     @contextlib.asynccontextmanager
     async def connect(self) -> AsyncIterator[Client]:
@@ -52,6 +57,20 @@ class Target:
             raise Failure(f"--kubeconfig{' or --context' * bool(self.context)}: {error}") from None
         async with Client(endpoint, "super") as client:
             yield client
+
+
+def load_settings(path: Path) -> SettingsFile:
+    try:
+        return settings.load(path, KINDS, PLATFORMS)
+    except SettingsError as error:
+        raise Failure(plain(str(error), 2000)) from None
+
+
+def members_named(roster: Roster, only: str | None) -> list[Member]:
+    """All the tenants, or the one that --tenant names."""
+    if only is not None and only not in roster.members:
+        raise Failure(f"--tenant: {only!r} is not registered. An id is NAMESPACE/NAME.")
+    return [member for id_, member in sorted(roster.members.items()) if only in (None, id_)]
 
 
 def with_target(command: Callable[..., None]) -> Callable[..., None]:
@@ -68,11 +87,7 @@ def with_target(command: Callable[..., None]) -> Callable[..., None]:
         namespace = namespace or own_credentials.pod_namespace() or "class-syncer"
         if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
             raise Failure(f"--namespace: {namespace!r} is not the name of a namespace")
-        try:
-            loaded = settings.load(config, KINDS, PLATFORMS) if config else Settings()
-        except settings.SettingsError as error:
-            raise Failure(plain(str(error), 2000)) from None
-        command(Target(loaded, namespace, kubeconfig, context), **rest)
+        command(Target(load_settings(config) if config else None, namespace, kubeconfig, context), **rest)
 
     return wrapper
 
@@ -89,7 +104,7 @@ def run_async(work: Coroutine[Any, Any, T]) -> T:
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard if hard > 0 else _MOST_OPEN_FILES, hard))
     try:
         return uvloop.run(prepared())
-    except KubeError as error:
+    except (KubeError, SettingsError) as error:
         raise Failure(plain(str(error), 2000)) from None
 
 

@@ -3,6 +3,7 @@
 import json
 import sys
 from collections import Counter
+from typing import NamedTuple
 
 import click
 from rich.console import Console
@@ -10,11 +11,19 @@ from rich.table import Table
 from rich.text import Text
 
 from syncer import survey
-from syncer.cli.common import Failure, Target, progress, run_async, with_target
-from syncer.rules.messages.text import plain
-from syncer.survey import Report
+from syncer.cli.common import Target, members_named, progress, run_async, with_target
+from syncer.rules.messages.text import listed, plain
+from syncer.survey import Report, installation
 
-_FIELDS = ("id", "state", "policy", "mode", "error", "changes", "notes")
+_FIELDS = ("id", "state", "policy", "mode", "error", "changes", "notes", "ready", "exceptions")
+_READY = {True: "yes", False: "no", None: None}
+
+
+class _Plan(NamedTuple):
+    settings: str  # where they came from
+    daemon_is_running: bool | None
+    in_super: Report
+    tenants: list[Report]
 
 
 @click.command()
@@ -24,31 +33,38 @@ _FIELDS = ("id", "state", "policy", "mode", "error", "changes", "notes")
 )
 @click.option("--tenant", metavar="ID", help="Only this tenant, as NAMESPACE/NAME.")
 def plan(target: Target, output: str, tenant: str | None) -> None:
-    """Show what `run` would change. Exits 0 for nothing, 1 for changes, 2 for an error."""
-    in_super, tenants = run_async(_survey(target, tenant))
+    """Show what `run` would change. Exits 0 for nothing, 1 for changes, 2 for an error.
+
+    Without --config it uses the settings that the chart installed, or else the defaults.
+    """
+    found = run_async(_survey(target, tenant))
+    in_super, tenants = found.in_super, found.tenants
     if output == "json":
         document = {
+            "settings": found.settings,
+            "daemonRunning": found.daemon_is_running,
             "super": {"changes": in_super.changes, "notes": in_super.notes},
             "tenants": [{key: getattr(report, key) for key in _FIELDS} for report in tenants],
         }
         click.echo(json.dumps(document, indent=2))
     else:
         _print(in_super, tenants)
+        click.echo(f"Settings: {plain(found.settings, 1000)}.")
+        if not found.daemon_is_running:
+            click.echo(_about_daemon(found.daemon_is_running, target.namespace))
     changes = any(report.changes for report in (in_super, *tenants))
     sys.exit(2 if any(report.error for report in tenants) else int(changes))
 
 
-async def _survey(target: Target, only: str | None) -> tuple[Report, list[Report]]:
-    async with (
-        target.connect() as client,
-        survey.read_super(client, target.settings, target.namespace) as in_super,
-    ):
-        members = [member for id_, member in sorted(in_super.roster.members.items()) if only in (None, id_)]
-        if only and not members:
-            raise Failure(f"--tenant: {only!r} is not registered. An id is NAMESPACE/NAME.")
-        preview = survey.Preview(in_super, target.settings)
-        with progress(len(members)) as advance:
-            return preview.in_super, await survey.visit_all(in_super, members, preview.visit, advance)
+async def _survey(target: Target, only: str | None) -> _Plan:
+    async with target.connect() as client:
+        settings, origin = await installation.choose_settings(client, target.namespace, target.settings_file)
+        async with survey.read_super(client, settings, target.namespace) as in_super:
+            members, preview = members_named(in_super.roster, only), survey.Preview(in_super, settings)
+            is_running = await installation.is_running(client, target.namespace)
+            with progress(len(members)) as advance:
+                tenants = await survey.visit_all(in_super, members, preview.visit, advance)
+            return _Plan(origin, is_running, preview.in_super, tenants)
 
 
 def _table(headings: str, rows: list[tuple[object, ...]]) -> Table:
@@ -62,14 +78,17 @@ def _table(headings: str, rows: list[tuple[object, ...]]) -> Table:
 
 def _print(in_super: Report, tenants: list[Report]) -> None:
     console = Console(width=None if sys.stdout.isatty() else 10_000)  # in a pipe, one row is one line
-    rows = [(each.id, each.state, each.policy, each.mode, len(each.changes), each.error) for each in tenants]
+    rows = [
+        (each.id, each.state, each.policy, each.mode, len(each.changes), _READY[each.ready], each.error)
+        for each in tenants
+    ]
     steps = [
         (report.id, line.get("action", "note"), line["kind"], line["name"], line["why"])
         for report in (in_super, *tenants)
         for line in (*report.changes, *report.notes)
     ]
     for headings, content in (
-        ("TENANT STATE POLICY MODE CHANGES ERROR", rows),
+        ("TENANT STATE POLICY MODE CHANGES READY ERROR", rows),
         ("TENANT ACTION KIND NAME WHY", steps),
     ):
         if content:
@@ -79,3 +98,14 @@ def _print(in_super: Report, tenants: list[Report]) -> None:
     states = ", ".join(f"{count} {state}" for state, count in Counter(each.state for each in tenants).items())
     changes = sum(len(report.changes) for report in (in_super, *tenants))
     click.echo(f"Tenants: {states or 'none registered'}. Changes: {changes}. Nothing was written.")
+    if not_ready := [each.id for each in tenants if each.ready is False]:
+        click.echo(f"Not ready: {listed(not_ready)}.")
+
+
+def _about_daemon(is_running: bool | None, namespace: str) -> str:
+    if is_running is None:
+        return f"Whether a daemon is running is unknown: no permission to read its Lease in {namespace}."
+    return (
+        f"No daemon is running: nothing holds its Lease in {namespace}, so tenants are not kept in sync. "
+        "(One without --leader-elect holds none.)"
+    )

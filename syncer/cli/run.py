@@ -73,7 +73,7 @@ _ADDRESS: dict[str, Any] = {"type": _address, "metavar": "HOST:PORT", "show_defa
 )
 def run(target: Target, log_level: str, log_format: str | None, **flags: Any) -> None:
     """Run the daemon."""
-    options = daemon.Options(**flags)
+    options = daemon.Options(settings_file=target.settings_file, **flags)
     if options.webhook_cert_dir and not options.webhook_url:
         raise Failure("--webhook-cert-dir needs --webhook-url")
     telemetry.configure_logging(log_level, log_format)

@@ -1,66 +1,103 @@
 """syncer uninstall"""
 
-import re
+import functools
 import sys
+from collections.abc import Collection
 
 import click
 
 from syncer import survey
-from syncer.cli.common import Failure, Target, progress, run_async, with_target
-from syncer.kube import lease
-from syncer.kube.client import Client, Json
-from syncer.kube.listing import Collection, read_all
+from syncer.cli.common import Failure, Target, members_named, progress, run_async, with_target
+from syncer.kube.client import Client
+from syncer.kube.errors import ApiError
 from syncer.rules.messages.text import plain
-from syncer.rules.shards import LEASE
 from syncer.source.roster import Member
-from syncer.survey import Report
+from syncer.survey import Report, installation
+from syncer.survey.installation import Chosen
+from syncer.tenant import offboarding
 from syncer.tenant.controllers import webhook
 
 
 @click.command()
 @with_target
+@click.option("--tenant", metavar="ID", help="Only this tenant. Beside a running daemon, pause it first.")
+@click.option("--purge", is_flag=True, help="Also delete the record, and take our marks off the copies.")
 @click.option("--yes", is_flag=True, help="Do not ask first.")
-def uninstall(target: Target, yes: bool) -> None:
-    """Take the webhook out of every tenant. Classes and saved manifests stay."""
-    if not yes and not click.confirm("Remove the class-syncer webhook from every tenant?", err=True):
+def uninstall(target: Target, tenant: str | None, purge: bool, yes: bool) -> None:
+    """Take the webhook out of every tenant, or one. Classes and saved manifests stay."""
+    what = "webhook, record and marks" if purge else "webhook"
+    where = "every tenant" if tenant is None else plain(tenant)
+    if not yes and not click.confirm(f"Remove the class-syncer {what} from {where}?", err=True):
         raise Failure("Nothing was changed.")
-    reports = run_async(_uninstall(target))
+    chosen, reports = run_async(_uninstall(target, tenant, purge))
     for report in reports:
         if report.error:
-            click.echo(f"{report.id}: not reached ({report.state}): {plain(report.error, 1000)}")
+            done = f"{report.outcome}; the rest " if report.outcome else ""
+            click.echo(f"{report.id}: {done}not reached ({report.state}): {plain(report.error, 1000)}")
         elif report.state == "paused":
             click.echo(f"{report.id}: paused, so not contacted")
         else:
             click.echo(f"{report.id}: {report.outcome}")
-    sources = ", ".join(target.settings.sources)
+    click.echo(f"Settings: {plain(chosen.origin, 1000)}.")
+    sources = ", ".join(chosen.settings.sources)
     click.echo(f"Tenants found: {len(reports)} (sources: {sources}; namespace: {target.namespace}).")
     if not reports:
         click.echo("If you expected some, pass the daemon's --config and --namespace.")
     if missed := sum(bool(report.error) or report.state == "paused" for report in reports):
-        by_hand = f"kubectl delete validatingwebhookconfiguration {webhook.NAME}"
         click.echo(
-            f"Not reached: {missed}. Run this again once they are awake and not paused, or in each: {by_hand}"
+            f"Not reached: {missed}. Run this again once they are awake, with --tenant for one that a policy "
+            f"pauses. Or, in each: kubectl delete validatingwebhookconfiguration {webhook.NAME}"
         )
-    click.echo("Classes and saved manifests were left as they are.")
+    click.echo(
+        "No class or saved manifest was deleted."
+        if purge
+        else "Classes and saved manifests were left as they are."
+    )
     sys.exit(2 if missed else 0)
 
 
-async def _uninstall(target: Target) -> list[Report]:
+async def _uninstall(target: Target, only: str | None, purge: bool) -> tuple[Chosen, list[Report]]:
     async with target.connect() as client:
-        leases: list[Json] = []
-        await read_all(client, Collection("leases", ()), lease.leases(target.namespace), leases.append)
-        for found in leases:
-            name = found["metadata"]["name"]
-            if re.fullmatch(rf"{LEASE}(-\d+)?", name) and (holder := lease.live_holder(found)):
-                raise Failure(
-                    f"{plain(holder)} holds the Lease {target.namespace}/{name}, "
-                    "and would put the webhook back. Stop the daemon first."
-                )
-        async with survey.read_super(client, target.settings, target.namespace) as in_super:
-            members = [member for _, member in sorted(in_super.roster.members.items())]
+        if only is None:
+            await _refuse_beside_daemon(client, target.namespace, "Stop the daemon first.")
+        chosen = await installation.choose_settings(client, target.namespace, target.settings_file)
+        async with survey.read_super(client, chosen.settings, target.namespace) as in_super:
+            members = members_named(in_super.roster, only)
+            if only is not None and not members[0].is_paused:
+                advice = f"First give {only} a policy with `paused: true`; it has none in {chosen.origin}."
+                await _refuse_beside_daemon(client, target.namespace, advice)
+            visit = functools.partial(_offboard, purge=purge, kinds=chosen.settings.kinds)
             with progress(len(members)) as advance:
-                return await survey.visit_all(in_super, members, _remove, advance)
+                reports = await survey.visit_all(
+                    in_super, members, visit, advance, even_if_paused=only is not None
+                )
+            return chosen, reports
 
 
-async def _remove(client: Client, _: Member, report: Report) -> None:
-    report.outcome = "webhook removed" if await webhook.remove(client) else "had no webhook"
+async def _refuse_beside_daemon(client: Client, namespace: str, advice: str) -> None:
+    for name, holder in (await installation.lease_holders(client, namespace)).items():
+        raise Failure(
+            f"{plain(holder)} holds the Lease {namespace}/{name}, and would put the webhook back. {advice}"
+        )
+
+
+async def _offboard(
+    client: Client, member: Member, report: Report, *, purge: bool, kinds: Collection[str]
+) -> None:
+    done, forbidden = [], None
+    try:
+        try:
+            done.append("webhook removed" if await webhook.remove(client) else "had no webhook")
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            forbidden = error  # a credential for use without admission can still do the rest
+        if await (offboarding.delete_record if purge else offboarding.close_summary)(client):
+            done.append("record deleted" if purge else "its summary says that it was uninstalled")
+        if purge:
+            count = await offboarding.unmark_copies(client, kinds, member.registration.about["uid"])
+            done.append(f"copies unmarked: {count}")
+    finally:
+        report.outcome = "; ".join(done)
+    if forbidden:
+        raise forbidden

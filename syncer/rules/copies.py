@@ -32,6 +32,9 @@ class Published:
     is_default: bool = False
     retire_on: float | None = None
 
+    def is_retired(self, now: float) -> bool:
+        return self.retire_on is not None and self.retire_on <= now
+
     @property
     def name(self) -> str:
         return str(self.source["metadata"]["name"])

@@ -1,11 +1,11 @@
-"""Which policy a tenant has."""
+"""Which policy a tenant has, and what exceptions add to it."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
-from syncer.rules.objects import Json, labels, selects
-from syncer.settings import Mode, PolicySettings, Settings, Withdrawal
+from syncer.rules.objects import ALIAS, ALIAS_OF, Json, annotations, labels, name_of, selects
+from syncer.settings import ExceptionSettings, Keep, Mode, PolicySettings, Settings, Withdrawal
 
 _NO_MATCH = PolicySettings()
 
@@ -40,6 +40,9 @@ class Policy:
     withdrawal: Withdrawal
     stall_after: float
     rules: PolicySettings = field(hash=False)  # a selector holds a dict
+    keep: Keep  # that of `rules`, with what exceptions add
+    also_offered: frozenset[str] = frozenset()  # the StorageClasses that exceptions add
+    exceptions: tuple[str, ...] = ()  # their names
 
     def copy_labels(self, kind: str) -> dict[str, str | None]:
         """The platform's labels for a copy. None means that the label must be absent."""
@@ -48,13 +51,21 @@ class Policy:
 
     def offers(self, source: Json) -> bool:
         """Whether the tenant gets this published object."""
-        return selects(self.rules.class_selector, labels(source))
+        return selects(self.rules.class_selector, labels(source)) or self._is_also_offered(source)
+
+    def _is_also_offered(self, source: Json) -> bool:
+        """A class's aliases come with it, as they do under a selector."""
+        if "provisioner" not in source:  # an object of another kind may have the same name
+            return False
+        alias_of = annotations(source).get(ALIAS_OF) if labels(source).get(ALIAS) == "true" else None
+        return name_of(source) in self.also_offered or alias_of in self.also_offered
 
     def keeps(self, name: str, provisioner: str) -> bool:
-        keep = self.rules.keep
-        return any(fnmatchcase(name, pattern) for pattern in keep.names) or any(
-            fnmatchcase(provisioner, pattern) for pattern in keep.provisioners
-        )
+        return matches(name, self.keep.names) or matches(provisioner, self.keep.provisioners)
+
+
+def matches(text: str, patterns: Sequence[str]) -> bool:
+    return any(fnmatchcase(text, pattern) for pattern in patterns)
 
 
 def choose(
@@ -80,10 +91,32 @@ def _policy(name: str, settings: Settings, rules: PolicySettings, traits: Traits
         name=name,
         traits=traits,
         mode=rules.mode or ("allow" if traits.own_classes_work else settings.mode),
-        contact=settings.contact,
-        grace_period=settings.grace_period,
+        contact=settings.contact if rules.contact is None else rules.contact,
+        grace_period=settings.grace_period if rules.grace_period is None else rules.grace_period,
         withdraw_delay=settings.withdraw_delay,
         withdrawal=rules.withdrawal or settings.withdrawal,
         stall_after=settings.stall_after,
         rules=rules,
+        keep=rules.keep,
     )
+
+
+def in_force(settings: Settings, now: float) -> list[tuple[str, ExceptionSettings]]:
+    """The exceptions that have not expired, with their names."""
+    return [(name, each) for name, each in settings.named_exceptions() if not each.has_expired(now)]
+
+
+def with_exceptions(
+    policy: Policy, tenant: str, exceptions: Sequence[tuple[str, ExceptionSettings]]
+) -> Policy:
+    """Each one that names the tenant adds to its policy. None takes anything away."""
+    matching = {name: each for name, each in exceptions if matches(tenant, each.tenants)}
+    if not matching:
+        return policy
+    keeps = [policy.keep, *(each.keep for each in matching.values())]
+    keep = Keep(
+        names=tuple(dict.fromkeys(name for each in keeps for name in each.names)),
+        provisioners=tuple(dict.fromkeys(name for each in keeps for name in each.provisioners)),
+    )
+    offered = frozenset(name for each in matching.values() for name in each.offer)
+    return replace(policy, keep=keep, also_offered=offered, exceptions=tuple(matching))

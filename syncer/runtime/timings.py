@@ -63,6 +63,9 @@ RETIREMENT_CHECK = 3600
 UNUSED_TWIN_CHECK = 30
 HELD_UPGRADE_RECHECK = 60
 ARCHIVE_CLEANUP = 6 * 3600
+SETTINGS_POLL = 0.5
+SETTINGS_SETTLE = 3.0  # how long a changed settings file must stay the same, in case it is half written
+EXPIRY_RECHECK = 60  # timers do not follow a wall clock that is set
 CERTIFICATE_FILES_POLL = 2
 CERTIFICATE_RENEWAL_CHECK = 3600
 

@@ -131,7 +131,9 @@ class Catalog:
             for name, source in live.items()
         }
         return Offer(
-            self.kind, policy, {name: item for name, item in items.items() if item and not _is_retired(item)}
+            self.kind,
+            policy,
+            {name: item for name, item in items.items() if item and not item.is_retired(time.time())},
         )
 
     async def _reconcile(self, name: str) -> Result:
@@ -151,7 +153,7 @@ class Catalog:
     def _take_in(self, name: str, source: Json | None) -> None:
         item, why_too_large = self._publish(source) if source else (None, None)
         why_not = why_too_large or (source and self.kind.why_unpublishable(source))
-        if item and item == self.published.get(name) and not _is_retired(item):
+        if item and item == self.published.get(name) and not item.is_retired(time.time()):
             return
         before = self.published.get(name) or self._retired.get(name)
         was_published = before.source if before else self._held.get(name)
@@ -169,7 +171,7 @@ class Catalog:
         if why_not:
             self.unpublishable[name] = why_not
         if item:
-            (self._retired if _is_retired(item) else self.published)[name] = item
+            (self._retired if item.is_retired(time.time()) else self.published)[name] = item
         elif source and why_too_large:
             self._held[name] = source
         elif was_published:
@@ -231,10 +233,6 @@ class Catalog:
         if now - min(self._behind.values(), default=now) > timings.WATCH_LAG:
             self._behind.clear()
             self.informer.relist()
-
-
-def _is_retired(item: Published) -> bool:
-    return item.retire_on is not None and item.retire_on <= time.time()
 
 
 def _version(source: Json | None) -> str | None:

@@ -33,6 +33,12 @@ class Super:
             tasks.create_task(catalog.controller.run())
             tasks.create_task(catalog.live.controller.run())
 
+    def update_settings(self, settings: Settings) -> None:
+        """All but `sources` and `kinds`."""
+        for catalog in self.catalogs:
+            catalog.update_settings(settings)
+        self.roster.update_settings(settings)
+
     @property
     def has_been_read(self) -> bool:
         return self.roster.settled.is_set() and (self.classes or self.catalogs[0]).has_been_read

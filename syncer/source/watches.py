@@ -1,6 +1,7 @@
 """Informers on super, whose errors go to the log and the metrics."""
 
 import asyncio
+import contextlib
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -52,6 +53,12 @@ class Watches:
 
     def stop(self, informer: Informer[Any]) -> None:
         self._running.pop(informer).cancel()
+
+    def forget(self, resource: str) -> None:
+        """Clear what was reported of a resource that is no longer watched."""
+        self.problems.pop(resource, None)
+        with contextlib.suppress(KeyError):  # it had yet to answer
+            telemetry.SUPER_WATCH.remove(resource)
 
     def _report(self, resource: str, informer: Informer[Any], is_news: bool) -> None:
         failing = informer.error is not None and not informer.is_absent

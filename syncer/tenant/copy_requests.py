@@ -21,6 +21,9 @@ class CopyRequests:
         body = {key: value for key, value in body.items() if key != self._kind.default_field}
         await self._client.check_create(self._path, self._typed(body), self._signature(body))
 
+    async def check_update(self, body: Json) -> None:
+        await self._client.update(self._path, self._typed(body), {**self._signature(body), **DRY_RUN})
+
     async def would_change(self, obj: Json, body: Json) -> bool:
         """An older apiserver drops fields that it does not know, and a newer one fills in others."""
         if self._kind.same_in_every_version:

@@ -59,10 +59,12 @@ def test_uninstall_waits_for_the_daemon_to_stop_and_takes_only_the_webhook(sup, 
     assert (refused.returncode, "holds the Lease" in refused.stderr) == (2, True)
     assert daemon.stop() == 0
     assert tenant.get(WEBHOOKS, "class-syncer")
+    assert "Mode: enforce" in tenant.summary()
     result = syncer("uninstall", "--yes")
     assert (result.returncode, f"{down}: not reached" in result.stdout) == (2, True)
     assert tenant.get(WEBHOOKS, "class-syncer") is None
     assert (list(tenant.classes()), len(tenant.saved())) == (["standard"], 1)
+    assert ("was uninstalled" in tenant.summary(), "enforce" in tenant.summary()) == (True, False)
 
 
 def test_the_sandbox_plays_its_tour_and_leaves_no_process(tenant, tmp_path, monkeypatch):

@@ -8,7 +8,6 @@ import pytest
 import yaml
 
 from syncer import __version__
-from syncer.settings import PolicySettings, Settings
 from tests.deploy.access import granted
 from tests.deploy.chart import CHART, MANIFESTS, MONITORING, ROOT, helm, plain_manifests, render, template
 from tests.deploy.conftest import DEPLOYMENTS
@@ -41,15 +40,6 @@ def test_the_chart_passes_lint_and_runs_this_version():
     assert yaml.safe_load((ROOT / CHART / "Chart.yaml").read_text())["appVersion"] == __version__
 
 
-def test_the_schema_knows_the_keys_that_the_daemon_knows():
-    settings = json.loads((ROOT / CHART / "values.schema.json").read_text())["properties"]["settings"]
-    for schema, model in (
-        (settings, Settings),
-        (settings["properties"]["policies"]["items"], PolicySettings),
-    ):
-        assert set(schema["propertyNames"]["enum"]) == {field.alias for field in model.model_fields.values()}
-
-
 def test_the_pod_passes_the_restricted_profile(sup, install):
     install(webhook={"certSecret": "own"})
     pod = sup.get(DEPLOYMENTS, "class-syncer")["spec"]["template"]
@@ -64,14 +54,15 @@ def test_the_pod_passes_the_restricted_profile(sup, install):
         sup.namespace(NAMESPACE)
 
 
-def test_the_command_in_the_notes_enforces_restarts_and_keeps_other_values(sup, install):
+@pytest.mark.parametrize("given", [{}, {"Mode": "warn"}])
+def test_the_command_in_the_notes_enforces_without_a_restart_and_keeps_other_values(sup, install, given):
     def state():
         maps = f"{NAMESPACES}/{NAMESPACE}/configmaps"
         settings = yaml.safe_load(sup.get(maps, "class-syncer-settings")["data"]["settings.yaml"])
         return settings, sup.get(DEPLOYMENTS, "class-syncer")["spec"]["template"]
 
     policies = [{"name": "none", "defaultClass": "", "tenantSelector": {}}]
-    notes = install(settings={"policies": policies})
+    notes = install(settings={**given, "policies": policies})
     settings, pod = state()
     assert settings == {"mode": "warn", "policies": policies}
 
@@ -79,7 +70,7 @@ def test_the_command_in_the_notes_enforces_restarts_and_keeps_other_values(sup, 
     assert "helm upgrade" not in helm(*command[1:], cluster=sup).stdout
     settings, new_pod = state()
     assert settings == {"mode": "enforce", "policies": policies}
-    assert new_pod != pod
+    assert new_pod == pod
 
 
 def test_every_option_installs_and_selects_what_it_should(sup, install):
@@ -198,7 +189,7 @@ def test_claims_in_super_are_read_only_for_provisioning_stalled():
         ({"replica": 3}, "replica"),
         ({"shards": 0}, "shards"),
         ({"settings": {"mode": "strict"}}, "mode"),
-        ({"settings": {"Sources": ["k3k"]}}, "Sources"),
+        ({"settings": {"Source": ["k3k"]}}, "Source"),
         ({"settings": {"kinds": ["Pod"]}}, "settings.kinds: Pod is not one of"),
         ({"settings": {"sources": ["nomad"]}}, "settings.sources: nomad is not one of"),
         ({"webhook": {"port": 443}}, "port"),

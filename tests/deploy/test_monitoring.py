@@ -125,7 +125,8 @@ def test_a_wrong_installation_raises_the_alerts_that_name_its_faults(sup, tenant
 
     sup.grant("syncer", [(["*"], ["*"], ["*"])])
     sup.register(tenant)
-    prometheus.expect("CertificateExpiring", "WebhookUnreachable")
+    (tmp_path / "daemon-0/settings.yaml").write_text("")
+    prometheus.expect("CertificateExpiring", "WebhookUnreachable", "SettingsNotApplied")
 
     held = local_storage()
     held["metadata"]["finalizers"] = ["example.com/hold"]

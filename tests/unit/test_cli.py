@@ -19,6 +19,8 @@ from tests.support.daemon import run_command
         ("run --namespace=a/b", "--namespace"),
         ("run --config={folder}/missing.yaml", "missing.yaml: No such file"),
         ("run --config={folder}/bad.yaml", "mode: unknown value"),
+        ("validate --config={folder}/bad.yaml", "mode: unknown value"),
+        ("validate", "--config"),
         ("run", "~/.kube/config does not exist"),
         ("plan --kubeconfig={folder}/bad.yaml", "--kubeconfig"),
         ("run --kubeconfig={folder}/kubeconfig --context=other", "--context"),
@@ -39,6 +41,26 @@ def test_a_wrong_flag_or_setting_exits_2_with_one_message(words, message, tmp_pa
     assert (result.returncode, result.stderr.count("Error:")) == (2, 1)
     assert message in result.stderr
     assert "Traceback" not in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("policies: [{name: a}]\nexceptions: [{tenants: [a/b], offer: [c], until: 2999-01-01}]", None),
+        ("policies: [{name: all}, {name: gold}]", "policy gold is shadowed"),
+        (
+            "exceptions: [{name: old, tenants: [a/b], offer: [c], until: 2020-01-01}]",
+            "old expired on 2020-01-01",
+        ),
+        ("exceptions: [{tenants: [a/b]}]", "exceptions[0] adds nothing"),
+        ("# nothing", "the file is empty"),
+    ],
+)
+def test_validate_needs_no_cluster_and_a_warning_does_not_fail_it(text, warning, tmp_path):
+    (tmp_path / "settings.yaml").write_text(text)
+    result = CliRunner().invoke(main, ["validate", f"--config={tmp_path}/settings.yaml"])
+    assert (result.exit_code, "is valid" in result.stdout) == (0, True)
+    assert [warning in line for line in result.stderr.splitlines()] == [True] * bool(warning)
 
 
 def test_version(tmp_path):

@@ -18,7 +18,7 @@ BOMB = "a0: &a0 {x: 1}\n" + "".join(f"a{n}: &a{n} {{<<: [*a{n - 1}, *a{n - 1}]}}
 def load(tmp_path):
     def load_text(text):
         (tmp_path / "settings.yaml").write_bytes(text if isinstance(text, bytes) else text.encode())
-        return settings.load(tmp_path / "settings.yaml", KINDS, PLATFORMS)
+        return settings.load(tmp_path / "settings.yaml", KINDS, PLATFORMS).settings
 
     return load_text
 
@@ -42,6 +42,20 @@ def test_an_empty_file_gives_the_defaults(load):
     assert load("") == load("# nothing\n") == Settings()
 
 
+@pytest.mark.parametrize(
+    ("own", "expected"),
+    [
+        ("", (129600, "all", "safe")),
+        ("gracePeriod: 7d, contact: gold, withdrawal: prompt", (604800, "gold", "prompt")),
+        ("gracePeriod: 0, contact: ''", (0, "", "safe")),
+    ],
+)
+def test_a_policy_has_the_top_level_values_unless_it_sets_its_own(load, own, expected):
+    text = f"gracePeriod: 1d12h\ncontact: all\nwithdrawal: safe\npolicies: [{{{own}}}]"
+    policy = choose(load(text), Traits(), {}, {})
+    assert (policy.grace_period, policy.contact, policy.withdrawal) == expected
+
+
 def test_label_values_mean_what_was_typed(load):
     [policy] = load(
         "policies: [{tenantSelector: {matchLabels: {a: no, b: 010, c: 1.10}}, paused: yes}]"
@@ -59,7 +73,14 @@ def test_label_values_mean_what_was_typed(load):
         ("mode: strict", "mode: unknown value 'strict'; allowed: enforce, warn, allow"),
         ("gracePeriod: 300", "gracePeriod: '300' is not a duration"),
         ("withdrawDelay: -5s", "withdrawDelay: '-5s' is not a duration"),
-        ("stallAfter: 2d", "stallAfter: '2d' is not a duration"),
+        ("stallAfter: 2w", "stallAfter: '2w' is not a duration"),
+        ("policies: [{gracePeriod: 3651d}]", "policies[0].gracePeriod: the longest duration"),
+        ("exceptions: [{offer: [a]}]", "exceptions[0].tenants: is required"),
+        ("exceptions: [{tenants: []}]", "exceptions[0].tenants: must name at least one"),
+        ("exceptions: [{tenants: [blue]}]", "exceptions[0].tenants[0]: 'blue' is not a tenant's id"),
+        ("exceptions: [{tenants: [a/b], offer: [gold*]}]", "offer[0]: 'gold*' is not a class name"),
+        ("exceptions: [{tenants: [a/b], until: 2027-02-30}]", "until: '2027-02-30' is not a date"),
+        ("exceptions: [{name: a, tenants: [a/b]}, {name: a, tenants: [a/c]}]", "exceptions[1].name"),
         ("kinds: [Pod]", "kinds[0]: unknown kind 'Pod'; allowed: StorageClass, VolumeSnapshotClass"),
         ("sources: [Kamaji, vclustr]", "sources[1]: unknown source 'vclustr' (did you mean vcluster?)"),
         ("sources: []", "sources: must name at least one"),
@@ -121,5 +142,5 @@ def test_selectors_match_as_in_kubernetes(operator, values, matching):
     ],
 )
 def test_the_example_gives_the_first_policy_that_matches_and_none_on_unknown_labels(tenant, namespace, name):
-    policy = choose(settings.load(EXAMPLE, KINDS, PLATFORMS), Traits(), tenant, namespace)
+    policy = choose(settings.load(EXAMPLE, KINDS, PLATFORMS).settings, Traits(), tenant, namespace)
     assert (policy and policy.name) == name

@@ -39,6 +39,14 @@ groups:
           summary: The daemon cannot read {{ $labels.resource }} in the super cluster.
           runbook: docs/runbook.md#classsyncersuperwatchfailing
 
+      - alert: ClassSyncerSettingsNotApplied
+        expr: min(syncer_settings_valid) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The settings file is invalid, empty or needs a restart, so earlier settings are in use.
+          runbook: docs/runbook.md#classsyncersettingsnotapplied
+
       # A paused tenant is not synced either, and is no reason to alert.
       - alert: ClassSyncerTenantNotSynced
         expr: max by (tenant) (syncer_tenant_synced) == 0 unless max by (tenant) (syncer_tenant_paused)

@@ -26,8 +26,8 @@ spec:
         {{- toYaml . | nindent 8 }}
         {{- end }}
       annotations:
-        {{- /* Settings are read at start, so a change must restart the pods. */}}
-        checksum/settings: {{ toYaml .Values.settings | sha256sum | quote }}
+        {{- /* Only these need a restart. The daemon follows the rest in its file. */}}
+        checksum/settings: {{ include "syncer.sourcesAndKinds" . | sha256sum | quote }}
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}

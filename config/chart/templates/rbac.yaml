@@ -1,22 +1,21 @@
-{{- $settings := include "syncer.defaults" . | fromYaml }}
-{{- range $key, $value := .Values.settings }}
-{{- $_ := set $settings $key $value }}
-{{- end }}
+{{- $settings := include "syncer.sourcesAndKinds" . | fromYaml }}
 {{- $watched := list }}
 {{- $counterparts := false }}
 {{- range $key := list "kinds" "sources" }}
 {{- $known := include (print "syncer." $key) $ | fromYaml }}
 {{- range get $settings $key }}
-{{- if not (hasKey $known .) }}
-{{- fail (printf "settings.%s: %s is not one of %s" $key . (keys $known | sortAlpha | join ", ")) }}
-{{- end }}
 {{- $entry := get $known . }}
 {{- $watched = concat $watched $entry.reads }}
 {{- $counterparts = or $counterparts $entry.counterparts }}
 {{- end }}
 {{- end }}
-{{- range $settings.policies }}
-{{- if .namespaceSelector }}
+{{- /* With their keys in lower case, for the conditions below. */}}
+{{- $policies := list }}
+{{- range (include "syncer.lowerKeys" .Values.settings | fromYaml).policies }}
+{{- $policies = append $policies (include "syncer.lowerKeys" . | fromYaml) }}
+{{- end }}
+{{- range $policies }}
+{{- if .namespaceselector | default dict | values | compact }}
 {{- $watched = append $watched "namespaces" }}
 {{- end }}
 {{- end }}

@@ -4,4 +4,4 @@ metadata:
   {{- include "syncer.metadata" (list . "class-syncer-settings") | nindent 2 }}
 data:
   settings.yaml: |
-    {{- toYaml .Values.settings | nindent 4 }}
+    {{- include "syncer.settings" . | nindent 4 }}

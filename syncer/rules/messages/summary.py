@@ -34,7 +34,7 @@ def summary(
 
 
 def _classes(offer: Offer, defaults: Collection[str]) -> list[str]:
-    policy, keep = offer.policy, offer.policy.rules.keep
+    policy, keep = offer.policy, offer.policy.keep
     lines = [
         f"These StorageClasses come from {SUPER}.",
         f"Offered classes: {listed(offer.objects, _MOST) or 'none'}",

@@ -26,7 +26,7 @@ from syncer.tenant.context import Tenant
 from syncer.tenant.record import Record
 
 MAX_CLAIMS = 50_000
-_CLAIMS = Collection("claims", ("/api/v1/persistentvolumeclaims",), limit=MAX_CLAIMS, is_bulky=True)
+CLAIMS = Collection("claims", ("/api/v1/persistentvolumeclaims",), limit=MAX_CLAIMS, is_bulky=True)
 _SWEEP = ""  # the key for queueing the claims that a change of classes concerns; no claim has it
 _LOGGED_AFTER = 3  # failures in a row
 
@@ -44,7 +44,7 @@ class ClaimController:
         self._pace = TokenBucket(burst=200, per_second=50)
         self._informer = Informer(
             tenant.client,
-            _CLAIMS,
+            CLAIMS,
             Claim.of,
             self._claim_changed,
             self._list_status_changed,

@@ -1,0 +1,31 @@
+"""syncer validate"""
+
+import time
+from pathlib import Path
+
+import click
+
+from syncer.cli.common import load_settings
+from syncer.rules.messages.text import plain
+from syncer.rules.settings_warnings import warnings
+
+
+@click.command()
+@click.option(
+    "--config", type=click.Path(path_type=Path), required=True, metavar="FILE", help="The settings file."
+)
+def validate(config: Path) -> None:
+    """Check a settings file, with no cluster. Exits 0 if it is valid, even with warnings, and 2 if not."""
+    file = load_settings(config)
+    found = file.settings
+    if file.is_empty:
+        click.echo(
+            "Warning: the file is empty. At start that means the defaults; a running daemon ignores it.",
+            err=True,
+        )
+    for warning in warnings(found, time.time()):
+        click.echo(f"Warning: {warning}.", err=True)
+    click.echo(
+        f"{plain(str(config), 2000)} is valid. Mode: {found.mode}. Withdrawal: {found.withdrawal}. "
+        f"Policies: {len(found.policies)}. Exceptions: {len(found.exceptions)}."
+    )

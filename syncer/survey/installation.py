@@ -1,0 +1,66 @@
+"""What super shows of the daemon itself: its settings, and whether it runs."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from syncer import settings
+from syncer.kube import lease
+from syncer.kube.client import Client, Json, core
+from syncer.kube.errors import ApiError, KubeError, Unusable
+from syncer.kube.listing import Collection, read_all
+from syncer.rules.kinds import KINDS
+from syncer.rules.shards import LEASE
+from syncer.settings import Settings, SettingsFile
+from syncer.source.platforms import PLATFORMS
+
+# Where the chart keeps the settings, and where its pods see them.
+CONFIG_MAP, KEY = "class-syncer-settings", "settings.yaml"
+MOUNTED = Path("/etc/class-syncer") / KEY
+
+
+class Chosen(NamedTuple):
+    settings: Settings
+    origin: str  # for people
+
+
+async def choose_settings(client: Client, namespace: str, given: SettingsFile | None) -> Chosen:
+    """The given file, else the installed settings, else the defaults. Raises SettingsError if invalid."""
+    if given:
+        return _from_file(given)
+    origin = f"ConfigMap {namespace}/{CONFIG_MAP}"
+    try:
+        found = await client.get(core("configmaps", namespace), CONFIG_MAP)
+    except KubeError as error:
+        if error.status != 403:
+            raise Unusable(f"cannot read {origin} in the super cluster: {error}") from None
+        if MOUNTED.is_file():  # the daemon's own account has no need to read its ConfigMap
+            return _from_file(settings.load(MOUNTED, KINDS, PLATFORMS))
+        return Chosen(Settings(), f"the defaults (no --config, and no permission to read {origin})")
+    if found is None or (text := (found.get("data") or {}).get(KEY)) is None:
+        return Chosen(Settings(), f"the defaults (no --config, and no {origin} with the key {KEY})")
+    parsed = settings.parse(text.encode(), origin, KINDS, PLATFORMS)
+    return Chosen(parsed, origin) if parsed else Chosen(Settings(), f"the defaults ({origin} is empty)")
+
+
+def _from_file(file: SettingsFile) -> Chosen:
+    return Chosen(file.settings, f"the defaults ({file.path} is empty)" if file.is_empty else str(file.path))
+
+
+async def lease_holders(client: Client, namespace: str) -> dict[str, str]:
+    """The leader of each shard, by the name of its Lease."""
+    leases: list[Json] = []
+    await read_all(client, Collection("leases", ()), lease.leases(namespace), leases.append)
+    holders = {found["metadata"]["name"]: lease.live_holder(found) for found in leases}
+    return {name: who for name, who in holders.items() if who and re.fullmatch(rf"{LEASE}(-\d+)?", name)}
+
+
+async def is_running(client: Client, namespace: str) -> bool | None:
+    """By the first shard's Lease, which the daemon's own account may read too. None if we may not."""
+    try:
+        found = await client.get(lease.leases(namespace), LEASE)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return None
+    return bool(found and lease.live_holder(found))

@@ -1,0 +1,94 @@
+"""Reading super once, and visiting each tenant once."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+
+from syncer.kube.client import Client, Json
+from syncer.kube.errors import KubeError, Unusable
+from syncer.rules import status
+from syncer.rules.status import PENDING, Type
+from syncer.runtime import scheduler
+from syncer.runtime.tasks import scoped_tasks
+from syncer.settings import Settings
+from syncer.source.roster import Member
+from syncer.source.supercluster import Super
+from syncer.tenant.status import Status
+from syncer.tenant.worker import endpoint_of
+
+
+@dataclass
+class Report:
+    """`changes` are writes that `syncer run` would make; `notes` are things that it would only say."""
+
+    id: str
+    state: str = "synced"
+    policy: str | None = None
+    exceptions: Sequence[str] = ()
+    mode: str | None = None
+    error: str | None = None
+    outcome: str = ""  # of a visit that writes
+    changes: list[Json] = field(default_factory=list)
+    notes: list[Json] = field(default_factory=list)
+    lacking: list[Json] = field(default_factory=list)  # the changes and notes that concern what is offered
+
+    @property
+    def ready(self) -> bool | None:
+        """Whether all that is offered is there, as offered. None while paused."""
+        return None if self.state == "paused" else not (self.error or self.lacking)
+
+
+@contextlib.asynccontextmanager
+async def read_super(client: Client, settings: Settings, namespace: str) -> AsyncIterator[Super]:
+    async with scoped_tasks() as tasks:
+        in_super = Super(client, settings, namespace, tasks, once=True)
+        await in_super.first_answers()
+        if problems := in_super.watches.problems:
+            resource, error = next(iter(problems.items()))
+            raise Unusable(f"cannot read {resource} in the super cluster: {error}")
+        for catalog in in_super.catalogs:
+            for name, failure in catalog.controller.failures.items():
+                raise Unusable(f"cannot work out the copy of {catalog.kind.name} {name}: {failure.error}")
+        yield in_super
+
+
+async def visit_all(
+    in_super: Super,
+    members: Sequence[Member],
+    visit: Callable[[Client, Member, Report], Awaitable[None]],
+    advance: Callable[[], None],
+    *,
+    even_if_paused: bool = False,
+) -> list[Report]:
+    """A paused tenant is not contacted. `even_if_paused` overrides a policy, and wakes no sleeping tenant."""
+    turns = scheduler.for_fleet()
+
+    async def one(member: Member) -> Report:
+        registration, policy, _ = member
+        report = Report(registration.id)
+        if policy:
+            report.policy, report.exceptions, report.mode = (
+                policy.name or None,
+                policy.exceptions,
+                policy.mode,
+            )
+
+        async def verify(client: Client) -> None:
+            await in_super.identity.refuse_super(client, registration, None)
+
+        found, is_skipped = Status(), registration.asleep if even_if_paused else member.is_paused
+        try:
+            if not is_skipped:
+                async with turns.slot(), Client(endpoint_of(registration), "tenant", verify) as client:
+                    await client.connections.verify()
+                    await visit(client, member, report)
+        except KubeError as error:
+            found.set_error("visit", error)
+            report.error = str(error)
+        found.set_condition(Type.RECONCILED, "changes", PENDING if report.changes else None)
+        report.state = status.state(found.conditions, is_skipped)
+        advance()
+        return report
+
+    return await asyncio.gather(*map(one, members))

@@ -1,0 +1,143 @@
+"""Helm and the daemon agree on settings."""
+
+import json
+
+import pytest
+import yaml
+
+from syncer import settings
+from syncer.rules.kinds import KINDS
+from syncer.source.platforms import PLATFORMS
+from tests.deploy.access import granted
+from tests.deploy.chart import CHART, ROOT, helm, render
+from tests.deploy.settings_schema import VALUES_SCHEMA, settings_schema
+
+UNTIDY = """
+MODE: " Enforce"
+Sources: [SECRET, "k3k ", secret]
+KINDS: [storageclass, priorityclass]
+gracePeriod: 0
+withdrawdelay: 1D \N{FULLWIDTH DIGIT TWO}h .5 m
+stallAfter: 1500µs
+Withdrawal: Safe
+contact: 5551234
+dropMetadata:
+policies:
+  - Name: 7
+    NamespaceSelector:
+      MatchLabels: {a: true, b: 1000000, c: 1.5, d: "", example.com/e: " x ", 8: x}
+      matchExpressions:
+        - {KEY: a, Operator: notin, Values: [1, false]}
+        - {key: b, operator: exists, values: }
+    classSelector:
+    defaultClass: ""
+    paused: "Yes"
+    tenantChoosesDefault: 1
+    claims: ENFORCE
+    keep: {names: [2024], provisioners: }
+  - {}
+Exceptions:
+  - {Tenants: ["*", "a/b?"], offer: [7], until: 2027-03-01}
+  - {tenants: [team-*], until: 2027-03-01T09:00:00+01:00}
+"""
+
+
+def as_daemon(text):
+    return settings.parse(text.encode(), "settings", KINDS, PLATFORMS)
+
+
+def through_helm(text, folder):
+    """As a file of YAML, since what Helm makes of its scalars is part of the question."""
+    values = folder / "values.yaml"
+    values.write_text("settings:\n" + "".join(f"  {line}\n" for line in text.splitlines()))
+    return helm("template", "class-syncer", CHART, f"--values={values}", check=False)
+
+
+def objects_of(done):
+    assert done.returncode == 0, done.stderr
+    return {item["kind"]: item for item in yaml.safe_load_all(done.stdout) if item}
+
+
+def test_the_schema_is_the_one_made_from_the_model():
+    shipped = json.loads(VALUES_SCHEMA.read_text())["properties"]["settings"]
+    assert shipped == settings_schema(), "run `make manifests`"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        pytest.param(UNTIDY, id="untidy"),
+        pytest.param((ROOT / "config/settings.example.yaml").read_text(), id="example"),
+        "mode:\nsources:\nkinds:\npolicies:\nexceptions:",
+    ],
+)
+def test_what_the_daemon_accepts_passes_helm_with_its_meaning(text, tmp_path):
+    rendered = objects_of(through_helm(text, tmp_path))["ConfigMap"]["data"]["settings.yaml"]
+    assert as_daemon(rendered) == as_daemon(text)
+
+
+def test_empty_settings_mean_the_charts_own_which_remove_nothing(tmp_path):
+    assert (
+        as_daemon(objects_of(through_helm("", tmp_path))["ConfigMap"]["data"]["settings.yaml"]).mode == "warn"
+    )
+
+
+def test_rbac_reads_settings_as_the_daemon_does(tmp_path):
+    tidy = {
+        "sources": ["secret", "k3k"],
+        "kinds": ["StorageClass", "PriorityClass"],
+        "policies": [{"namespaceSelector": {"matchLabels": {"a": "b"}}, "claims": "enforce"}],
+    }
+    found = objects_of(through_helm(UNTIDY, tmp_path))
+    for kind in ("ClusterRole", "Role"):
+        assert granted(found[kind]) == granted(*render(kind, settings=tidy).values())
+    assert ("watch", "namespaces") in granted(found["ClusterRole"])
+    empty = {
+        "policies": [{"namespaceSelector": {"matchLabels": {}, "matchExpressions": None}}],
+        "kinds": None,
+    }
+    assert granted(*render("ClusterRole", settings=empty).values()) == granted(
+        *render("ClusterRole").values()
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "named"),
+    [
+        ("gracePeriod: soon", "gracePeriod"),
+        ("GracePeriod: 300", "GracePeriod"),
+        ("withdrawal: never", "withdrawal"),
+        ("sources: []", "sources"),
+        (f"contact: {'x' * 201}", "contact"),
+        ("Mode: allow\nMODE: warn", "one key"),
+        ("policies: [{tenantSelector: {env: dev}}]", "env"),
+        ("policies: [{paused: maybe}]", "paused"),
+        ("policies: [{defaultClass: Gold}]", "defaultClass"),
+        ("policies: [{classSelector: {matchLabels: {a b: c}}}]", "a b"),
+        ("policies: [{classSelector: {matchLabels: {a: }}}]", "matchLabels"),
+        ("policies: [{classSelector: {matchExpressions: [{key: a, operator: In}]}}]", "values"),
+        (
+            "policies: [{classSelector: {matchExpressions: [{key: a, operator: Exists, values: [b]}]}}]",
+            "values",
+        ),
+        ("exceptions: [{offer: [gold]}]", "tenants"),
+        ("exceptions: [{tenants: [blue]}]", "tenants"),
+        ("exceptions: [{tenants: [a/b], until: 01/03/2027}]", "until"),
+    ],
+)
+def test_what_the_daemon_refuses_helm_refuses_by_name(text, named, tmp_path):
+    with pytest.raises(settings.SettingsError):
+        as_daemon(text)
+    done = through_helm(text, tmp_path)
+    assert (done.returncode, named in done.stderr) == (1, True), done.stderr
+
+
+def test_only_sources_and_kinds_restart_the_pods():
+    def pod(**given):
+        return render("Deployment", settings=given)["class-syncer"]["spec"]["template"]
+
+    usual = pod()
+    live = {"mode": "enforce", "exceptions": [{"tenants": ["*"]}], "policies": [{"paused": True}]}
+    assert pod(**live, Kinds=["storageclass"], sources=["secret", "virtualcluster"]) == usual
+    assert pod(sources=["virtualcluster", "secret"]) != usual
+    assert pod(kinds=["StorageClass", "CSIDriver"]) == pod(kinds=["CSIDriver", "StorageClass"]) != usual
