@@ -20,6 +20,14 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [get, list, watch, create, update, delete]
+  # With CustomResourceDefinitions in `kinds`, add these. Without the first, an upgrade that drops a
+  # field or a version is held. The second lets the daemon retire a stored version.
+  # - apiGroups: [example.com]  # the group and plural of each published CRD
+  #   resources: [widgets]
+  #   verbs: [list]
+  # - apiGroups: [apiextensions.k8s.io]
+  #   resources: [customresourcedefinitions/status]
+  #   verbs: [update]
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [list, watch]

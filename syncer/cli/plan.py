@@ -83,13 +83,13 @@ def _print(in_super: Report, tenants: list[Report]) -> None:
         for each in tenants
     ]
     steps = [
-        (report.id, line.get("action", "note"), line["kind"], line["name"], line["why"])
+        (report.id, line.get("action", "note"), line["kind"], line["name"], line.get("claims"), line["why"])
         for report in (in_super, *tenants)
         for line in (*report.changes, *report.notes)
     ]
     for headings, content in (
         ("TENANT STATE POLICY MODE CHANGES READY ERROR", rows),
-        ("TENANT ACTION KIND NAME WHY", steps),
+        ("TENANT ACTION KIND NAME CLAIMS WHY", steps),
     ):
         if content:
             with console.capture() as captured:

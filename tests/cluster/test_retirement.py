@@ -1,8 +1,12 @@
 """A slip is harmless, and a class can be retired without hurting the claims that use it."""
 
+import itertools
 import json
+import re
+import shlex
 import time
 from datetime import UTC, datetime
+from pathlib import Path
 
 from tests.cluster.helpers import (
     annotate,
@@ -189,6 +193,50 @@ def test_a_class_is_deprecated_until_its_date_and_retires_then_in_either_mode(su
     assert "retiring" in apply(tenant, claim("more", storageClassName="old"), "--dry-run=server").stderr
     come_to_rest(tenant)
     assert {event["count"] for event in tenant.events("ClassDeprecated")} == {1}
+
+
+def test_the_recipes_of_the_operators_guide(sup, tenant, other, start):
+    guide = (Path(__file__).parents[2] / "docs/operators.md").read_text().partition("## Recipes")[2]
+    commands = iter(re.findall(r"(?m)^kubectl (.*)", guide.partition("\n## ")[0]))
+
+    def run(count):
+        for command in itertools.islice(commands, count):
+            assert sup.kubectl(*command.split()).returncode == 0, command
+
+    sup.create(CLASSES, published("standard", annotations=DEFAULT))
+    sup.create(CLASSES, storage_class("gp3"))
+    trial_id = sup.register(tenant)
+    sup.register(other)
+    other.create(CLASSES, storage_class("nfs"))
+    not_on_trial = {"matchExpressions": [{"key": "stage", "operator": "NotIn", "values": ["trial"]}]}
+    settings = {
+        "policies": [{"classSelector": not_on_trial}],
+        "exceptions": [{"tenants": [trial_id], "offer": ["gp3"]}],
+    }
+    daemon = start(**settings).wait_for("synced", 2)
+    run(1)
+    has_classes(tenant, "standard", "gp3")
+    has_classes(other, "standard")
+    run(1)
+    has_classes(other, "standard", "gp3")
+    run(2)
+    eventually(lambda: tenant.defaults() == other.defaults() == ["gp3"])
+    run(1)
+    assert '"gp3"' in tenant.event("Deprecated", "standard")["message"]
+    sup.patch(CLASSES, "standard", annotate({RETIRE_ON: "2020-01-01"}))
+    has_classes(tenant, "gp3")
+    run(1)
+    has_classes(tenant, "standard", "gp3")
+    assert next(commands, None) is None
+
+    daemon.stop()
+    settings["exceptions"].append({"tenants": ["*/blue"], "keep": {"names": ["nfs"]}})
+    guarding(start(admission=True, **settings), 2)
+    printed = other.kubectl(
+        *shlex.split(re.search("`kubectl (.*?)`", other.event("Removed", "nfs")["message"])[1])
+    )
+    assert other.kubectl("apply", "-f", "-", stdin=printed.stdout).returncode == 0
+    consistently(lambda: other.get(CLASSES, "nfs"))
 
 
 def test_what_will_probably_hurt_is_published_with_a_warning(sup, tenant, start):
