@@ -26,6 +26,7 @@ from syncer.source.warnings import warn_of_published
 from syncer.source.withdrawals import Withdrawals
 from syncer.tenant.controllers.webhook import WebhookAddress
 from syncer.tenant.duplicates import DuplicateTenants
+from syncer.tenant.metrics import TenantMetrics
 from syncer.tenant.session import Dependencies
 from syncer.web.admission import AdmissionEndpoint
 from syncer.web.certificate import Certificate
@@ -69,7 +70,7 @@ async def run(
             webhook=webhook,
             resync_interval=lambda: timings.resync_interval(len(fleet.workers)),
         )
-        fleet: Fleet = Fleet(in_super, shared, options.shard)
+        fleet: Fleet = Fleet(in_super, shared, options.shard, namespace)
         _export_metrics(in_super, leadership, fleet, options.shard)
         # On connections of its own, so that no other request's timeout can cost us the Lease.
         lease_client = await stack.enter_async_context(Client(client.endpoint, "super"))
@@ -127,4 +128,4 @@ def _export_metrics(in_super: Super, leadership: Leadership, fleet: Fleet, shard
     telemetry.BUILD.labels(__version__, str(shard)).set(1)
     telemetry.LEADER.set_function(lambda: leadership.is_leader)
     telemetry.SUPER_CONTACT.set_function(lambda: min(each.last_contact for each in informers))
-    REGISTRY.register(fleet)
+    REGISTRY.register(TenantMetrics(fleet.workers, in_super.classes, leadership))

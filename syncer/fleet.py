@@ -3,14 +3,9 @@
 import asyncio
 import contextlib
 import resource
-from collections import Counter
-from collections.abc import Iterator
 
 import structlog
-from prometheus_client.core import GaugeMetricFamily
-from prometheus_client.registry import Collector
 
-from syncer.rules import status
 from syncer.rules.shards import Shard
 from syncer.rules.signatures import webhook_token
 from syncer.runtime import timings
@@ -18,6 +13,7 @@ from syncer.runtime.controller import Controller
 from syncer.source.roster import Member
 from syncer.source.supercluster import Super
 from syncer.tenant.session import Dependencies
+from syncer.tenant.status_writer import StatusWriter
 from syncer.tenant.worker import Worker
 
 _SPARE_FILES = 256
@@ -26,12 +22,13 @@ _FILES_PER_TENANT = 4
 log = structlog.get_logger()
 
 
-class Fleet(Collector):
-    def __init__(self, in_super: Super, shared: Dependencies, shard: Shard) -> None:
+class Fleet:
+    def __init__(self, in_super: Super, shared: Dependencies, shard: Shard, namespace: str) -> None:
         self.workers: dict[str, Worker] = {}
         self.by_token: dict[str, Worker] = {}  # by the last part of each tenant's webhook path
         self._super, self._shared, self._shard = in_super, shared, shard
         self._controller = Controller("fleet", self._reconcile, log, on_idle=self._check_file_limit)
+        self._statuses = StatusWriter(in_super, shared, shard, namespace)
         self._group = asyncio.TaskGroup()
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._members: dict[str, Member] = {}  # of all shards, as last seen
@@ -42,10 +39,14 @@ class Fleet(Collector):
         with self._super.roster.changed.connected(self._roster_changed):
             self._roster_changed()
             async with self._group:
+                self._group.create_task(self._statuses.run())
                 await self._controller.run()
 
     async def drain(self) -> None:
-        """Give Events and records that are still on their way a moment to arrive."""
+        """Give Events, records and statuses that are still on their way a moment to arrive."""
+        await asyncio.gather(self._statuses.stop(), self._drain_tenants())
+
+    async def _drain_tenants(self) -> None:
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(timings.DRAIN_TIMEOUT):
                 while any(
@@ -79,14 +80,19 @@ class Fleet(Collector):
             self._tasks[id_].cancel()
             await asyncio.wait([self._tasks.pop(id_)])
         if member:
-            self.workers[id_] = self.by_token[webhook_token(member.registration.about["uid"])] = Worker(
-                self._shared, member
-            )
-            self._tasks[id_] = self._group.create_task(self.workers[id_].run(), name=id_)
+            new = Worker(self._shared, member)
+            new.status.was_unhealthy = worker.status.was_unhealthy if worker else None
+            self.workers[id_] = self.by_token[webhook_token(member.registration.about["uid"])] = new
+            self._tasks[id_] = self._group.create_task(self._run_worker(new), name=id_)
         if member and not worker:
             log.info("the tenant joined", tenant=id_, policy=member.policy.name if member.policy else None)
         elif worker and not member:
+            self._statuses.forget(id_)
             log.info("the tenant left", tenant=id_)
+
+    async def _run_worker(self, worker: Worker) -> None:
+        with self._statuses.following(worker):
+            await worker.run()
 
     def _check_file_limit(self, is_idle: bool) -> None:
         limit, count = resource.getrlimit(resource.RLIMIT_NOFILE)[0], len(self.workers)
@@ -95,36 +101,3 @@ class Fleet(Collector):
             self._files_warned_at = needed
             what = f"the open-file limit (ulimit -n) is {limit}, and must be at least {needed}"
             log.error(what, limit=limit, needed=needed, tenants=count)
-
-    def collect(self) -> Iterator[GaugeMetricFamily]:
-        """Read off the workers at each scrape, so that a tenant that leaves takes its series with it."""
-        workers = self.workers if self._shared.leadership.is_leader else {}
-        states = {id_: worker.state for id_, worker in workers.items()}
-        counts = Counter(states.values())
-        tenants = GaugeMetricFamily("syncer_tenants", "Tenants in each state.", labels=["state"])
-        for state in status.STATES:
-            tenants.add_metric([state], counts[state])
-        synced = GaugeMetricFamily(
-            "syncer_tenant_synced", "1 if the tenant matches super.", labels=["tenant"]
-        )
-        reached = GaugeMetricFamily(
-            "syncer_tenant_webhook_reachable", "1 if its apiserver reaches the webhook.", labels=["tenant"]
-        )
-        paused = GaugeMetricFamily("syncer_tenant_paused", "1 for each paused tenant.", labels=["tenant"])
-        for id_, worker in workers.items():
-            if states[id_] == "paused":
-                paused.add_metric([id_], 1)
-            synced.add_metric([id_], states[id_] == "synced")
-            if (reachable := status.webhook_reachable(worker.status.conditions)) is not None:
-                reached.add_metric([id_], reachable)
-        yield from (tenants, synced, paused, reached)
-        unoffered = [
-            status.first(each.status.conditions, status.Type.CLASSES_OFFERED) for each in workers.values()
-        ]
-        reasons = Counter(condition.reason for condition in unoffered if condition)
-        yield GaugeMetricFamily(
-            "syncer_tenants_offered_nothing", "Tenants that are offered no class.", reasons.total()
-        )
-        yield GaugeMetricFamily(
-            "syncer_withdrawals_held", "Tenants in which a withdrawal is held.", reasons["WithdrawalHeld"]
-        )

@@ -18,6 +18,9 @@ rbac:
   aliases: true              # write StorageClasses in super
   provisioningStalled: true  # read claims and Events in super, for virtualcluster, vcluster and k3k
 
+tenantStatus:
+  installCRD: true  # false if you install CRDs yourself
+
 webhook:
   enabled: true
   # Where tenant apiservers reach the daemon. Default: the shard's Service, by its cluster DNS name.

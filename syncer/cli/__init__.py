@@ -6,12 +6,14 @@ from syncer import __version__
 from syncer.cli.plan import plan
 from syncer.cli.run import run
 from syncer.cli.sandbox import sandbox
+from syncer.cli.status import status
 from syncer.cli.uninstall import uninstall
+from syncer.cli.usage import usage
 from syncer.cli.validate import validate
 
 
 @click.group(
-    commands=[run, plan, validate, uninstall, sandbox],
+    commands=[run, status, usage, plan, validate, uninstall, sandbox],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, message="class-syncer %(version)s")

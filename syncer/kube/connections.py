@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import re
 import socket
 import weakref
 from collections.abc import Awaitable, Callable, Mapping
@@ -141,7 +142,8 @@ class Connections:
             except aiohttp.ClientResponseError as error:  # its text quotes a proxy's URL, password included
                 raise Unreachable(f"{endpoint.server}: {error.status} {error.message[:300]}") from None
             except _NETWORK_ERRORS as error:
-                raise Unreachable(f"{endpoint.server}: {str(error)[:300] or type(error).__name__}") from None
+                why = re.sub(r" ssl:<[^>]*>", "", str(error))  # a memory address would make each try differ
+                raise Unreachable(f"{endpoint.server}: {why[:300] or type(error).__name__}") from None
             finally:
                 if response:
                     _release(response)

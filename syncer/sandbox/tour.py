@@ -4,8 +4,11 @@ import contextlib
 import shlex
 import shutil
 import signal
+import subprocess
 import sys
 import time
+from collections.abc import Callable
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -40,6 +43,7 @@ _CLAIM = {
     },
 }
 _COLUMNS = ("-o", "custom-columns=REASON:.reason,MESSAGE:.message")
+_CRD = "tenantstatus-crd.yaml"  # a copy of the chart's, which a wheel does not hold
 _PATIENCE = 60
 
 
@@ -82,6 +86,11 @@ class Tour:
         _heading("A claim with a typo stays Pending, and says why.")
         self._show(tenant, "apply", "-f", self._file("claim", _CLAIM), expect='Did you mean "standard"?')
         self._show(tenant, *_events("data"), expect="ClassNotOffered", wait=True)
+
+        _heading("The operator sees all of it from super, with no tenant's kubeconfig.")
+        self._show_syncer("usage", expect="class-syncer/aliases=standart")
+        self._show_syncer("status", f"class-syncer/{tenant.name}", expect="Rejected")
+        self._show_syncer("status", expect=f"Tenants: {len(self._tenants)} ready.")
         _heading("The tour is over, and every outcome was as described.")
 
     def suggest(self) -> None:
@@ -92,7 +101,10 @@ class Tour:
                 f"--kubeconfig={self._folder / plane.kubeconfig.name}",
             ]
             click.echo(f"  alias {alias}={shlex.quote(shlex.join(command))}")
+        in_super = f"--kubeconfig={self._folder / self._super.kubeconfig.name}"
         click.echo(
+            f"  syncer status {shlex.quote(in_super)}\n"
+            "  super -n class-syncer get tenantstatuses\n"
             "  tenant delete sc standard     # it comes back\n"
             "  super annotate sc standard class-syncer/aliases=gp2,gp3\n"
             "  super label sc standard tenancy.x-k8s.io/super.public-\n"
@@ -106,7 +118,9 @@ class Tour:
         raise SandboxError(f"The daemon ended with status {code}:\n{self._daemon.log.read_text()[-2000:]}")
 
     def _start_daemon(self) -> None:
-        commands = [["create", "namespace", "class-syncer"]]
+        definition = self._state / _CRD
+        definition.write_bytes(resources.files(__package__).joinpath(_CRD).read_bytes())
+        commands = [["create", "-f", str(definition)], ["create", "namespace", "class-syncer"]]
         for tenant in self._tenants:
             commands.append(
                 ["create", "secret", "generic", tenant.name, f"--from-file=kubeconfig={tenant.kubeconfig}"]
@@ -134,10 +148,21 @@ class Tour:
 
     def _show(self, plane: ControlPlane, *words: str, expect: str, wait: bool = False) -> None:
         click.secho(f"{plane.name}$ kubectl {shlex.join(words)}", fg="cyan")
+        with contextlib.chdir(self._state):
+            self._expect(lambda: plane.kubectl(*words), expect, wait)
+
+    def _show_syncer(self, *words: str, expect: str) -> None:
+        click.secho(f"{self._super.name}$ syncer {shlex.join(words)}", fg="cyan")
+        target = [f"--kubeconfig={self._super.kubeconfig}", "--namespace=class-syncer"]
+        command = [sys.executable, "-m", "syncer", *words, *target]
+        self._expect(
+            lambda: subprocess.run(command, capture_output=True, text=True, check=False), expect, True
+        )
+
+    def _expect(self, run: Callable[[], subprocess.CompletedProcess[str]], expect: str, wait: bool) -> None:
         deadline = time.monotonic() + (_PATIENCE if wait else 0)
         while True:
-            with contextlib.chdir(self._state):
-                result = plane.kubectl(*words)
+            result = run()
             output = (result.stderr + result.stdout).rstrip()
             if expect in output:
                 click.echo(output)

@@ -38,6 +38,7 @@ class Member(NamedTuple):
 class Roster:
     def __init__(self, watches: Watches, settings: Settings, namespace: str) -> None:
         self.members: dict[str, Member] = {}
+        self.is_complete = False  # a tenant that is not among the members has left
         self.claim_scopes: set[str | None] = set()
         self.changed: Signal[[]] = Signal()
         self.settled = asyncio.Event()  # every source has answered once, if only with an error
@@ -77,6 +78,7 @@ class Roster:
         members = self._rebuild()
         if self.settled.is_set() or all(informer.has_answered for informer in self._informers()):
             self.members = members
+            self.is_complete = all(platform.is_complete for platform in self.platforms)
             self.claim_scopes = {member.registration.claim_scope for member in members.values()}
             self.settled.set()
             self.changed.fire()

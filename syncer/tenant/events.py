@@ -5,6 +5,7 @@ from syncer.kube.events import Event
 from syncer.kube.recorder import EventRecorder
 from syncer.rules.messages.text import Notice
 from syncer.rules.status import Condition, Type
+from syncer.source.reporter import log_decision
 from syncer.tenant.context import Tenant
 from syncer.tenant.record import Record
 
@@ -16,7 +17,7 @@ def _event(about: Json, notice: Notice) -> Event:
 class TenantEvents:
     def __init__(self, tenant: Tenant, record: Record) -> None:
         self._tenant, self._record = tenant, record
-        self._recorder = EventRecorder(tenant.client, tenant.log, tenant.scheduler, on_new=record.add)
+        self._recorder = EventRecorder(tenant.client, tenant.log, tenant.scheduler, on_new=self._on_new)
 
     @property
     def is_flushed(self) -> bool:
@@ -49,7 +50,12 @@ class TenantEvents:
             and self._recorder.set_lasting(f"{type_} {subject}", event)
             and event
         ):
-            self._tenant.note_decision(event)
+            log_decision(self._tenant.log, event)
+
+    def _on_new(self, event: Event) -> None:
+        """A condition that was found again after a restart is no new decision."""
+        self._tenant.status.decided.fire(event)
+        self._record.add(event)
 
     def _log(self, event: Event) -> None:
         self._tenant.note_decision(event)

@@ -8,6 +8,7 @@ from structlog.typing import FilteringBoundLogger
 
 from syncer.kube.events import Event
 from syncer.rules import status as derive
+from syncer.rules.messages import operator
 from syncer.rules.messages.text import Notice
 from syncer.rules.status import Condition, Type
 from syncer.runtime import timings
@@ -31,6 +32,7 @@ class OperatorEvents:
         self._status, self._reporter, self._leadership, self._log = status, reporter, leadership, log
         self._connection: str | None = None  # the reason of the worst Connected condition
         self._brief_outage: asyncio.TimerHandle | None = None
+        self._recovery: asyncio.TimerHandle | None = None
 
     @contextlib.contextmanager
     def following(self) -> Iterator[None]:
@@ -42,8 +44,8 @@ class OperatorEvents:
             ):
                 yield
         finally:
-            if self._brief_outage:
-                self._brief_outage.cancel()
+            for timer in filter(None, (self._brief_outage, self._recovery)):
+                timer.cancel()
             for type_ in Type:
                 self._reporter.set_lasting(f"{type_} {self._id}", self._about, None)
 
@@ -60,6 +62,20 @@ class OperatorEvents:
             self._sync(type_)
         if notice := derive.single_notice(self._id, old, new):
             self.emit(notice)
+        if self._status.was_unhealthy and not self._recovery and self._is_healthy():
+            self._recovery = asyncio.get_running_loop().call_later(timings.RECOVERY, self._recovery_lasts)
+
+    def _is_healthy(self) -> bool:
+        """A new connection starts with no conditions, so only work that was done shows health."""
+        conditions = self._status.conditions
+        has_worked = Type.RECONCILED not in conditions or Type.COPIED in conditions
+        return has_worked and Type.CONNECTED not in conditions and Type.CLAIMS_EXPLAINED not in conditions
+
+    def _recovery_lasts(self) -> None:
+        self._recovery = None
+        if self._status.was_unhealthy and self._is_healthy():
+            self._status.was_unhealthy = False
+            self.emit(operator.tenant_recovered(self._id), is_logged=False)
 
     def _connection_changed(self) -> None:
         worst = derive.worst_connection(self._status.conditions)
@@ -83,6 +99,7 @@ class OperatorEvents:
         self._sync(Type.CONNECTED)
 
     def _sync_all(self) -> None:
+        self._status.was_unhealthy = None  # another leader may have said either since
         for type_ in self._status.conditions:
             self._sync(type_)
 
@@ -90,4 +107,6 @@ class OperatorEvents:
         notice = None
         if self._leadership.is_leader and not (type_ is Type.CONNECTED and self._brief_outage):
             notice = derive.lasting_notice(self._id, self._policy_name(), self._status.conditions, type_)
+        if notice and notice.reason == "TenantUnhealthy":
+            self._status.was_unhealthy = True
         self._reporter.set_lasting(f"{type_} {self._id}", self._about, notice, self._log)

@@ -24,6 +24,8 @@ class Status:
         self.changed: Signal[[Type, str, Condition | None, Condition | None]] = Signal()
         self.decided: Signal[[Event]] = Signal()  # this replica has made a decision in the tenant
         self.refused: Signal[[str]] = Signal()  # this replica has refused a request for a class of this name
+        # True after TenantUnhealthy, False after TenantRecovered, None if this leader has said neither.
+        self.was_unhealthy: bool | None = None
 
     def set_condition(self, type_: Type, subject: str, condition: Condition | None) -> None:
         """`subject` is the controller or object concerned. None clears its condition of this type."""

@@ -4,7 +4,8 @@ import pytest
 
 from tests.deploy.access import service_account_config
 from tests.deploy.chart import CHART, helm
-from tests.support.objects import NAMESPACE, NAMESPACES
+from tests.support.objects import CRDS, NAMESPACE, NAMESPACES
+from tests.support.waiting import eventually
 
 DEPLOYMENTS = f"/apis/apps/v1/namespaces/{NAMESPACE}/deployments"
 
@@ -15,6 +16,7 @@ def install(sup):
     release = ("class-syncer", f"--namespace={NAMESPACE}")
     yield lambda **values: helm("install", *release, CHART, values=values, cluster=sup).stdout
     helm("uninstall", *release, "--ignore-not-found", cluster=sup)
+    eventually(lambda: not sup.get(CRDS, "tenantstatuses.class-syncer.tenancy.x-k8s.io"))
 
 
 @pytest.fixture

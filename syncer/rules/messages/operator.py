@@ -16,6 +16,10 @@ def tenant_unhealthy(tenant: str, state: str, cause: str) -> Notice:
     return Notice("Warning", "TenantUnhealthy", text, state if state == "unreachable" else cause)
 
 
+def tenant_recovered(tenant: str) -> Notice:
+    return Notice("Normal", "TenantRecovered", f"Tenant {tenant} is healthy again.")
+
+
 def claims_unexplained(tenant: str, cause: str) -> Notice:
     text = (
         f"Claims in tenant {tenant} get no explanations: {plain(cause, 600)}. Its classes are still synced."

@@ -93,6 +93,11 @@ class Platform(abc.ABC):
     def is_current(self) -> bool:
         return all(informer.is_current for informer in self._essential)
 
+    @property
+    def is_complete(self) -> bool:
+        """No tenant can be missing from `registrations`. An API that super lacks has none."""
+        return all(informer.is_current or informer.is_absent for informer in self._essential)
+
     def pass_over(self, kind: str, obj: Json, reason: str, **details: str) -> None:
         """Log why an object is no tenant. One that is being deleted needs no explanation."""
         if not obj.get("deleting") and not objects.is_deleting(obj):

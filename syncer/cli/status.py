@@ -1,0 +1,152 @@
+"""syncer status"""
+
+import json
+import sys
+from collections import Counter
+
+import click
+
+from syncer.cli import statuses
+from syncer.cli.common import Failure, Target, run_async, with_target
+from syncer.cli.statuses import Snapshot, age, output_option, print_table
+from syncer.kube.client import Json
+from syncer.rules import quantities
+from syncer.rules.messages.spelling import closest
+from syncer.rules.messages.text import listed, plain, quoted
+from syncer.rules.readiness import READY
+from syncer.rules.tenant_status import condition, object_name
+
+_VERDICTS = ("not ready", "out of date", "ready", "paused")  # in the order of the table
+_LONGEST_WHY = 200  # in the fleet's table; one tenant's has it all
+
+
+@click.command()
+@click.argument("tenant", required=False)
+@with_target
+@output_option
+def status(target: Target, tenant: str | None, output: str) -> None:
+    """Show the fleet, or one TENANT in full. It reads only super.
+
+    Exits 0 if all are ready or paused, 1 if not or if no daemon is running, 2 for an error.
+    """
+    snapshot = run_async(_read(target))
+    if tenant is not None:
+        found = _find(snapshot, tenant)
+        shards = [each for each in snapshot.shards if each.shard.serves(found["tenant"])]
+        snapshot = snapshot._replace(tenants=[found], shards=shards)
+    if output == "json":
+        click.echo(json.dumps({"daemon": snapshot.daemon(), "tenants": snapshot.tenants}, indent=2))
+    elif tenant is None:
+        _print_fleet(snapshot.tenants)
+    else:
+        _print_tenant(snapshot.tenants[0])
+    snapshot.warn_if_stopped()
+    is_well = snapshot.is_running and all(_verdict(each) in ("ready", "paused") for each in snapshot.tenants)
+    sys.exit(0 if is_well else 1)
+
+
+async def _read(target: Target) -> Snapshot:
+    async with target.connect() as client:
+        return await statuses.read(client, target.namespace)
+
+
+def _find(snapshot: Snapshot, wanted: str) -> Json:
+    """By its id, by its object's name, or by its name alone if no other tenant has that."""
+    by_id = {each["tenant"]: each for each in snapshot.tenants}
+    matches = [id_ for id_ in by_id if wanted in (id_, object_name(id_))] or [
+        id_ for id_ in by_id if id_.partition("/")[2] == wanted
+    ]
+    if len(matches) == 1:
+        return by_id[matches[0]]
+    if matches:
+        raise Failure(f"{quoted(wanted)} is the name of several tenants: {listed(matches)}.")
+    snapshot.warn_if_stopped()
+    near = closest(wanted[:320], by_id)
+    hint = f"Did you mean {plain(near)}?" if near else "An id is NAMESPACE/NAME."
+    raise Failure(f"Tenant {quoted(wanted)} has no TenantStatus in namespace {snapshot.namespace}. {hint}")
+
+
+def _verdict(tenant: Json) -> str:
+    if tenant["stale"]:
+        return "out of date"
+    if tenant["state"] == "paused":
+        return "paused"
+    return "ready" if condition(tenant, READY).get("status") == "True" else "not ready"
+
+
+def _why(tenant: Json) -> str:
+    """Why it is not ready, or else what other problems it has."""
+    ready = condition(tenant, READY)
+    if ready and ready["status"] != "True" and tenant["state"] != "paused":
+        return f"{ready['reason']}: {ready['message']}"
+    false = [each for each in tenant.get("conditions", []) if each["status"] == "False"]
+    return "; ".join(f"{each['type']} is false ({each['reason']})" for each in false)
+
+
+def _print_fleet(tenants: list[Json]) -> None:
+    rows = []
+    for each in sorted(tenants, key=lambda each: _VERDICTS.index(_verdict(each))):
+        ready = condition(each, READY)
+        rows.append(
+            (
+                each["tenant"],
+                "Unknown" if each["stale"] else ready.get("status"),
+                each["state"],
+                age(ready["lastTransitionTime"]) if ready else None,
+                each.get("policy"),
+                plain(_why(each), _LONGEST_WHY),
+            )
+        )
+    print_table("TENANT READY STATE SINCE POLICY WHY", rows)
+    counts = Counter(map(_verdict, tenants))
+    click.echo(f"Tenants: {', '.join(f'{counts[v]} {v}' for v in _VERDICTS if counts[v]) or 'none'}.")
+
+
+def _print_tenant(tenant: Json) -> None:
+    by = tenant.get("registeredBy")
+    for label, value in (
+        ("Tenant", tenant["tenant"]),
+        ("Registered by", by and f"{by['kind']} {by['namespace']}/{by['name']}"),
+        ("State", f"{tenant['state']}, {_verdict(tenant)}".removesuffix(", paused")),
+        ("Policy", tenant.get("policy")),
+        ("Mode", tenant.get("mode")),
+        ("Default class", tenant.get("defaultClass")),
+    ):
+        click.echo(f"{label + ':':15}{plain(value or '-', 400)}")
+    click.echo()
+    print_table(
+        "CONDITION STATUS SINCE REASON MESSAGE",
+        [
+            (each["type"], each["status"], age(each["lastTransitionTime"]), each["reason"], each["message"])
+            for each in tenant.get("conditions", [])
+        ],
+    )
+    classes = [
+        (each["name"], each["status"], each.get("claims"), _size(each)) for each in tenant.get("classes", [])
+    ]
+    if omitted := tenant.get("omittedClasses"):
+        classes.append((f"({omitted:,} more)", None, None, None))
+    print_table("CLASS STATUS CLAIMS SIZE", classes)
+    print_table(
+        "REQUESTED REFUSALS CLAIMS LAST",
+        [
+            (each["name"], each.get("refusals", 0), each.get("claims", 0), f"{age(each['last'])} ago")
+            for each in tenant.get("requests", [])
+        ],
+    )
+    print_table(
+        "TIME DECISION OBJECT MESSAGE",
+        [
+            (
+                f"{each['time'][:19]}Z",
+                each["reason"] + (f" (x{each['count']})" if "count" in each else ""),
+                f"{each['kind']} {each['name']}",
+                each["message"],
+            )
+            for each in tenant.get("recent", [])
+        ],
+    )
+
+
+def _size(entry: Json) -> str | None:
+    return quantities.render(entry["bytes"]) if "bytes" in entry else None

@@ -1,0 +1,114 @@
+"""Who uses which class, and which names are asked for in vain: sums over the tenants' statuses."""
+
+import re
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from syncer.rules import aliases, copies, objects
+from syncer.rules.kinds import STORAGE_CLASS
+from syncer.rules.messages.spelling import closest
+from syncer.rules.messages.text import listed
+from syncer.rules.objects import ALIASES, PUBLIC, Json
+from syncer.settings import OBJECT_NAME
+
+
+def _is_published(source: Json | None) -> bool:
+    return source is not None and copies.asks_to_be_published(STORAGE_CLASS, source)
+
+
+def _total(entries: Iterable[Json], key: str) -> int:
+    return sum(each.get(key, 0) for each in entries)
+
+
+def _entries(status: Json) -> dict[str, Json]:
+    """The tenant's classes, and the missing ones that its claims name."""
+    missing = [{**each, "status": "missing"} for each in status.get("requests", []) if each.get("claims")]
+    return {each["name"]: each for each in (*missing, *status.get("classes", []))}
+
+
+def by_class(statuses: Sequence[Json], in_super: Mapping[str, Json]) -> list[Json]:
+    """Every published class, and every other name that claims use. The largest first."""
+    used: dict[str, list[Json]] = {name: [] for name, source in in_super.items() if _is_published(source)}
+    for status in statuses:
+        for name, entry in _entries(status).items():
+            if entry.get("claims"):
+                used.setdefault(name, []).append(entry)
+    rows: list[Json] = [
+        {
+            "name": name,
+            "published": _is_published(in_super.get(name)),
+            "aliasOf": aliases.source_of(in_super[name]) or None if name in in_super else None,
+            "tenants": len(entries),
+            "claims": _total(entries, "claims"),
+            "bytes": _total(entries, "bytes"),
+        }
+        for name, entries in used.items()
+    ]
+    return sorted(rows, key=lambda row: (-row["bytes"], row["name"]))
+
+
+def by_tenant(statuses: Sequence[Json], name: str) -> list[Json]:
+    """The tenants whose claims name this class. The largest first."""
+    rows = [
+        {"tenant": status["tenant"], **{key: entry.get(key, 0) for key in ("status", "claims", "bytes")}}
+        for status in statuses
+        if (entry := _entries(status).get(name, {})).get("claims")
+    ]
+    return sorted(rows, key=lambda row: (-row["bytes"], row["tenant"]))
+
+
+def demand(statuses: Sequence[Json], in_super: Mapping[str, Json]) -> list[Json]:
+    """The names that the most tenants ask for come first."""
+    asked: dict[str, list[tuple[Json, Json]]] = defaultdict(list)
+    for status in statuses:
+        for request in status.get("requests", []):
+            asked[request["name"]].append((status, request))
+    rows: list[Json] = []
+    for name, pairs in asked.items():
+        askers, requests = zip(*pairs, strict=True)
+        rows.append(
+            {
+                "name": name,
+                "tenants": sorted(each["tenant"] for each in askers),
+                **{key: _total(requests, key) for key in ("count", "refusals", "claims")},
+                "last": max(each["last"] for each in requests),
+                "suggestion": suggestion(name, askers, in_super),
+            }
+        )
+    return sorted(rows, key=lambda row: (-len(row["tenants"]), -row["count"], row["name"]))
+
+
+def suggestion(name: str, askers: Sequence[Json], in_super: Mapping[str, Json]) -> str:
+    """What would serve the name. A tenant chose it, so only a valid name goes into a command."""
+    if not re.fullmatch(OBJECT_NAME, name):
+        return "no class can have this name"
+    if _is_published(in_super.get(name)):
+        policies = sorted({each.get("policy") or "(none)" for each in askers})
+        return (
+            f"it is published: offer it with an exception, or in the classSelector of {listed(policies, 3)}"
+        )
+    if name in in_super:
+        return f"kubectl label --overwrite storageclass {name} {PUBLIC}=true"
+    if (source := _best_source(name, askers, in_super)) is None:
+        return f"create a class of this name, with the label {PUBLIC}=true"
+    if ALIASES in objects.annotations(in_super[source]):  # a command would replace its other aliases
+        return f"add {name} to the annotation {ALIASES} of {source}"
+    return f"kubectl annotate storageclass {shlex.quote(source)} {ALIASES}={name}"
+
+
+def _best_source(name: str, askers: Sequence[Json], in_super: Mapping[str, Json]) -> str | None:
+    """Of the classes that these tenants are offered: the closest in spelling, else their default."""
+    offered = Counter(
+        each["name"]
+        for status in askers
+        for each in status.get("classes", [])
+        if each["status"] == "offered" and _is_published(in_super.get(each["name"]))
+    )
+    defaults = Counter(status.get("defaultClass") for status in askers)
+    ranked = sorted(offered, key=lambda each: (-defaults[each], -offered[each], each))
+    if not ranked:
+        return None
+    best = closest(name, ranked) or ranked[0]
+    source = aliases.source_of(in_super[best]) if aliases.is_twin(in_super[best]) else best
+    return source if source in in_super else None

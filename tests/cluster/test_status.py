@@ -1,0 +1,296 @@
+"""TenantStatus, syncer status and syncer usage."""
+
+import base64
+import json
+import shlex
+import signal
+
+import pytest
+import yaml
+
+from syncer.rules.shards import Shard
+from syncer.runtime import timings
+from syncer.sandbox.process import free_port
+from tests.cluster.helpers import has_classes
+from tests.support.objects import (
+    CLAIMS,
+    CLASSES,
+    DEFAULT,
+    NAMESPACE,
+    SECRETS,
+    WEBHOOKS,
+    claim,
+    crd,
+    local_storage,
+    published,
+)
+from tests.support.statuses import (
+    GROUP,
+    STATUSES,
+    install_crd,
+    is_ready,
+    named,
+    ready,
+    status_of,
+    tenants_with_status,
+)
+from tests.support.waiting import consistently, eventually
+
+GIB = 2**30
+# Long enough for every delayed write of a daemon that has just synced.
+ALL_DELAYS = timings.STATUS_DELAY + timings.STATUS_REDISCOVERY + timings.STATUS_COUNTS_DELAY + 1
+ALL_BUT_STATUSES = (["", "storage.k8s.io", "coordination.k8s.io", "tenancy.x-k8s.io"], ["*"], ["*"])
+
+
+def rows(result):
+    return [line.split() for line in result.stdout.splitlines()]
+
+
+def test_super_alone_says_why_what_happened_and_who_uses_a_class(sup, tenant, other, start, syncer):
+    install_crd(sup)
+    sup.create(CLASSES, published("standard", annotations=DEFAULT))
+    sup.create(CLASSES, published("fast"))
+    other.create(CLASSES, local_storage("fast"))
+    other.create(CLASSES, local_storage("mine"))
+    steering = "\x1b[2J[bold]\u202e"
+    for name, class_name in (("a", "standard"), ("b", "standard"), ("c", "standart")):
+        tenant.create(CLAIMS, claim(name, storageClassName=class_name))
+    tenant.create(CLAIMS, claim("d", {"volume.beta.kubernetes.io/storage-class": steering}))
+    other.create(CLAIMS, claim("a", storageClassName="standard"))
+    red, blue = sup.register(tenant), sup.register(other, labels={"mode": "warn"})
+    broken = sup.register("not a kubeconfig", "broken")
+    policies = [{"name": "[red]lax", "tenantSelector": {"matchLabels": {"mode": "warn"}}, "mode": "warn"}]
+    daemon = start(policies=policies)
+    reader = sup.grant("reader", [(["*"], ["tenantstatuses", "leases", "storageclasses"], ["list"])])
+
+    found = status_of(sup, red, lambda s: [r["reason"] for r in s["recent"]].count("ClassNotOffered") == 2)
+    assert (found["state"], ready(found), found["defaultClass"]) == ("synced", ("True", "Synced"), "standard")
+    assert found["classes"] == [
+        {"name": "fast", "status": "offered", "claims": 0, "bytes": 0},
+        {"name": "standard", "status": "offered", "claims": 2, "bytes": 2 * GIB},
+    ]
+    found = status_of(sup, blue, lambda s: len(s["recent"]) == 3 and s["classes"][-1].get("claims"))
+    assert (found["state"], ready(found)) == ("synced", ("False", "NameConflict"))
+    assert [each["status"] for each in found["classes"]] == ["blocked", "tenant-made", "offered"]
+    assert daemon.metric("syncer_class_claims", **{"class": "standard"}) == 3
+    assert {s.labels["class"]: s.value for s in daemon.samples("syncer_class_bytes")} == {
+        "fast": 0,
+        "standard": 3 * GIB,
+    }
+    table = sup.kubectl("-n", NAMESPACE, "get", "tenantstatuses")
+    assert rows(table)[1][:4] == ["class-syncer.blue", "False", "synced", "NameConflict"]
+
+    fleet, one, usage, users = (
+        syncer(*words, kubeconfig=reader)
+        for words in (["status"], ["status", "red"], ["usage"], ["usage", "standard"])
+    )
+    print(fleet.stdout, one.stdout, usage.stdout, users.stdout, table.stdout, sep="\n")
+    assert [(each.returncode, each.stderr) for each in (fleet, one, usage, users)] == [
+        (1, ""),
+        *[(0, "")] * 3,
+    ]
+    assert [row[:3] for row in rows(fleet)[1:4]] == [
+        [blue, "False", "synced"],
+        [broken, "False", "invalid"],
+        [red, "True", "synced"],
+    ]
+    assert "[red]lax" in fleet.stdout
+    assert ["Published", "StorageClass", "standard"] in [row[1:4] for row in rows(one)]
+    assert rows(users)[1:3] == [[red, "offered", "2", "2Gi"], [blue, "offered", "1", "1Gi"]]
+    assert ["standard", "2", "3", "3Gi", "-"] in rows(usage)
+    for shown in (one.stdout, usage.stdout):
+        assert r"\x1b[2J[bold]\u202e" in shown
+        assert shown.replace("\n", "").isprintable()
+    unknown = syncer("status", "class-syncer/rad")
+    assert (unknown.returncode, f"Did you mean {red}?" in unknown.stderr) == (2, True)
+
+    # Nothing is written at rest, nor by the next daemon.
+    document = json.loads(syncer("usage", "-o", "json").stdout)
+    assert document["uncounted"] == [broken]
+    written = sup.writes("tenantstatuses")
+    assert daemon.stop() == 0
+    stopped = syncer("status", red, "-o", "json")
+    assert (stopped.returncode, "No daemon is running" in stopped.stderr) == (1, True)
+    assert json.loads(stopped.stdout)["tenants"][0]["stale"]
+    start(policies=policies).wait_for("synced", 2)
+    consistently(lambda: sup.writes("tenantstatuses") == written, ALL_DELAYS)
+
+    # The suggestion works as printed.
+    command = shlex.split(named(document["demand"])["standart"]["suggestion"])
+    assert sup.kubectl(*command[1:]).returncode == 0
+    found = status_of(sup, red, lambda s: "standart" not in named(s["requests"]))
+    assert named(found["classes"])["standart"]["claims"] == 1
+
+
+def test_a_standbys_refusals_are_one_line_counted_up_and_outlast_the_leader(sup, tenant, start, syncer):
+    install_crd(sup)
+    sup.create(CLASSES, published("standard"))
+    red = sup.register(tenant)
+    port = free_port()
+    # As behind a Service, both have one address. Only the standby listens there.
+    flags = ("--leader-elect", f"--webhook-url=https://127.0.0.1:{port}")
+    leader = start(*flags)
+    eventually(leader.leads)
+    standby = start(*flags, f"--webhook-bind-address=127.0.0.1:{port}")
+    eventually(lambda: tenant.call("POST", f"{CLASSES}?dryRun=All", local_storage("nfs"))[0] == 403)
+    status_of(sup, red, is_ready)
+
+    for _ in range(105):
+        assert tenant.call("POST", CLASSES, local_storage("nfs"))[0] == 403
+    found = status_of(sup, red, lambda s: [(r["name"], r["count"]) for r in s["requests"]] == [("nfs", 105)])
+    assert not standby.leads()
+    assert [each["reason"] for each in found["recent"]] == ["Published", "Rejected"]
+    assert found["recent"][1]["count"] > 1
+    eventually(lambda: [line.get("count", 0) > 1 for line in tenant.log()] == [False, True])
+    assert [line["reason"] for line in tenant.log()] == ["Published", "Rejected"]
+
+    assert leader.stop() == 0
+    eventually(standby.leads)
+    assert tenant.call("POST", CLASSES, local_storage("nfs"))[0] == 403
+    after = status_of(sup, red, lambda s: s["requests"][0]["count"] == 106)
+    assert named(after["conditions"], "type")["Ready"] == named(found["conditions"], "type")["Ready"]
+    assert syncer("status").returncode == 0
+
+    # What has not been written yet goes out at a clean stop.
+    assert tenant.call("POST", CLASSES, local_storage("nfs"))[0] == 403
+    assert standby.stop() == 0
+    assert status_of(sup, red)["requests"][0]["count"] == 107
+
+
+def test_a_status_goes_with_its_tenant_but_not_on_an_unknown_roster_or_for_another_shard(sup, start, syncer):
+    install_crd(sup)
+    names = [f"t{number}" for number in range(20)]
+    (stays, leaves, *_), (of_other, *_) = (
+        [name for name in names if Shard(number, 2).serves(f"{NAMESPACE}/{name}")] for number in (0, 1)
+    )
+    ids = {name: sup.register("not a kubeconfig", name) for name in (stays, leaves, of_other)}
+    settings = {"policies": [{"paused": True}]}
+    first, second = start("--shard=0/2", **settings), start("--shard=1/2", **settings)
+    eventually(lambda: tenants_with_status(sup) == set(ids.values()))
+    assert syncer("status").returncode == 0
+
+    assert second.stop() == 0
+    result = syncer("status", "-o", "json")
+    assert (result.returncode, "for shard 1/2" in result.stderr, "0/2" in result.stderr) == (1, True, False)
+    assert [each["tenant"] for each in json.loads(result.stdout)["tenants"] if each["stale"]] == [
+        ids[of_other]
+    ]
+    assert first.stop() == 0
+    for name in (leaves, of_other):
+        sup.delete(SECRETS, name)
+
+    no_secrets = (["*"], ["tenantstatuses", "leases", "storageclasses", "virtualclusters"], ["*"])
+    start("--shard=0/2", kubeconfig=sup.grant("syncer", [no_secrets]), **settings)
+    for name in (stays, leaves):
+        status_of(sup, ids[name], lambda s: ready(s) == ("Unknown", "RegistrationUnreadable"))
+    sup.grant("syncer", [(["*"], ["*"], ["*"])])
+    status_of(sup, ids[stays], lambda s: ready(s) == ("Unknown", "Paused"))
+    eventually(lambda: tenants_with_status(sup) == {ids[stays], ids[of_other]})
+
+    sup.delete(SECRETS, stays)
+    eventually(lambda: tenants_with_status(sup) == {ids[of_other]})
+    assert ready(status_of(sup, ids[of_other])) == ("Unknown", "Paused")
+
+
+def test_without_its_crd_or_permission_only_the_status_is_off_until_they_arrive(sup, tenant, start, syncer):
+    def times_said():
+        return daemon.text().count("TenantStatus is off")
+
+    sup.create(CLASSES, published("standard"))
+    red = sup.register(tenant)
+    daemon = start(kubeconfig=sup.grant("syncer", [ALL_BUT_STATUSES]))
+    has_classes(tenant, "standard")
+    result = syncer("status")
+    assert (result.returncode, "lacks the CRD" in result.stderr) == (2, True)
+    eventually(lambda: daemon.metric("syncer_api_requests_total", target="super", code="403") >= 2)
+    assert times_said() == 1
+
+    install_crd(sup)
+    sup.grant("syncer", [ALL_BUT_STATUSES, ([GROUP], ["*"], ["list", "watch"])])
+    eventually(lambda: times_said() == 2)
+    sup.grant("syncer", [(["*"], ["*"], ["*"])])
+    status_of(sup, red, is_ready)
+    sup.delete(STATUSES, red.replace("/", "."))
+    status_of(sup, red, is_ready)
+    assert (times_said(), syncer("status").returncode) == (2, 0)
+
+
+def test_describe_shows_an_outage_and_its_end_also_across_a_restart(sup, tenant, start):
+    def kubeconfig(text):
+        encoded = base64.b64encode(text.encode()).decode()
+        return {"annotations": {"tenancy.x-k8s.io/admin-kubeconfig": encoded}}
+
+    def break_it():
+        sup.patch(clusters, "red", {"metadata": kubeconfig("not a kubeconfig")})
+        status_of(sup, "default/red", lambda s: ready(s) == ("False", "Invalid"))
+
+    def mend_it():
+        sup.patch(clusters, "red", {"metadata": kubeconfig(yaml.safe_dump(tenant.config()))})
+
+    install_crd(sup)
+    sup.install(crd("tenancy.x-k8s.io", "VirtualCluster", "virtualclusters", "v1alpha1"))
+    clusters = "/apis/tenancy.x-k8s.io/v1alpha1/namespaces/default/virtualclusters"
+    kind = {"apiVersion": "tenancy.x-k8s.io/v1alpha1", "kind": "VirtualCluster"}
+    sup.create(clusters, {**kind, "metadata": {"name": "red"}, "status": {"phase": "Running"}})
+    daemon = start()
+    break_it()
+    assert not sup.events("TenantRecovered")
+    mend_it()
+    assert sup.event("TenantRecovered", "red")["type"] == "Normal"
+    described = sup.kubectl("-n", "default", "describe", "virtualcluster", "red").stdout
+    assert {"TenantUnhealthy", "TenantRecovered"} <= set(described.split())
+    status_of(sup, "default/red", is_ready)
+
+    break_it()
+    assert (daemon.stop(), sup.event("TenantRecovered")["count"]) == (0, 1)
+    mend_it()
+    start()
+    eventually(lambda: sup.event("TenantRecovered")["count"] == 2)
+    reasons = [each["reason"] for each in status_of(sup, "default/red", is_ready)["recent"]]
+    assert reasons[-4:] == ["TenantUnhealthy", "TenantRecovered"] * 2
+
+
+@pytest.mark.soak
+def test_lasting_trouble_rests_across_a_crash_and_keeps_the_last_counts(sup, tenant, other, start, syncer):
+    def is_unchanged():
+        assert [item["status"] for item in sup.items(STATUSES)] == before
+        return True
+
+    install_crd(sup)
+    sup.create(CLASSES, published("standard"))
+    other.create(CLAIMS, claim("data", storageClassName="standard"))
+    rule = {
+        "apiGroups": ["*"],
+        "apiVersions": ["*"],
+        "operations": ["CREATE"],
+        "resources": ["storageclasses"],
+    }
+    refusing = {
+        "name": "refuse.example.com",
+        "clientConfig": {"url": f"https://127.0.0.1:{free_port()}"},
+        "rules": [rule],
+        "sideEffects": "None",
+        "admissionReviewVersions": ["v1"],
+    }
+    tenant.create(WEBHOOKS, {"metadata": {"name": "refuse"}, "webhooks": [refusing]})
+    eventually(lambda: tenant.call("POST", f"{CLASSES}?dryRun=All", local_storage())[0] == 500)
+    red, blue = sup.register(tenant), sup.register(other)
+    daemon = start()
+    status_of(sup, blue, lambda s: is_ready(s) and s["classes"][0].get("claims"))
+    other.plane.process.stop(signal.SIGKILL)
+    try:
+        refused = status_of(sup, red, lambda s: ready(s) == ("False", "SyncFailed") and s["recent"])
+        assert refused["classes"][0]["status"] == "blocked"
+        status_of(sup, blue, lambda s: ready(s) == ("False", "Unreachable"))
+        sup.event("TenantUnhealthy", "blue")
+        before = [item["status"] for item in sup.items(STATUSES)]
+        daemon.kill()
+        eventually(lambda: "No daemon is running" in syncer("status").stderr)
+        start()
+        consistently(is_unchanged, 30)
+        assert status_of(sup, blue)["classes"][0]["claims"] == 1
+    finally:
+        other.plane.launch()
+        other.plane.process.wait_until(other.plane.is_ready)
+    status_of(sup, blue, is_ready)
+    assert sup.event("TenantRecovered", "blue")["count"] == 1

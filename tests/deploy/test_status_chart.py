@@ -1,0 +1,44 @@
+"""The chart's part of TenantStatus."""
+
+import shutil
+
+import yaml
+
+from tests.deploy.access import forbidden, service_account_config
+from tests.deploy.chart import CHART, ROOT, helm, render
+from tests.support.objects import CRDS, NAMESPACE, SECRETS
+from tests.support.statuses import CRD_TEXT, status_of, tenants_with_status
+from tests.support.waiting import eventually
+
+CRD = yaml.safe_load(CRD_TEXT)
+
+
+def test_the_sandbox_has_the_charts_crd_and_it_can_be_left_out():
+    assert list(render("CustomResourceDefinition").values()) == [CRD]
+    assert render("CustomResourceDefinition", tenantStatus={"installCRD": False}) == {}
+
+
+def test_an_upgrade_turns_the_status_on_and_a_second_release_shares_the_crd(sup, run_pod, syncer, tmp_path):
+    older = tmp_path / "chart"
+    shutil.copytree(ROOT / CHART, older, ignore=shutil.ignore_patterns("status-*.yaml"))
+    values = yaml.safe_load((older / "values.yaml").read_text())
+    del values["tenantStatus"]
+    (older / "values.yaml").write_text(yaml.safe_dump(values))
+    helm("install", "class-syncer", str(older), f"--namespace={NAMESPACE}", cluster=sup)
+    assert not sup.get(CRDS, CRD["metadata"]["name"])
+    for _ in range(2):  # the second finds the CRD there, and must keep it
+        helm("upgrade", "class-syncer", CHART, f"--namespace={NAMESPACE}", "--reuse-values", cluster=sup)
+    second = ("second", f"--namespace={sup.namespace('second')}")
+    helm("install", *second, CHART, cluster=sup)
+    helm("uninstall", *second, cluster=sup)
+
+    broken = sup.register("not a kubeconfig", "broken")
+    run_pod()
+    cause = status_of(sup, broken)["conditions"]
+    sup.register("clusters: []", "broken")
+    status_of(sup, broken, lambda status: status["conditions"] != cause)
+    sup.delete(SECRETS, "broken")
+    eventually(lambda: not tenants_with_status(sup))
+    as_the_pod = service_account_config(sup, NAMESPACE, "class-syncer")
+    assert [syncer(command, kubeconfig=as_the_pod).returncode for command in ("status", "usage")] == [0, 0]
+    assert forbidden(sup) == set()

@@ -1,0 +1,44 @@
+"""TenantStatus objects, as tests install and read them."""
+
+from importlib import resources
+
+import yaml
+
+from tests.support.objects import NAMESPACE
+from tests.support.waiting import eventually
+
+CRD_TEXT = resources.files("syncer.sandbox").joinpath("tenantstatus-crd.yaml").read_text()
+GROUP = "class-syncer.tenancy.x-k8s.io"
+STATUSES = f"/apis/{GROUP}/v1alpha1/namespaces/{NAMESPACE}/tenantstatuses"
+
+
+def install_crd(sup):
+    sup.install(yaml.safe_load(CRD_TEXT))
+
+
+def status_of(sup, tenant_id, holds=lambda _: True):
+    """Wait until the tenant has a status that satisfies `holds`."""
+
+    def check():
+        found = sup.get(STATUSES, tenant_id.replace("/", "."))
+        assert found and holds(found["status"]), found
+        return found["status"]
+
+    return eventually(check, 75)
+
+
+def named(entries, key="name"):
+    return {each[key]: each for each in entries}
+
+
+def ready(status):
+    found = named(status["conditions"], "type")["Ready"]
+    return found["status"], found["reason"]
+
+
+def is_ready(status):
+    return ready(status)[0] == "True"
+
+
+def tenants_with_status(sup):
+    return {item["status"]["tenant"] for item in sup.items(STATUSES)}
