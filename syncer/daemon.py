@@ -19,6 +19,7 @@ from syncer.runtime.tasks import scoped_tasks
 from syncer.settings import Settings, SettingsFile
 from syncer.source.aliases import AliasController
 from syncer.source.counterparts import Counterparts
+from syncer.source.quotas import Quotas
 from syncer.source.reporter import Reporter
 from syncer.source.settings_follower import follow_settings
 from syncer.source.supercluster import Super
@@ -57,11 +58,13 @@ async def run(
             Reporter(client),
         )
         counterparts = Counterparts(client, in_super.roster)
+        quotas = Quotas(client, in_super.roster)
         webhook = WebhookAddress(options.webhook_url) if options.webhook_url else None
         shared = Dependencies(
             catalogs=in_super.catalogs,
             identity=in_super.identity,
             counterparts=counterparts,
+            quotas=quotas,
             reporter=reporter,
             withdrawals=Withdrawals(in_super.classes, reporter),
             leadership=leadership,
@@ -96,6 +99,8 @@ async def run(
         tasks.create_task(follow_settings(options.settings_file, in_super.update_settings))
         tasks.create_task(reporter.recorder.controller.run())
         tasks.create_task(fleet.run())
+        if in_super.classes:
+            tasks.create_task(quotas.run())
         tasks.create_task(leadership.during(lambda: _lead(in_super, shared, fleet, options.shard)))
         leading = tasks.create_task(
             elector.run(leadership.hold) if options.leader_elect else leadership.hold()

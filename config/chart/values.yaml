@@ -13,10 +13,11 @@ shards: 1    # each serves its share of the tenants
 replicas: 2  # for each shard: all answer admission, and the leader syncs
 logLevel: info
 
-# These two features are switched by their permissions.
+# These features are switched by their permissions.
 rbac:
   aliases: true              # write StorageClasses in super
   provisioningStalled: true  # read claims and Events in super, for virtualcluster, vcluster and k3k
+  quotas: true               # read ResourceQuotas in super, and tell tenants what is left of theirs
 
 tenantStatus:
   installCRD: true  # false if you install CRDs yourself

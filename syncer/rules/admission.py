@@ -1,20 +1,27 @@
 """Admission asks the planner, and refuses exactly what the planner would take back."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from syncer.rules import claims, copies, objects
+from syncer.rules import claims, copies, makers, objects, quotas
+from syncer.rules.available import AvailableClasses
 from syncer.rules.claims import Claim
 from syncer.rules.defaults import Peers
 from syncer.rules.kinds import Kind
 from syncer.rules.messages import classes as say
-from syncer.rules.messages.claims import refuse_claim
+from syncer.rules.messages.claims import of_template, refuse_claim
+from syncer.rules.messages.stalls import quota_exceeded
+from syncer.rules.messages.text import Choices, offer_of
 from syncer.rules.objects import Json
-from syncer.rules.offer import AvailableClasses, Observed, Offer, Ownership
+from syncer.rules.offer import Observed, Ownership
 from syncer.rules.plan import Action, decide
+from syncer.rules.quotas import Limit, Request
+from syncer.rules.review import Template
 
 # A dry-run create of this name is answered with this refusal, which shows that the webhook was reached.
 PROBE_NAME = "class-syncer-probe"
 PROBE_ANSWER = "class-syncer is reachable"
+_MOST_WARNINGS = 4  # about templates: past 4,096 characters in all, the apiserver cuts each warning short
 
 
 class Answer(NamedTuple):
@@ -22,31 +29,33 @@ class Answer(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-def judge_class(offer: Offer, new: Json | None, old: Json | None, peers: Peers) -> Answer:
+def judge_class(choices: Choices, new: Json | None, old: Json | None, peers: Peers) -> Answer:
+    offer = offer_of(choices)
     if new is None:
         found = Observed.of(offer.kind, old) if old else None
         if found and found.name in offer.objects and offer.ownership(found) is Ownership.COPY:
             return Answer(warnings=(say.will_come_back(found.name),))
         return Answer()
-    return _judge_update(offer, new, old, peers) if old else _judge_create(offer, new, peers)
+    return _judge_update(choices, new, old, peers) if old else _judge_create(choices, new, peers)
 
 
-def _judge_create(offer: Offer, new: Json, peers: Peers) -> Answer:
-    name = new["metadata"]["name"]
+def _judge_create(choices: Choices, new: Json, peers: Peers) -> Answer:
+    offer, name = offer_of(choices), new["metadata"]["name"]
     step = decide(offer, name, new, peers)
     if step is None:
         return Answer()
     if step.action is Action.REPORT:
-        return Answer(warnings=(say.lasting_notice(offer, name, step).message,))
+        return Answer(warnings=(say.lasting_notice(choices, name, step).message,))
     if step.action is not Action.UPDATE:
-        return Answer(say.refuse_class(offer, name))
+        return Answer(say.refuse_class(choices, name))
     if offer.kind.is_default(new) and ("default", "") in step.changes:
-        return Answer(say.refuse_change(offer, name, [("default", "")], step.detail))
+        return Answer(say.refuse_change(choices, name, [("default", "")], step.detail))
     overwritten = [change for change in step.changes if change[0] == "spec"]
     return Answer(warnings=(say.will_be_aligned(name, overwritten),) if overwritten else ())
 
 
-def _judge_update(offer: Offer, new: Json, old: Json, peers: Peers) -> Answer:
+def _judge_update(choices: Choices, new: Json, old: Json, peers: Peers) -> Answer:
+    offer = offer_of(choices)
     kind, name = offer.kind, new["metadata"]["name"]
     if offer.ownership(Observed.of(kind, old)) is not Ownership.COPY:
         return Answer()
@@ -64,7 +73,7 @@ def _judge_update(offer: Offer, new: Json, old: Json, peers: Peers) -> Answer:
     if name in offer.objects:
         undone.add(("annotations", objects.FINGERPRINT))
     if offending := [change for change in touched if change in undone]:
-        return Answer(say.refuse_change(offer, name, offending, step.detail if step else None))
+        return Answer(say.refuse_change(choices, name, offending, step.detail if step else None))
     return Answer()
 
 
@@ -75,10 +84,41 @@ def _is_stated(kind: Kind, obj: Json, change: copies.Change) -> bool:
     return key in (obj if section == "spec" else copies.values(kind, obj, section))
 
 
-def judge_claim(claim: Claim, available: AvailableClasses) -> Answer:
+def judge_claim(claim: Claim, available: AvailableClasses, limits: Sequence[Limit] = ()) -> Answer:
     problems = claims.problems(claim, available)
-    if available.offer.policy.rules.claims == "deny":
+    if available.offer.policy.rules.claims != "warn":
         for problem in problems:
             if problem.reason == "ClassNotOffered":
-                return Answer(refuse_claim(available, problem.topic))
-    return Answer(warnings=tuple(problem.message() for problem in problems))
+                return Answer(refuse_claim(available, problem.topic, claim.maker))
+    warnings = [problem.message() for problem in problems]
+    return Answer(warnings=(*warnings, *_quota_warning([(claim, 1)], available, limits, claim.maker)))
+
+
+def judge_templates(
+    templates: Sequence[Template], available: AvailableClasses, limits: Sequence[Limit] = ()
+) -> Answer:
+    """Only warnings: a StatefulSet may be meant to take over claims that exist."""
+    future = [each._replace(claim=_with_default(each.claim, available)) for each in templates]
+    problems = [(each.name, found) for each in future for found in claims.problems(each.claim, available)]
+    warnings = [of_template(name, found.message()) for name, found in problems[:_MOST_WARNINGS]]
+    counted = [(each.claim, each.replicas) for each in future]
+    return Answer(warnings=(*warnings, *_quota_warning(counted, available, limits, makers.TEMPLATE)))
+
+
+def _with_default(claim: Claim, available: AvailableClasses) -> Claim:
+    """The apiserver gives the default class to each claim, and not to its template."""
+    if claim.class_name is None and available.default:
+        return claim._replace(class_name=available.default, defaulted_for=makers.STATEFUL_SET)
+    return claim
+
+
+def _quota_warning(
+    counted: Sequence[tuple[Claim, int]], available: AvailableClasses, limits: Sequence[Limit], maker: str
+) -> list[str]:
+    requests = [
+        Request(claim.class_name, count, count * claim.size)
+        for claim, count in counted
+        if claim.static or not claims.class_problem(claim, available)
+    ]
+    found = quotas.shortfall(limits, available.offer, requests)
+    return [quota_exceeded(available, found, maker)] if found else []

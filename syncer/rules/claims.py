@@ -5,12 +5,13 @@ from datetime import datetime
 from functools import lru_cache, partial
 from typing import NamedTuple, Self
 
-from syncer.rules import objects, quantities
+from syncer.rules import makers, objects, quantities
+from syncer.rules.available import AvailableClasses
 from syncer.rules.messages import claims as say
 from syncer.rules.objects import Json
-from syncer.rules.offer import AvailableClasses
 
 BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
+_SELECTED_NODE = "volume.kubernetes.io/selected-node"
 _LONGEST_NAME = 254  # one more than any class has: the annotation is not validated, and may be huge
 
 
@@ -30,6 +31,10 @@ class Claim(NamedTuple):
     static: bool  # its author named or selected the volume
     defaulted_for: str | None  # who created it, when admission filled in the default class
     size: int = 0  # the bytes that it asks for
+    capacity: int = 0  # and those that it has
+    maker: str = makers.PERSON
+    has_pod: bool = False  # a scheduler has chosen a node for it
+    volume: str = ""  # the one that its author named, while it is Pending
 
     @classmethod
     def of(cls, claim: Json) -> Self | None:
@@ -38,19 +43,30 @@ class Claim(NamedTuple):
             return None
         metadata, spec = claim["metadata"], claim["spec"]
         name, field = class_of(claim), spec.get("storageClassName")
-        bound_for_it = "pv.kubernetes.io/bound-by-controller" in objects.annotations(claim)
-        created = metadata.get("creationTimestamp")
+        marks, status = objects.annotations(claim), claim.get("status") or {}
+        named = "" if "pv.kubernetes.io/bound-by-controller" in marks else spec.get("volumeName") or ""
+        created, pending = metadata.get("creationTimestamp"), status.get("phase", "Pending") == "Pending"
+        asked, has = objects.dig(spec, "resources.requests.storage"), objects.dig(status, "capacity.storage")
+        size = quantities.parse(asked)
         return cls(
             metadata.get("uid", "")[:64],
             datetime.fromisoformat(created).timestamp() if created else 0.0,
             _shared(name),
             _shared(field) if field != name else None,
-            (claim.get("status") or {}).get("phase", "Pending") == "Pending",
+            pending,
             bool(spec.get("volumeName")),
-            spec.get("selector") is not None or (bool(spec.get("volumeName")) and not bound_for_it),
-            _shared(_creator(metadata)) if name and _was_defaulted(claim) else None,
-            quantities.parse(objects.dig(spec, "resources.requests.storage")),
+            spec.get("selector") is not None or bool(named),
+            _shared(_defaulted_for(claim)) if name else None,
+            size,
+            size if has == asked else quantities.parse(has),
+            _one_copy(makers.maker_of(claim)),
+            _SELECTED_NODE in marks,
+            _one_copy(named[:_LONGEST_NAME]) if pending else "",
         )
+
+    @property
+    def is_resizing(self) -> bool:
+        return not self.pending and 0 < self.capacity < self.size
 
     @property
     def waits_for_provisioning(self) -> bool:
@@ -67,27 +83,11 @@ def _one_copy(text: str) -> str:
     return text
 
 
-def _owns(entry: Json, *path: str) -> bool:
-    fields = entry.get("fieldsV1")
-    for step in path:
-        fields = fields.get(step) if isinstance(fields, dict) else None
-    return fields is not None
-
-
-def _was_defaulted(claim: Json) -> bool:
-    """A field that admission filled in has no entry in managedFields. A restored claim has none."""
-    entries = claim["metadata"].get("managedFields") or []
-    return (
-        BETA_CLASS not in objects.annotations(claim)
-        and any(_owns(entry, "f:spec", "f:accessModes") for entry in entries)
-        and not any(_owns(entry, "f:spec", "f:storageClassName") for entry in entries)
-    )
-
-
-def _creator(metadata: Json) -> str:
-    entry = next(entry for entry in metadata["managedFields"] if _owns(entry, "f:spec", "f:accessModes"))
-    owners = [f" for {owner['kind']} {owner['name']}" for owner in metadata.get("ownerReferences") or []]
-    return str(entry.get("manager", "its creator")) + "".join(owners[:1])
+def _defaulted_for(claim: Json) -> str | None:
+    if BETA_CLASS in objects.annotations(claim) or makers.named_its_class(claim):
+        return None
+    creator, owners = makers.creator_of(claim), claim["metadata"].get("ownerReferences") or []
+    return creator and creator + "".join(f" for {owner['kind']} {owner['name']}" for owner in owners[:1])
 
 
 class Finding(NamedTuple):
@@ -106,12 +106,28 @@ def problems(claim: Claim, available: AvailableClasses) -> list[Finding]:
     found = _mismatch(claim, available)
     if claim.class_name is None:
         if not available.has_default:
-            found.append(Finding("Warning", "NoDefaultClass", partial(say.no_default_class, available)))
+            message = partial(say.no_default_class, available, claim.maker)
+            found.append(Finding("Warning", "NoDefaultClass", message))
     elif not claim.class_name:
-        found.append(Finding("Normal", "EmptyClassName", partial(say.empty_class_name, available)))
-    elif available.lacks(claim.class_name):
-        found.append(not_offered(claim.class_name, available))
+        found.append(
+            Finding("Normal", "EmptyClassName", partial(say.empty_class_name, available, claim.maker))
+        )
+    elif problem := class_problem(claim, available):
+        found.append(problem)
     return found
+
+
+def class_problem(claim: Claim, available: AvailableClasses) -> Finding | None:
+    """It rests on the offer alone, so a private class of super and a missing one get the same words."""
+    if not (name := claim.class_name):
+        return None
+    if available.lacks(name):
+        return not_offered(claim, available)
+    if available.is_unsupported(name):
+        is_default = bool(claim.defaulted_for)
+        message = partial(say.class_not_supported, available, name, claim.maker, is_default=is_default)
+        return Finding("Warning", "ClassNotSupported", message, name)
+    return None
 
 
 def may_surprise(claim: Claim) -> bool:
@@ -121,14 +137,21 @@ def may_surprise(claim: Claim) -> bool:
 def surprises(claim: Claim, available: AvailableClasses) -> list[Finding]:
     """What a new claim's author may not expect, even though the claim works."""
     found = _mismatch(claim, available)
-    if claim.defaulted_for and claim.class_name and not claim.static:
+    if (
+        claim.defaulted_for
+        and claim.class_name
+        and not claim.static
+        and not available.is_unsupported(claim.class_name)
+    ):
         message = partial(say.default_class_applied, available, claim.class_name, claim.defaulted_for)
         found.append(Finding("Normal", "DefaultClassApplied", message))
     return found
 
 
-def not_offered(name: str, available: AvailableClasses) -> Finding:
-    return Finding("Warning", "ClassNotOffered", partial(say.class_not_offered, available, name), name)
+def not_offered(claim: Claim, available: AvailableClasses) -> Finding:
+    name = claim.class_name or ""
+    message = partial(say.class_not_offered, available, name, claim.maker)
+    return Finding("Warning", "ClassNotOffered", message, name)
 
 
 def withdrawn(name: str, available: AvailableClasses) -> Finding:
@@ -138,5 +161,5 @@ def withdrawn(name: str, available: AvailableClasses) -> Finding:
 def _mismatch(claim: Claim, available: AvailableClasses) -> list[Finding]:
     if claim.overruled is None or claim.static:
         return []
-    message = partial(say.class_mismatch, available, claim.class_name or "", claim.overruled)
+    message = partial(say.class_mismatch, available, claim.class_name or "", claim.overruled, claim.maker)
     return [Finding("Warning", "ClassMismatch", message)]

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from functools import cached_property
-from itertools import islice
 from typing import NamedTuple, Self
 
 from syncer.rules import objects
@@ -12,8 +11,6 @@ from syncer.rules.copies import Published
 from syncer.rules.kinds import Kind
 from syncer.rules.objects import Json
 from syncer.rules.policy import Policy
-
-_MOST_EXAMINED = 200
 
 
 def waits_for_consumer(storage_class: Json) -> bool:
@@ -138,29 +135,3 @@ class Offer:
 
     def is_tenant_made(self, found: Observed) -> bool:
         return self.ownership(found) not in (Ownership.COPY, Ownership.ADOPTABLE)
-
-
-@dataclass(frozen=True, eq=False)
-class AvailableClasses:
-    """The classes that a claim in one tenant can have. Making one costs nothing, however many there are."""
-
-    offer: Offer
-    present: Mapping[str, Observed]
-    present_defaults: Mapping[str, Observed]
-
-    @property
-    def has_default(self) -> bool:
-        return bool(self.present_defaults) or any(name not in self.present for name in self.offer.defaults)
-
-    @cached_property
-    def usable(self) -> tuple[str, ...]:
-        """For messages: the offered classes, and those of its own that the tenant may keep."""
-        offer = self.offer
-        others = islice(
-            (each for each in self.present.values() if each.name not in offer.objects), _MOST_EXAMINED
-        )
-        own = (each.name for each in others if offer.ownership(each) is Ownership.ALLOWED)
-        return tuple(sorted((*offer.objects, *own)))
-
-    def lacks(self, name: str) -> bool:
-        return name not in self.present and name not in self.offer.objects

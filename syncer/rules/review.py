@@ -1,13 +1,23 @@
 """The request of an AdmissionReview, parsed. Anyone in a tenant can send one, in any shape."""
 
+from collections.abc import Iterator
 from typing import NamedTuple, Self
 
-from syncer.rules import objects
+from syncer.rules import makers, objects
 from syncer.rules.claims import Claim
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.objects import Json
 
-CLAIM = "PersistentVolumeClaim"
+CLAIM, STATEFUL_SET = "PersistentVolumeClaim", "StatefulSet"
+_MOST_TEMPLATES = 20
+
+
+class Template(NamedTuple):
+    """A claim template of a StatefulSet."""
+
+    name: str
+    claim: Claim
+    replicas: int
 
 
 class Review(NamedTuple):
@@ -21,6 +31,7 @@ class Review(NamedTuple):
     new: Json | None
     old: Json | None
     claim: Claim | None  # a new claim
+    templates: tuple[Template, ...] = ()  # of a new StatefulSet
 
     @classmethod
     def of(cls, request: Json) -> Self:
@@ -47,4 +58,15 @@ class Review(NamedTuple):
             new or None,
             old or None,
             Claim.of(request["object"]) if kind == CLAIM and is_create else None,
+            tuple(_templates(request["object"]["spec"])) if kind == STATEFUL_SET and is_create else (),
         )
+
+
+def _templates(spec: Json) -> Iterator[Template]:
+    replicas = min(max(int(spec.get("replicas", 1)), 0), 2**31)
+    for template in (spec.get("volumeClaimTemplates") or [])[:_MOST_TEMPLATES]:
+        written = objects.check_metadata({"metadata": template.get("metadata") or {}})
+        if claim := Claim.of({**written, "spec": template.get("spec") or {}}):
+            yield Template(
+                written["metadata"].get("name", ""), claim._replace(maker=makers.TEMPLATE), replicas
+            )

@@ -1,72 +1,163 @@
-"""When a claim's wait in super has become a stall, and what to say of it."""
+"""How far a waiting claim has got, and when its wait becomes a stall."""
 
 import re
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from syncer.rules import claims
+from syncer.rules import claims, quotas
+from syncer.rules.available import AvailableClasses
 from syncer.rules.claims import Claim, Finding
-from syncer.rules.messages import claims as say
-from syncer.rules.offer import AvailableClasses, waits_for_consumer
+from syncer.rules.counterparts import NEEDS_POD, PROVISIONING, Counterpart, Phase, Report
+from syncer.rules.messages import stalls as say
+from syncer.rules.messages.claims import default_came_late
+from syncer.rules.offer import waits_for_consumer
+from syncer.rules.quotas import Limit, Request
 
+# A quota counts a claim just before the claim exists, and the two are read by separate watches.
+_QUOTA_PATIENCE = 5.0
+_NO_PROVISIONER = "kubernetes.io/no-provisioner"
 _HEX_RUN = re.compile(r"[0-9a-f-]+")
 
 
-class ProvisioningEvent(NamedTuple):
-    """An Event on a claim in super. The greatest is the latest Warning, or else the latest of all."""
+class Stall(NamedTuple):
+    """A finding that is due once it has held for `patience` seconds."""
 
-    is_warning: bool
-    time: float
-    reason: str
-    message: str
-    claim_uid: str
+    finding: Finding
+    patience: float
+    since: float | None = None  # None if no object records when it began: then from when it is first seen
 
 
-class Counterpart(NamedTuple):
-    """The Pending claim in super that stands for a tenant's claim."""
+def judge(
+    claim: Claim, counterpart: Counterpart | None, available: AvailableClasses, limits: Sequence[Limit] = ()
+) -> Stall | None:
+    """What to add to `claims.problems`. `counterpart` is None if super's side cannot be seen."""
+    phase = counterpart.phase if counterpart else None
+    if not claim.pending and phase is not Phase.PENDING:
+        return _resize(claim, counterpart, available, limits) if counterpart and claim.class_name else None
+    name, patience = claim.class_name, available.offer.policy.stall_after
+    if name and not claim.static:
+        # Of a class that is not offered, super's answer would tell whether it is private or missing.
+        if problem := claims.class_problem(claim, available):
+            # k3k shows a claim as Bound while its counterpart waits, which hides it from `claims.problems`.
+            if not claim.pending:
+                return Stall(problem, 0)
+            if phase is not Phase.PENDING or not _is_provisioned_in_super(name, available):
+                return None
+        elif available.is_withdrawn(name):
+            return Stall(claims.not_offered(claim, available), patience)
+    if phase is Phase.MISSING and name and _is_refused_by_super(name, available):
+        return Stall(claims.class_problem(claim, available) or claims.not_offered(claim, available), patience)
+    if phase is Phase.MISSING and (over := _over_quota(claim, available, limits, 1, claim.size)):
+        return over
+    if claim.static and not (phase is Phase.MISSING and name in available.offer.objects):
+        return _named_volume(claim, counterpart, available) if counterpart else None
+    if name is None and available.has_default:
+        message = partial(default_came_late, available, claim.maker)
+        return Stall(Finding("Warning", "NoDefaultClass", message, "late"), patience)
+    return _provisioning(claim, name, counterpart, available) if name and counterpart else None
 
-    created: float
-    has_pod_since: float | None  # since when it is known to wait for its provisioner, not for a pod
-    event: ProvisioningEvent | None
+
+def _is_provisioned_in_super(name: str, available: AvailableClasses) -> bool:
+    offer = available.offer
+    is_own_and_works = name in available.present and offer.policy.traits.own_classes_work
+    return name in offer.objects or offer.holds(name) or is_own_and_works
 
 
-class Verdict(NamedTuple):
-    finding: Finding | None = None
-    due: float | None = None  # when the wait becomes a stall, if nothing changes
+def _is_refused_by_super(name: str, available: AvailableClasses) -> bool:
+    return available.only_offered_work and not _is_provisioned_in_super(name, available)
 
 
-def judge(claim: Claim, counterpart: Counterpart | None, available: AvailableClasses, now: float) -> Verdict:
-    name, policy = claim.class_name, available.offer.policy
-    if counterpart is None or not name or (claim.static and claim.pending):
-        return Verdict()
-    if available.lacks(name):
-        # k3k shows a claim as Bound while its counterpart waits, which hides it from `claims.problems`.
-        return Verdict(None if claim.pending else claims.not_offered(name, available))
+def _provisioning(
+    claim: Claim, name: str, counterpart: Counterpart, available: AvailableClasses
+) -> Stall | None:
     if offered := available.offer.objects.get(name):
-        provisioner, waits_for_pod = offered.spec["provisioner"], waits_for_consumer(offered.spec)
-    elif policy.traits.own_classes_work:
-        provisioner, waits_for_pod = (
-            available.present[name].provisioner,
-            available.present[name].waits_for_pod,
-        )
+        provisioner, needs_pod = offered.spec["provisioner"], waits_for_consumer(offered.spec)
     else:
-        return Verdict()
+        provisioner, needs_pod = available.present[name].provisioner, available.present[name].waits_for_pod
 
-    event = counterpart.event
-    if event and event.is_warning:
-        message = partial(say.provisioning_failed, available, name, event.reason, event.message)
-        return Verdict(
-            Finding("Warning", "ProvisioningStalled", message, event.reason + _gist(event.message))
-        )
-    since = counterpart.has_pod_since if waits_for_pod else counterpart.created
-    if since is None:
-        return Verdict()
-    if now < since + policy.stall_after:
-        return Verdict(due=since + policy.stall_after)
-    silent = partial(say.provisioner_silent, available, name, provisioner, event.message if event else "")
-    return Verdict(Finding("Warning", "ProvisioningStalled", silent))
+    def stalled(message: Callable[[], str], topic: str, since: float | None = None) -> Stall:
+        finding = Finding("Warning", "ProvisioningStalled", message, topic)
+        return Stall(finding, available.offer.policy.stall_after, since)
+
+    report, has_pod = counterpart.report, claim.has_pod or counterpart.has_pod or not needs_pod
+    if not _is_provisioned_in_super(name, available):
+        if not has_pod or provisioner == _NO_PROVISIONER:
+            return None
+        return stalled(partial(say.own_class_waits, available, name, provisioner, claim.maker), "own")
+    if counterpart.phase is Phase.MISSING:
+        return stalled(partial(say.not_in_super, available), "missing") if has_pod else None
+    if counterpart.phase is not Phase.PENDING:
+        return stalled(partial(say.bound_in_super, available), "bound")
+    if report and report.is_warning:
+        return _failure(report, available, name)
+    if not has_pod and not report:
+        return None
+    since = None if needs_pod else counterpart.created
+    if report and report.reason == PROVISIONING:
+        return stalled(partial(say.provisioning_slow, available, provisioner), "begun", since)
+    said = report.message if report else ""
+    return stalled(partial(say.provisioner_silent, available, name, provisioner, said), "", since)
 
 
-def _gist(message: str) -> str:
+def _named_volume(claim: Claim, counterpart: Counterpart, available: AvailableClasses) -> Stall | None:
+    """Kubernetes warns of a named volume that does not match or is taken, and is silent if it is missing."""
+    if counterpart.phase is not Phase.PENDING or not counterpart.names_volume:
+        return None
+    if counterpart.report and counterpart.report.is_warning:
+        return _failure(counterpart.report, available, claim.class_name or "")
+    message = partial(say.no_such_volume, available, claim.volume, claim.maker)
+    finding = Finding("Warning", "ProvisioningStalled", message, "volume")
+    return Stall(finding, available.offer.policy.stall_after, counterpart.created)
+
+
+def _failure(report: Report, available: AvailableClasses, name: str) -> Stall:
+    message = partial(say.provisioning_failed, available, name, report.reason, report.message)
+    return Stall(Finding("Warning", "ProvisioningStalled", message, _gist(report)), 0)
+
+
+def _resize(
+    claim: Claim, counterpart: Counterpart, available: AvailableClasses, limits: Sequence[Limit]
+) -> Stall | None:
+    def stalled(message: Callable[[], str], topic: str, type_: str = "Warning") -> Stall:
+        finding = Finding(type_, "ResizeStalled", message, f"{claim.size} {topic}")
+        return Stall(finding, available.offer.policy.stall_after)
+
+    report = counterpart.report
+    if report and report.is_warning:
+        message = partial(say.resize_failed, available, claim.size, report.reason, report.message)
+        return stalled(message, _gist(report))._replace(patience=0)
+    if not claim.is_resizing or counterpart.phase is Phase.MISSING:
+        return None
+    if counterpart.size < claim.size:
+        over = _over_quota(claim, available, limits, 0, claim.size - counterpart.size)
+        return over or stalled(partial(say.resize_not_in_super, available, claim.size), "missing")
+    if counterpart.phase is Phase.BOUND:  # the volume has grown; not every platform copies its capacity back
+        return None
+    if report and report.reason == NEEDS_POD:
+        return stalled(partial(say.resize_needs_pod, claim.size), "pod", "Normal")
+    return stalled(partial(say.resize_waits, available, claim.size, report.reason if report else ""), "")
+
+
+def _over_quota(
+    claim: Claim, available: AvailableClasses, limits: Sequence[Limit], count: int, size: int
+) -> Stall | None:
+    found = quotas.shortfall(limits, available.offer, [Request(claim.class_name, count, size)])
+    if found is None:
+        return None
+    message = (
+        partial(say.quota_exceeded, available, found, claim.maker)
+        if count
+        else partial(say.resize_exceeds_quota, available, found)
+    )
+    # Without what is used: that changes all the time, and each change would be a new Event.
+    topic = f"{found.limit.class_name} {found.asked} of {found.limit.hard}"
+    patience = min(_QUOTA_PATIENCE, available.offer.policy.stall_after)
+    return Stall(Finding("Warning", "QuotaExceeded", message, topic), patience)
+
+
+def _gist(report: Report) -> str:
     """Without request ids, times and counts, which differ in each repeat of one failure."""
-    return _HEX_RUN.sub(lambda run: "" if any(map(str.isdigit, run[0])) else run[0], message)
+    return report.reason + _HEX_RUN.sub(
+        lambda run: "" if any(map(str.isdigit, run[0])) else run[0], report.message
+    )

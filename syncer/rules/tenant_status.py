@@ -8,9 +8,10 @@ from collections.abc import Container, Mapping
 from typing import NamedTuple
 
 from syncer.rules import decision_log
+from syncer.rules.available import AvailableClasses
 from syncer.rules.messages.text import plain
 from syncer.rules.objects import Json, digest
-from syncer.rules.offer import AvailableClasses, Ownership
+from syncer.rules.offer import Ownership
 from syncer.rules.readiness import READY, Verdict
 from syncer.rules.status import State, Type
 

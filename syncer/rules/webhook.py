@@ -26,6 +26,7 @@ def webhooks(url: str, ca_bundle: bytes, found: Json | None = None) -> list[Json
         "rules": [
             rule(STORAGE_CLASS.group, STORAGE_CLASS.plural, "CREATE", "UPDATE", "DELETE"),
             rule("", "persistentvolumeclaims", "CREATE"),
+            rule("apps", "statefulsets", "CREATE"),  # its claim templates cannot change afterwards
         ],
         "failurePolicy": "Ignore",
         "timeoutSeconds": 2,

@@ -2,10 +2,8 @@
 
 import asyncio
 import contextlib
-import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from datetime import datetime
 from typing import Any, NamedTuple
 
 import structlog
@@ -14,8 +12,10 @@ from syncer.kube.client import Client, Json
 from syncer.kube.errors import ApiError
 from syncer.kube.informer import Informer
 from syncer.kube.listing import Collection
-from syncer.rules import objects
-from syncer.rules.stalls import Counterpart, ProvisioningEvent
+from syncer.rules.claims import Claim
+from syncer.rules.counterparts import Counterpart, Phase, Report, about_provisioning, about_resize
+from syncer.rules.objects import annotations
+from syncer.runtime.signals import Signal
 from syncer.source.platforms.base import ClaimOrigin
 from syncer.source.roster import Roster
 
@@ -23,44 +23,43 @@ _CLAIMS = Collection("claims", ("/api/v1/persistentvolumeclaims",))
 _EVENTS = Collection(
     "events", ("/api/v1/events",), {"fieldSelector": "involvedObject.kind=PersistentVolumeClaim"}
 )
-_HANDED_OVER = ("volume.kubernetes.io/selected-node", "volume.kubernetes.io/storage-provisioner")
+_HANDED_OVER = "volume.kubernetes.io/storage-provisioner"
 log = structlog.get_logger()
 
 
 class _Waiting(NamedTuple):
+    """A claim that waits for its volume, or for its volume to grow."""
+
     uid: str
-    created: float
-    has_pod: bool
+    counterpart: Counterpart
     origins: tuple[ClaimOrigin, ...]
 
 
-def _seconds(stamp: str) -> float:
-    return datetime.fromisoformat(stamp).timestamp()
+class _Bound(NamedTuple):
+    """Nearly every claim is one of these, so it keeps only hashes of its origins."""
 
-
-def _project_event(event: Json) -> ProvisioningEvent | None:
-    is_warning = event.get("type") == "Warning"
-    if not is_warning and event.get("reason") != "ExternalProvisioning":
-        return None
-    stamp = event.get("lastTimestamp") or event.get("eventTime") or event["metadata"]["creationTimestamp"]
-    uid = event["involvedObject"].get("uid", "")[:64]
-    return ProvisioningEvent(
-        is_warning, _seconds(stamp), event.get("reason", "")[:128], event.get("message", "")[:1024], uid
-    )
+    size: int
+    origins: tuple[int, ...]
 
 
 class Counterparts:
     def __init__(self, client: Client, roster: Roster) -> None:
+        self.status_changed: Signal[[]] = Signal()  # super's claims have become known, or unknown
         self._roster = roster
         self._needed = asyncio.Event()
         self._listeners: dict[str, Callable[[str], None]] = {}  # by claim scope
         self._claims = Informer(client, _CLAIMS, self._project, self._claim_changed, self._report_access)
-        self._events = Informer(client, _EVENTS, _project_event, self._event_changed, self._report_access)
+        self._events = Informer(client, _EVENTS, Report.of_event, self._event_changed, self._report_access)
         self._by_origin: dict[tuple[str, str], set[str]] = defaultdict(set)
         self._by_uid: dict[str, _Waiting] = {}
+        self._bound_sizes: dict[int, int] = {}  # by the hash of an origin
         self._events_by_uid: dict[str, set[str]] = defaultdict(set)
-        self._has_pod_since: dict[str, float] = {}
+        self._status = (False, False)
         self._reported = False
+
+    @property
+    def _is_readable(self) -> bool:
+        return self._claims.is_readable and self._events.is_readable
 
     async def run(self) -> None:
         """Super's claims are many, so they are read only once there is a tenant that could have some."""
@@ -81,52 +80,61 @@ class Counterparts:
                 del self._listeners[claim_scope]
 
     def find(self, claim_scope: str, key: str, uid: str) -> Counterpart | None:
-        """The counterpart of a tenant's claim, if it is waiting."""
-        if not (self._claims.is_readable and self._events.is_readable):
+        """The counterpart of a tenant's claim. None means unknown, which is not `Phase.MISSING`."""
+        if not self._is_readable:
             return None
-        for claim in filter(None, map(self._claims.items.get, self._by_origin.get((claim_scope, key), ()))):
-            # If it reads as two tenants' claim, one reading is forged, and we cannot tell which.
-            origins = [origin for origin in claim.origins if origin.claim_scope in self._roster.claim_scopes]
-            if len(origins) == 1 and origins[0].uid in (None, uid):
-                events = list(
-                    filter(None, map(self._events.items.get, self._events_by_uid.get(claim.uid, ())))
-                )
-                if claim.has_pod or events:
-                    self._has_pod_since.setdefault(claim.uid, time.time())
-                return Counterpart(
-                    claim.created, self._has_pod_since.get(claim.uid), max(events, default=None)
-                )
-        return None
+        mine = (ClaimOrigin(claim_scope, key, uid), ClaimOrigin(claim_scope, key, None))
+        for claim in map(self._claims.items.get, self._by_origin.get((claim_scope, key), ())):
+            if isinstance(claim, _Waiting) and any(origin in mine for origin in claim.origins):
+                # If it reads as two tenants' claim, one reading is forged, and we cannot tell which.
+                readings = sum(origin.claim_scope in self._roster.claim_scopes for origin in claim.origins)
+                return self._with_events(claim) if readings == 1 else None
+        for origin in mine:
+            if (size := self._bound_sizes.get(hash(origin))) is not None:
+                return Counterpart(Phase.BOUND, size)
+        return Counterpart(Phase.MISSING) if self._claims.is_current else None
 
     def is_waiting(self, claim_scope: str, key: str) -> bool:
         return (claim_scope, key) in self._by_origin
 
-    def _project(self, claim: Json) -> _Waiting | None:
-        pending = objects.dig(claim, "status.phase") == "Pending" and not objects.is_deleting(claim)
-        origins = tuple(filter(None, (platform.origin_of(claim) for platform in self._roster.platforms)))
-        if not pending or not origins or claim["spec"].get("volumeName") or claim["spec"].get("selector"):
-            return None
-        metadata, has_pod = (
-            claim["metadata"],
-            any(key in objects.annotations(claim) for key in _HANDED_OVER),
-        )
-        return _Waiting(metadata["uid"], _seconds(metadata["creationTimestamp"]), has_pod, origins)
+    def _with_events(self, claim: _Waiting) -> Counterpart:
+        events = filter(None, map(self._events.items.get, self._events_by_uid.get(claim.uid, ())))
+        found = claim.counterpart
+        is_pending = found.phase is Phase.PENDING
+        report = about_provisioning(events) if is_pending else about_resize(events, found.report)
+        return found._replace(report=report)
 
-    def _claim_changed(self, key: str, old: _Waiting | None) -> None:
-        new = self._claims.items.get(key)
-        if old:
+    def _project(self, obj: Json) -> _Waiting | _Bound | None:
+        origins = tuple(filter(None, (platform.origin_of(obj) for platform in self._roster.platforms)))
+        if not origins or (claim := Claim.of(obj)) is None:
+            return None
+        if claim.pending:
+            has_pod = claim.has_pod or _HANDED_OVER in annotations(obj)
+            found = Counterpart(Phase.PENDING, claim.size, claim.created, has_pod, bool(claim.volume))
+        elif claim.capacity < claim.size:
+            found = Counterpart(Phase.RESIZING, claim.size, report=Report.of_conditions(obj))
+        else:
+            return _Bound(claim.size, tuple(map(hash, origins)))
+        return _Waiting(claim.uid, found, origins)
+
+    def _claim_changed(self, key: str, old: _Waiting | _Bound | None) -> None:
+        if isinstance(old, _Bound):
+            for digest in old.origins:
+                self._bound_sizes.pop(digest, None)
+        elif old:
             self._by_uid.pop(old.uid, None)
-            if not new or new.uid != old.uid:
-                self._has_pod_since.pop(old.uid, None)
             for origin in old.origins:
                 _discard(self._by_origin, origin[:2], key)
-        if new:
+            self._notify(old)
+        if isinstance(new := self._claims.items.get(key), _Bound):
+            self._bound_sizes.update(dict.fromkeys(new.origins, new.size))
+        elif new:
             self._by_uid[new.uid] = new
             for origin in new.origins:
                 self._by_origin[origin[:2]].add(key)
-        self._notify(new or old)
+            self._notify(new)
 
-    def _event_changed(self, key: str, old: ProvisioningEvent | None) -> None:
+    def _event_changed(self, key: str, old: Report | None) -> None:
         if old:
             _discard(self._events_by_uid, old.claim_uid, key)
         if new := self._events.items.get(key):
@@ -145,10 +153,11 @@ class Counterparts:
             log.warning(
                 "ProvisioningStalled is off: claims and Events in super are not readable", error=str(error)
             )
-        if self._claims.is_readable and self._events.is_readable:
+        if self._is_readable:
             self._reported = False
-            for claim in self._claims.items.values():
-                self._notify(claim)
+        before, self._status = self._status, (self._is_readable, self._claims.is_current)
+        if before != self._status:
+            self.status_changed.fire()
 
 
 def _discard(index: dict[Any, set[str]], entry: object, key: str) -> None:

@@ -18,6 +18,7 @@ from syncer.runtime.ratelimit import TokenBucket
 from syncer.runtime.retry import report_defect
 from syncer.settings import OBJECT_NAME
 from syncer.source.catalog import Catalog
+from syncer.source.quotas import Quotas
 from syncer.tenant.cache import Cache
 from syncer.tenant.conflicts import Repeats
 from syncer.tenant.context import Tenant
@@ -29,13 +30,18 @@ _TAKEN_FOR_A_SYNCER_AT = 3  # refusals of one class that super has
 
 class AdmissionHandler:
     def __init__(
-        self, tenant: Tenant, catalog: Catalog, classes: Cache, events: TenantEvents, operator: OperatorEvents
+        self,
+        tenant: Tenant,
+        catalog: Catalog,
+        classes: Cache,
+        events: TenantEvents,
+        operator: OperatorEvents,
+        quotas: Quotas,
     ) -> None:
         self._tenant, self._catalog, self._classes, self._kind = tenant, catalog, classes, catalog.kind
-        self._events, self._operator = events, operator
-        self._allowance = TokenBucket(
-            burst=200, per_second=5
-        )  # a flood of refusals must not bury other Events
+        self._events, self._operator, self._quotas = events, operator, quotas
+        # A flood of refusals must not bury other Events.
+        self._allowance = TokenBucket(burst=200, per_second=5)
         self._copies_refused, self._operator_knows = Repeats(), False
         self._defect_ends: asyncio.TimerHandle | None = None
 
@@ -82,11 +88,15 @@ class AdmissionHandler:
         return hmac.compare_digest(review.field_manager.encode(), expected.encode())
 
     def _judge(self, review: Review, offer: Offer) -> Answer:
-        answer = Answer()
+        answer, available = Answer(), self._classes.available(offer)
         if review.kind == self._kind.name:
-            answer = admission.judge_class(offer, review.new, review.old, self._classes.peers)
-        elif review.claim and self._classes.informer.is_readable:
-            answer = admission.judge_claim(review.claim, self._classes.available(offer))
+            answer = admission.judge_class(available, review.new, review.old, self._classes.peers)
+        elif self._classes.informer.is_readable:
+            limits = self._quotas.limits(self._tenant.registration.claim_namespaces, review.namespace[:63])
+            if review.claim:
+                answer = admission.judge_claim(review.claim, available, limits)
+            elif review.templates:
+                answer = admission.judge_templates(review.templates, available, limits)
         self._tenant.log.debug(
             "decided", controller="admission", key=review.uid[:64], kind=review.kind[:64], answer=answer
         )

@@ -10,8 +10,9 @@ from syncer.kube.errors import Unusable
 from syncer.kube.informer import Informer
 from syncer.kube.listing import Collection
 from syncer.rules import objects
+from syncer.rules.available import AvailableClasses
 from syncer.rules.defaults import Peers
-from syncer.rules.offer import AvailableClasses, Observed, Offer
+from syncer.rules.offer import Observed, Offer
 from syncer.runtime.scheduler import Priority, Scheduler
 from syncer.runtime.signals import Signal
 from syncer.source.catalog import Catalog

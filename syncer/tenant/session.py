@@ -13,6 +13,7 @@ from syncer.runtime.tasks import forever
 from syncer.source.catalog import Catalog
 from syncer.source.counterparts import Counterparts
 from syncer.source.identity import SuperIdentity
+from syncer.source.quotas import Quotas
 from syncer.source.reporter import Reporter
 from syncer.source.withdrawals import Withdrawals
 from syncer.tenant import duplicates
@@ -42,6 +43,7 @@ class Dependencies:
     catalogs: Sequence[Catalog]
     identity: SuperIdentity
     counterparts: Counterparts
+    quotas: Quotas
     reporter: Reporter
     withdrawals: Withdrawals
     leadership: Leadership
@@ -69,7 +71,7 @@ class Session:
         for catalog in shared.catalogs:
             if catalog.kind.named_by_claims:
                 self.classes = Classes(catalog, self._new_cache(catalog))
-                self.admission = AdmissionHandler(tenant, *self.classes, self.events, operator)
+                self.admission = AdmissionHandler(tenant, *self.classes, self.events, operator, shared.quotas)
 
     async def run(self) -> None:
         """Every replica watches the classes, answers admission and records its refusals."""
@@ -106,7 +108,9 @@ class Session:
     ) -> None:
         tenant, shared, record = self.tenant, self._shared, self._record
         conflicts = self._new_conflicts(catalog, free_rounds=3)
-        tasks.create_task(ClaimController(tenant, catalog, cache, record, shared.counterparts).run())
+        tasks.create_task(
+            ClaimController(tenant, catalog, cache, record, shared.counterparts, shared.quotas).run()
+        )
         tasks.create_task(
             RemovalController(tenant, catalog, cache, archive, self.events, record, conflicts).run()
         )
@@ -153,6 +157,7 @@ class Session:
             catalogs,
             classes,
             self._new_conflicts(catalogs[0]),
+            self._shared.quotas,
             has_webhook=has_webhook,
         )
 

@@ -8,8 +8,8 @@ from syncer.kube.client import Json
 from syncer.kube.events import Event, timestamp
 from syncer.rules import decision_log, readiness
 from syncer.rules import tenant_status as build
+from syncer.rules.available import AvailableClasses
 from syncer.rules.messages.text import plain
-from syncer.rules.offer import AvailableClasses
 from syncer.rules.readiness import READY, Verdict
 from syncer.rules.status import Type
 from syncer.rules.tenant_status import Refusals

@@ -15,7 +15,7 @@ from syncer.kube.responses import check_complexity
 from syncer.rules import admission, objects
 from syncer.rules.admission import Answer
 from syncer.rules.kinds import STORAGE_CLASS
-from syncer.rules.review import CLAIM, Review
+from syncer.rules.review import CLAIM, STATEFUL_SET, Review
 from syncer.runtime.ratelimit import TokenBucket
 from syncer.tenant.worker import Worker
 
@@ -23,7 +23,7 @@ MAX_REQUEST = 8 * 2**20
 _TOO_LARGE = "an admission request may be at most 8 MiB"
 _READ_WITHIN = 2.0  # the apiserver has given up by then
 _BYTES_PER_TOKEN = 32 * 1024
-_KINDS = (STORAGE_CLASS.name, CLAIM)
+_KINDS = (STORAGE_CLASS.name, CLAIM, STATEFUL_SET)
 
 
 class _Refused(Exception):

@@ -7,8 +7,9 @@ import pytest
 from syncer.rules.claims import BETA_CLASS, class_of
 from syncer.sandbox import binaries
 from syncer.sandbox.process import Process
-from tests.cluster.helpers import copy_of, guarding
-from tests.support.objects import CLAIMS, CLASSES, DEFAULT, claim, storage_class
+from tests.cluster.helpers import apply, copy_of, guarding
+from tests.cluster.stalls import STATEFUL_SETS, stateful_set
+from tests.support.objects import CLAIMS, CLASSES, DEFAULT, claim, published, storage_class
 from tests.support.waiting import eventually
 
 VOLUMES = "/api/v1/persistentvolumes"
@@ -71,11 +72,32 @@ def test_a_claim_binds_to_the_class_that_class_of_finds(version, borrow, control
 def test_deny_also_refuses_the_claims_of_a_statefulset(sup, tenant, start, controllers):
     sup.register(tenant)
     guarding(start(admission=True, policies=[{"claims": "deny"}]))
-    app = {"app": "db"}
-    pod = {"metadata": {"labels": app}, "spec": {"containers": [{"name": "db", "image": "db"}]}}
-    spec = {"selector": {"matchLabels": app}, "template": pod, "serviceName": "db"}
-    spec["volumeClaimTemplates"] = [claim("data", storageClassName="gone")]
-    tenant.create("/apis/apps/v1/namespaces/default/statefulsets", {"metadata": {"name": "db"}, "spec": spec})
+    result = apply(tenant, stateful_set("db", claim("data", storageClassName="gone")))
+    tenant.adopt(STATEFUL_SETS, "db")
+    assert (result.returncode, '"gone"' in result.stderr) == (0, True)
     controllers(tenant, "statefulset")
-    tenant.event("Rejected", "data-db-0")
+    assert "volumeClaimTemplates" in tenant.event("Rejected", "data-db-0")["message"]
     assert not tenant.items(CLAIMS)
+
+
+def test_a_template_is_judged_at_apply_and_its_claims_point_back_to_it(sup, tenant, start, controllers):
+    sup.create(CLASSES, published("standard", annotations=DEFAULT))
+    sup.register(tenant)
+    guarding(start(admission=True))
+    fine = stateful_set("fine", claim("a", storageClassName="standard"), claim("b"))
+    for quiet in (fine, stateful_set("stateless")):
+        result = apply(tenant, quiet, "--dry-run=server")
+        assert (result.returncode, result.stderr) == (0, "")
+
+    result = apply(tenant, stateful_set("web", claim("logs"), claim("data", storageClassName="standrad")))
+    tenant.adopt(STATEFUL_SETS, "web")
+    [warning] = result.stderr.splitlines()
+    assert warning.startswith('Warning: volumeClaimTemplates "data"')
+    assert 'Did you mean "standard"?' in warning
+    for name in ("logs-web-0", "data-web-0"):
+        tenant.adopt(CLAIMS, name)
+    tenant.adopt("/api/v1/namespaces/default/pods", "web-0")
+    controllers(tenant, "statefulset")
+    message = tenant.event("ClassNotOffered", "data-web-0")["message"]
+    assert "volumeClaimTemplates" in message
+    assert "create the claim again" not in message

@@ -1,7 +1,21 @@
 """A stuck or surprised claim says why, on the claim itself. No controller runs here, so tests bind claims."""
 
+import re
+from pathlib import Path
+
+import yaml
+
 from tests.cluster.helpers import apply, come_to_rest, guarding, restart_writes_nothing
-from tests.support.objects import CLAIMS, CLASSES, DEFAULT, claim, local_storage, published
+from tests.support.objects import (
+    CLAIMS,
+    CLASSES,
+    DEFAULT,
+    RBAC,
+    claim,
+    local_storage,
+    published,
+    storage_class,
+)
 from tests.support.waiting import eventually
 
 BETA = "volume.beta.kubernetes.io/storage-class"
@@ -148,3 +162,78 @@ def test_admission_warns_of_a_claim_and_refuses_only_under_deny(sup, tenant, oth
         assert (result.returncode, "Classes you can use" in result.stderr) == (0, False)
     assert "has no default" in apply(other, claim("classless"), "--dry-run=server").stderr
     other.patch(CLAIMS, "existing", {"metadata": {"labels": {"still": "editable"}}})
+
+
+def test_a_claim_on_a_tenant_made_class_is_told_and_a_blocked_name_is_not_suggested(
+    sup, tenant, other, start
+):
+    for name in ("standard", "gp2"):
+        sup.create(CLASSES, published(name))
+    for cluster in (tenant, other):
+        cluster.create(CLASSES, local_storage("mine", annotations=DEFAULT))
+        cluster.create(CLASSES, local_storage("gp2"))
+        cluster.create(CLASSES, local_storage("kept"))
+    sup.register(tenant, labels={"mode": "warn"})
+    sup.register(other)
+    keep = {"keep": {"names": ["kept"]}}
+    policies = [{"tenantSelector": {"matchLabels": {"mode": "warn"}}, "mode": "warn", **keep}, keep]
+    daemon = start(admission=True, gracePeriod="1h", policies=policies)
+    eventually(lambda: daemon.metric("syncer_tenant_webhook_reachable") == 2)
+    for cluster in (tenant, other):
+        warned = {}
+        for name, class_name in (("named", "mine"), ("defaulted", None), ("blocked", "gp2"), ("ok", "kept")):
+            warned[name] = apply(cluster, claim(name, storageClassName=class_name)).stderr
+            cluster.adopt(CLAIMS, name)
+        assert warned.pop("ok") == ""
+        for name, warning in warned.items():
+            assert warning == f"Warning: {cluster.event('ClassNotSupported', name)['message']}\n"
+            assert "Classes you can use: kept, standard." in warning
+        assert "gets the default" in warned["defaulted"]
+        assert "Delete that class" in warned["blocked"]
+        assert said(cluster) == [(name, "ClassNotSupported") for name in sorted(warned)]
+        eventually(lambda cluster=cluster: "gp2: blocked by your own class" in cluster.summary())
+    for event in (
+        tenant.event("NameConflict", "gp2"),
+        tenant.event("NotSupported", "mine"),
+        other.event("RemovalScheduled", "mine"),
+    ):
+        assert "Classes you can use: standard." in event["message"]
+    assert "Classes you can use: standard." in apply(other, local_storage("new")).stderr
+
+
+def test_a_hidden_a_private_and_a_missing_class_are_refused_in_the_same_true_words(sup, tenant, start):
+    sup.create(CLASSES, published("premium"))
+    sup.create(CLASSES, storage_class("secret"))
+    sup.register(tenant)
+    guarding(start(admission=True, policies=[{"classSelector": {"matchLabels": {"tier": "basic"}}}]))
+    names = ("premium", "secret", "absent")
+    [words] = {apply(tenant, local_storage(name)).stderr.replace(name, "NAME") for name in names}
+    assert "super.public=true there, and a policy that selects it" in words
+
+
+def test_the_summary_is_a_catalogue_that_the_guides_role_opens_to_developers(sup, tenant, start):
+    described = {"kubernetes.io/description": "General\n purpose.\x1b[2J", "class-syncer/aliases": "gp3"}
+    sup.create(CLASSES, published("standard", annotations=DEFAULT | described, allowVolumeExpansion=True))
+    for name, successor in (("old", "standard"), ("older", "private")):
+        marks = {"class-syncer/retire-on": "2999-03-01", "class-syncer/successor": successor}
+        sup.create(CLASSES, published(name, annotations=marks))
+    sup.register(tenant)
+    start()
+    expected = [
+        "Offered classes: gp3, old, older, standard",
+        "  gp3: alias of standard; expandable. General purpose.\\x1b[2J",
+        "  old: deprecated, retires on 2999-03-01; use standard instead; fixed size.",
+        "  older: deprecated, retires on 2999-03-01; fixed size.",
+        "  standard: default; expandable. General purpose.\\x1b[2J",
+    ]
+    eventually(lambda: [line for line in tenant.summary().splitlines() if line in expected] == expected)
+
+    def developer_reads(name):
+        return tenant.kubectl("--as=developer", "-n", "kube-system", "get", "cm", name).returncode == 0
+
+    assert not developer_reads("class-syncer")
+    guide = (Path(__file__).parents[2] / "docs/tenants.md").read_text()
+    for item in yaml.safe_load_all(re.search(r"```yaml\n(apiVersion: rbac.+?)```", guide, re.S)[1]):
+        tenant.create(f"{RBAC}/namespaces/kube-system/{item['kind'].lower()}s", item)
+    eventually(lambda: developer_reads("class-syncer"))
+    assert not developer_reads("extension-apiserver-authentication")

@@ -3,43 +3,10 @@
 import pytest
 
 from tests.cluster import platforms
-from tests.cluster.helpers import come_to_rest, uid
-from tests.cluster.platforms import HOME
-from tests.support.objects import CLAIMS, CLASSES, NAMESPACES, claim, published
+from tests.cluster.helpers import come_to_rest, restart_writes_nothing
+from tests.cluster.stalls import SOURCES, bind, fail, marks, reflect, report, resize
+from tests.support.objects import CLAIMS, CLASSES, claim, published, storage_class
 from tests.support.waiting import eventually
-
-SOURCES = ["virtualcluster", "vcluster", "k3k"]
-
-
-def marks(source, tenant_name, original):
-    """The namespace, name, annotations and labels that the platform gives a claim's counterpart."""
-    name = original["metadata"]["name"]
-    if source == "virtualcluster":
-        fields = {"cluster": f"root-{tenant_name}", "namespace": "default", "uid": uid(original)}
-        return (
-            f"root-{tenant_name}-default",
-            name,
-            {f"tenancy.x-k8s.io/{k}": v for k, v in fields.items()},
-            {},
-        )
-    if source == "vcluster":
-        fields = {"namespace": "default", "name": name, "uid": uid(original)}
-        found = {f"vcluster.loft.sh/object-{key}": value for key, value in fields.items()}
-        return HOME, f"{name}-x-default-x-{tenant_name}", found, {"vcluster.loft.sh/managed-by": tenant_name}
-    found = {"k3k.io/namespace": "default", "k3k.io/name": name}
-    return HOME, f"{name}-default-{tenant_name}", found, {"k3k.io/clusterName": tenant_name}
-
-
-def reflect(sup, original, namespace, name, annotations, labels):
-    body = claim(name, annotations, labels, storageClassName=original["spec"]["storageClassName"])
-    return sup.create(f"{NAMESPACES}/{sup.namespace(namespace)}/persistentvolumeclaims", body)
-
-
-def fail(sup, counterpart, message):
-    about = {key: counterpart["metadata"][key] for key in ("name", "namespace", "uid")}
-    event = {"metadata": {"generateName": "failed-"}, "type": "Warning", "reason": "ProvisioningFailed"}
-    event |= {"involvedObject": {"kind": "PersistentVolumeClaim", **about}, "message": message}
-    sup.create(f"{NAMESPACES}/{about['namespace']}/events", event)
 
 
 @pytest.mark.parametrize("source", SOURCES)
@@ -84,11 +51,111 @@ def test_annotations_that_a_tenant_forges_send_a_reason_nowhere_else(sup, tenant
 
 def test_without_permission_only_this_part_is_off_and_the_log_says_so_once(sup, tenant, start):
     platforms.vcluster(sup, "red", tenant.config())
+    sup.create(CLASSES, published("standard"))
     config = sup.grant("daemon", [(["*"], ["secrets", "storageclasses", "namespaces"], ["*"])])
-    daemon = start(kubeconfig=config, sources=["vcluster"]).wait_for("synced")
+    daemon = start(kubeconfig=config, sources=["vcluster"], stallAfter="1s").wait_for("synced")
+    tenant.create(CLAIMS, claim("unseen", storageClassName="standard"))
     tenant.create(CLAIMS, claim("typo", storageClassName="gone"))
     tenant.event("ClassNotOffered")
     eventually(
         lambda: len([each for each in sup.requests() if "persistentvolumeclaims" in each["requestURI"]]) > 2
     )
+    eventually(lambda: len([each for each in sup.requests() if "resourcequotas" in each["requestURI"]]) > 2)
     assert daemon.text().count("ProvisioningStalled is off") == 1
+    assert daemon.text().count("QuotaExceeded is off") == 1
+    come_to_rest(tenant)
+    assert not tenant.events(name="unseen")
+
+
+def told(tenant):
+    """What each claim has been told, by its name."""
+    events = [each for each in tenant.events() if each["involvedObject"]["kind"] == "PersistentVolumeClaim"]
+    found = {each["involvedObject"]["name"]: f"{each['reason']}: {each['message']}" for each in events}
+    assert len(found) == len(events), events
+    return found
+
+
+def test_each_wait_says_how_far_it_has_got_and_healthy_claims_hear_nothing(sup, tenant, start):
+    sup.create(CLASSES, published("standard", allowVolumeExpansion=True))
+    sup.create(CLASSES, published("lazy", volumeBindingMode="WaitForFirstConsumer"))
+    platforms.vcluster(sup, "red", tenant.config())
+    settings = {"sources": ["vcluster"], "stallAfter": "2s", "policies": [{"keep": {"names": ["kept"]}}]}
+    start(**settings).wait_for("synced").stop()
+    tenant.create(CLASSES, storage_class("kept"))
+
+    def both(name, **spec):
+        original = tenant.create(CLAIMS, claim(name, **{"storageClassName": "standard", **spec}))
+        return original, reflect(sup, original, *marks("vcluster", "red", original))
+
+    def bound(name):
+        original, counterpart = both(name)
+        return bind(tenant, original), bind(sup, counterpart)
+
+    def grown(name):
+        original, counterpart = bound(name)
+        resize(tenant, original, "2Gi")
+        return resize(sup, counterpart, "2Gi")
+
+    bound("healthy")
+    both("no-pod", storageClassName="lazy")
+    both("selector", selector={"matchLabels": {"disk": "mine"}})
+    tenant.create(CLAIMS, claim("no-pod-and-not-copied", storageClassName="lazy"))
+    tenant.create(CLAIMS, claim("not-copied", storageClassName="standard"))
+    scheduled = {"volume.kubernetes.io/selected-node": "node"}
+    tenant.create(CLAIMS, claim("scheduled", scheduled, storageClassName="lazy"))
+    bind(sup, both("not-copied-back")[1])
+    slow = both("slow")[1]
+    report(sup, slow, "Provisioning", "External provisioner is provisioning volume")
+    report(sup, slow, "ExternalProvisioning", "Waiting for a volume to be created")
+    both("named", storageClassName="", volumeName="my-nfs")
+    fail(sup, both("own", storageClassName="kept")[1], "super's private pool is full")
+    report(sup, grown("resize-fails"), "VolumeResizeFailed", "exceeds the largest disk", "Warning")
+    report(sup, grown("resize-waits"), "ExternalExpanding", "waiting for an external controller")
+    resize(tenant, bound("resize-not-copied")[0], "2Gi")
+    expected = {
+        "not-copied": "ProvisioningStalled: This claim has not reached the super cluster",
+        "scheduled": "ProvisioningStalled: This claim has not reached the super cluster",
+        "not-copied-back": "ProvisioningStalled: This claim has its volume in the super cluster",
+        "slow": "ProvisioningStalled: Provisioning of this claim's volume has begun, and is slow",
+        "named": 'ProvisioningStalled: This claim names the volume "my-nfs", and the super cluster',
+        "own": 'ProvisioningStalled: This claim is still waiting for "csi.example.com"',
+        "resize-fails": "ResizeStalled: This claim's resize to 2Gi failed with VolumeResizeFailed: exceeds",
+        "resize-waits": "ResizeStalled: This claim's resize to 2Gi has not finished",
+        "resize-not-copied": "ResizeStalled: This claim's resize to 2Gi has not reached the super cluster",
+    }
+    daemon = start(**settings)
+    eventually(lambda: told(tenant).keys() >= expected.keys())
+    restart_writes_nothing(daemon, lambda: start(**settings), tenant)
+    said = told(tenant)
+    assert {name: text[: len(expected.get(name, text))] for name, text in said.items()} == expected
+    assert "private" not in said["own"]
+
+
+def test_a_claim_that_super_refuses_for_its_class_is_told_so_in_the_same_words(sup, tenant, start):
+    sup.create(CLASSES, storage_class("private"))
+    sup.create(CLASSES, published("hidden", {"tier": "gold"}))
+    sup.create(CLASSES, published("leaving"))
+    platforms.vcluster(sup, "red", tenant.config())
+    selector = {"matchExpressions": [{"key": "tier", "operator": "DoesNotExist"}]}
+    start(sources=["vcluster"], stallAfter="1s", withdrawDelay="1h", policies=[{"classSelector": selector}])
+    tenant.event("Published", "leaving")
+    sup.delete(CLASSES, "leaving")
+    names = ("private", "hidden", "missing")
+    for name in (*names, "leaving"):
+        tenant.create(CLAIMS, claim(name, storageClassName=name))
+    assert "no longer offered" in tenant.event("ClassNotOffered", "leaving")["message"]
+    come_to_rest(tenant)
+    [words] = {told(tenant)[name].replace(name, "NAME") for name in names}
+    assert words.startswith("ClassNotOffered")
+
+
+def test_a_vcluster_that_syncs_namespaces_is_not_told_that_its_claims_are_missing(sup, tenant, other, start):
+    sup.create(CLASSES, published("standard"))
+    platforms.vcluster_config(sup, "red", {"sync": {"toHost": {"namespaces": {"enabled": True}}}})
+    for name, cluster in (("red", tenant), ("blue", other)):
+        platforms.vcluster(sup, name, cluster.config())
+        cluster.create(CLAIMS, claim("data", storageClassName="standard"))
+    start(sources=["vcluster"], stallAfter="1s").wait_for("synced", 2)
+    other.event("ProvisioningStalled")
+    come_to_rest(tenant)
+    assert not told(tenant)

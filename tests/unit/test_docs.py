@@ -18,12 +18,11 @@ def in_source(pattern, *paths):
 
 REASON = r'(?:warning\(|(?:Notice|Finding)\(\s*"\w+",\s|Action\.\w+, |case )\s*"([A-Z]\w+)"'
 NAMES = {
-    "tenants.md": in_source(
-        REASON, "rules/plan.py", "rules/claims.py", "rules/stalls.py", "rules/messages/cla*.py"
-    ),
+    "tenants.md": in_source(REASON, "rules/plan.py", "rules/messages/cla*.py")
+    | in_source(r'Finding\([^,]+, "(\w+)"', "rules/claims.py", "rules/stalls.py"),
     "reference.md": {
         *in_source(REASON, "rules/messages/operator.py"),
-        *in_source(r'"(syncer_[a-z_]+)"', "telemetry.py", "fleet.py"),
+        *in_source(r'"(syncer_[a-z_]+)"', "telemetry.py", "tenant/metrics.py"),
         *in_source(r'"(class-syncer/[a-z-]+)"', "rules/objects.py"),
         *(field.alias for model in (Settings, PolicySettings) for field in model.model_fields.values()),
         *(option.opts[0] for command in main.commands.values() for option in command.params),

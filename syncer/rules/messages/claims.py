@@ -1,54 +1,119 @@
-"""What a tenant reads about a claim. Super may bind what the tenant cannot explain: never promise failure."""
+"""What a tenant reads about a claim's class: what is wrong, what to do, and then why.
 
+Super may bind what the tenant cannot explain, so no message promises failure.
+"""
+
+from syncer.rules import makers
+from syncer.rules.available import AvailableClasses
 from syncer.rules.messages.spelling import closest
 from syncer.rules.messages.text import SUPER, choices, closing, listed, plain, quoted
-from syncer.rules.offer import AvailableClasses
-
-_RECREATE = "A claim's class cannot be edited, so create the claim again"
 
 
-def _lacks(available: AvailableClasses, name: str) -> str:
-    near = closest(name.lower().strip(), available.usable)
+def for_claim(text: str, available: AvailableClasses) -> str:
+    return f"{text} {closing(available, with_own=True)}"
+
+
+def remedy(maker: str, change: str) -> str:
+    """How to make a change that a claim does not allow in place. `change` begins with a verb."""
+    match maker:
+        case makers.PERSON:
+            return f"{change}, and create the claim again."
+        case makers.TEMPLATE:
+            return f"{change} in volumeClaimTemplates, and recreate the StatefulSet and any Pending claims."
+        case makers.STATEFUL_SET:
+            return (
+                f"{change} in its StatefulSet's volumeClaimTemplates, delete the StatefulSet and this claim, "
+                "and apply it again."
+            )
+        case makers.POD:
+            return f"{change} in its pod's ephemeral volumeClaimTemplate, and recreate the pod."
+        case makers.HELM:
+            return f"{change} in the Helm release's values, delete this claim, and upgrade the release."
+    return f"{change} in the {plain(maker)} that owns this claim, then delete the claim."
+
+
+def subject(maker: str) -> str:
+    return "This template" if maker == makers.TEMPLATE else "This claim"
+
+
+def of_template(name: str, message: str) -> str:
+    return f"volumeClaimTemplates {quoted(name)}: {message}"
+
+
+def _not_offered(available: AvailableClasses, name: str, maker: str) -> str:
+    # A class that is here was not mistyped.
+    near = closest(name.lower().strip(), available.usable) if available.lacks(name) else None
     hint = f" Did you mean {quoted(near)}?" if near else ""
-    return f"This claim asks for StorageClass {quoted(name)}, which this cluster does not have.{hint}"
+    if available.lacks(name):
+        state = "this cluster does not have"
+    else:
+        state = "is no longer offered here" if available.is_withdrawn(name) else "is not offered here"
+    return f"{subject(maker)} asks for StorageClass {quoted(name)}, which {state}.{hint}"
 
 
-def class_not_offered(available: AvailableClasses, name: str) -> str:
+def class_not_offered(available: AvailableClasses, name: str, maker: str) -> str:
     text = (
-        f"{_lacks(available, name)} It may stay Pending unless a matching volume exists. "
-        f"{_RECREATE} with another."
+        f"{_not_offered(available, name, maker)} {remedy(maker, 'Name another class')} "
+        "A claim's class cannot be edited, and it may stay Pending unless a matching volume exists."
     )
-    return f"{text} {closing(available)}"
+    return for_claim(text, available)
 
 
-def refuse_claim(available: AvailableClasses, name: str) -> str:
-    return f"{_lacks(available, name)} Use another class, or name or select a volume. {closing(available)}"
+def refuse_claim(available: AvailableClasses, name: str, maker: str) -> str:
+    advice = {
+        makers.PERSON: "Use another class, or name or select a volume.",
+        makers.STATEFUL_SET: "Use another class in its StatefulSet's volumeClaimTemplates, and recreate it.",
+        makers.POD: "Use another class in its pod's ephemeral volumeClaimTemplate.",
+        makers.HELM: "Use another class in the Helm release's values.",
+    }.get(maker, f"Use another class in the {plain(maker)} that owns this claim.")
+    return for_claim(f"{_not_offered(available, name, maker)} {advice}", available)
 
 
-def no_default_class(available: AvailableClasses) -> str:
+def class_not_supported(available: AvailableClasses, name: str, maker: str, *, is_default: bool) -> str:
+    uses = "gets the default" if is_default else "asks for"
+    text = f"{subject(maker)} {uses} StorageClass {quoted(name)}, which was made here and is not supported. "
+    if available.is_blocked(name):
+        text += "Delete that class to get the offered one of the same name."
+    else:
+        text += remedy(maker, "Name another class")
+    return for_claim(f"{text} Volumes are provisioned by {SUPER}, so it may stay Pending.", available)
+
+
+def no_default_class(available: AvailableClasses, maker: str) -> str:
     text = (
-        "This claim names no StorageClass, and this cluster has no default, so it may stay Pending. "
-        "Set spec.storageClassName; if an operator or chart made the claim, check that it "
-        "passes the class on."
+        f"{subject(maker)} names no StorageClass, and this cluster has no default, so it may stay Pending. "
+        f"{remedy(maker, 'Set spec.storageClassName')}"
     )
-    return f"{text} {closing(available)}"
+    if maker == makers.PERSON:
+        text += " If an operator or chart made the claim, check that it passes the class on."
+    return for_claim(text, available)
 
 
-def empty_class_name(available: AvailableClasses) -> str:
+def default_came_late(available: AvailableClasses, maker: str) -> str:
+    text = (
+        "This claim names no StorageClass, and has not been given the default. Delete it, and "
+        f"{'create it again' if maker == makers.PERSON else 'have it created again'}. "
+        "There was no default when it was made, and not every cluster applies one afterwards."
+    )
+    return for_claim(text, available)
+
+
+def empty_class_name(available: AvailableClasses, maker: str) -> str:
+    change = "name a class or leave the field out" if available.has_default else "name a class"
     return (
-        'This claim\'s class is "", which turns off dynamic provisioning and the default class, so it waits '
-        "for an existing volume with no class. To get a new volume, create the claim again with a class, "
-        f"or with none at all for the default. {choices(available)}"
+        f'{subject(maker)}\'s class is "", so it waits for an existing volume with no class. '
+        f"{remedy(maker, f'To get a new volume, {change}')} "
+        f'"" turns off dynamic provisioning and the default class. {choices(available, with_own=True)}'
     )
 
 
-def class_mismatch(available: AvailableClasses, annotation: str, field: str) -> str:
+def class_mismatch(available: AvailableClasses, annotation: str, field: str, maker: str) -> str:
     text = (
-        f"The annotation volume.beta.kubernetes.io/storage-class says {quoted(annotation)} and "
-        f"spec.storageClassName says {quoted(field)}. The annotation counts, so the class is "
-        f"{quoted(annotation)}. Remove the annotation from your manifest, and keep the field."
+        f"{subject(maker)} names two classes, and gets {quoted(annotation)}, not {quoted(field)}. "
+        f"{remedy(maker, 'Remove the annotation volume.beta.kubernetes.io/storage-class')} "
+        "The annotation counts, whatever spec.storageClassName says."
     )
-    return f"{text} {closing(available)}"
+    return for_claim(text, available)
 
 
 def default_class_applied(available: AvailableClasses, name: str, creator: str) -> str:
@@ -68,23 +133,4 @@ def class_withdrawn(available: AvailableClasses, name: str) -> str:
         "volume keeps working, but it cannot be resized. To grow it, copy the data to a claim "
         "of another class."
     )
-    return f"{text} {closing(available)}"
-
-
-def provisioning_failed(available: AvailableClasses, name: str, reason: str, message: str) -> str:
-    text = (
-        f"The volume for this claim is provisioned by {SUPER}, which reports {plain(reason, 64)}: "
-        f"{plain(message, 600)} (class {quoted(name)}). It keeps trying. If the cause is not in your claim, "
-        "show this to an administrator."
-    )
-    return f"{text} {closing(available)}"
-
-
-def provisioner_silent(available: AvailableClasses, name: str, provisioner: str, message: str) -> str:
-    said = f" It reports: {plain(message, 400)}" if message else ""
-    text = (
-        f"The volume for this claim is provisioned by {SUPER}, which is still waiting for the provisioner "
-        f"{quoted(provisioner)} of class {quoted(name)}.{said.rstrip('.')}{'.' * bool(said)} "
-        "Ask an administrator whether that provisioner is running."
-    )
-    return f"{text} {closing(available)}"
+    return for_claim(text, available)

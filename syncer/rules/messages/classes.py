@@ -1,4 +1,7 @@
-"""What a tenant reads about a class, or an object of another published kind."""
+"""What a tenant reads about a class, or an object of another published kind.
+
+Each message says what is wrong, then what to do, and then why.
+"""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -7,21 +10,23 @@ from syncer.rules.copies import MARKS, Change
 from syncer.rules.messages.text import (
     HOW_TO_PUBLISH,
     SUPER,
+    Choices,
     Notice,
     closing,
     listed,
+    offer_of,
     plain,
     quoted,
     warning,
 )
-from syncer.rules.offer import Offer
 from syncer.rules.plan import Step
 
-_WHY_NOT = f"volumes are provisioned by {SUPER}, so a class made here cannot work"
+_WHY_NOT = f"Volumes are provisioned by {SUPER}, so a class made here cannot work."
+_USE_OFFERED = "Use an offered class, or ask an administrator."
 
 
-def _title(offer: Offer, name: str) -> str:
-    return f"{offer.kind.name} {quoted(name)}"
+def _title(offer: Choices, name: str) -> str:
+    return f"{offer_of(offer).kind.name} {quoted(name)}"
 
 
 def fields(changes: Sequence[Change]) -> str:
@@ -40,12 +45,12 @@ def _recover(config_map: str) -> str:
     return f"Get its manifest back with `{command}`."
 
 
-def written(offer: Offer, name: str, step: Step, config_map: str | None = None) -> Notice:
+def written(offer: Choices, name: str, step: Step, config_map: str | None = None) -> Notice:
     """After the write of a step. `config_map` holds the object as it was, if the tenant's work was in it."""
     saved = f" What you had is saved. {_recover(config_map)}" if config_map else ""
     title, changed = _title(offer, name), fields(step.changes)
-    is_class = offer.kind.named_by_claims
-    is_default = step.body is not None and offer.kind.is_default(step.body)
+    is_class = offer_of(offer).kind.named_by_claims
+    is_default = step.body is not None and offer_of(offer).kind.is_default(step.body)
     match step.reason:
         case "Published":
             use = f" Ask for it in a claim with storageClassName: {name}." if is_class else ""
@@ -61,17 +66,13 @@ def written(offer: Offer, name: str, step: Step, config_map: str | None = None) 
             return warning(
                 "Restored",
                 offer,
-                f"{title} was {what} and has been put back, because it is a copy kept by {SUPER}. "
-                "You can add labels and annotations of your own; ask an administrator for other changes."
-                + saved,
+                f"{title} was {what} and has been put back. Ask an administrator for such a change. "
+                f"It is a copy kept by {SUPER}. You can add labels and annotations of your own." + saved,
             )
         case "Withdrawn":
             effect = " Existing volumes keep their data; new claims need another class." * is_class
-            return warning(
-                "Withdrawn",
-                offer,
-                f"{title} was removed, because {SUPER} no longer offers it.{effect}{saved}",
-            )
+            text = f"{title} was removed.{effect}{saved} It is no longer offered by {SUPER}."
+            return warning("Withdrawn", offer, text)
         case _:
             text = f"{title} {_update(step, is_default, changed)}"
     return Notice("Normal", str(step.reason), text + saved)
@@ -87,26 +88,27 @@ def _update(step: Step, is_default: bool, changed: str) -> str:
     return f"is no longer the default, because {why}. You can still ask for it by name."
 
 
-def lasting_notice(offer: Offer, name: str, step: Step, finalizers: Sequence[str] = ()) -> Notice:
+def lasting_notice(offer: Choices, name: str, step: Step, finalizers: Sequence[str] = ()) -> Notice:
     """For a step that writes nothing."""
     title = _title(offer, name)
     match step.reason:
         case "NotSupported":
-            text = f"{title} is not supported: {_WHY_NOT}. It stays, but use another. {HOW_TO_PUBLISH}"
+            text = f"{title} is not supported. It stays, but use another. {_WHY_NOT} {HOW_TO_PUBLISH}"
         case "NameConflict":
             text = (
-                f"{title} was made here, and has the name of one that {SUPER} offers. Yours stays, "
-                "so the offered one cannot be copied here. Delete yours to get it."
+                f"{title} was made here, and blocks the offered one of that name. Delete yours to get it. "
+                f"Yours stays until then, so the one from {SUPER} cannot be copied here."
             )
+            return warning("NameConflict", offer, text, step.detail or "", but=name)
         case "Withdrawn":
             text = (
-                f"{title} is no longer offered by {SUPER}. It stays, with your objects, but gets no more "
-                "upgrades. Delete it when you no longer need them."
+                f"{title} is no longer offered by {SUPER}. Delete it when you no longer need its objects. "
+                "It stays until then, but gets no more upgrades."
             )
         case "UpgradeHeld":
             text = (
-                f"{title} was not brought in line with {SUPER}, because {plain(step.detail or '')}, and your "
-                "objects could lose data. To get the new definition, back them up and delete this one."
+                f"{title} was not upgraded. To get the new definition from {SUPER}, back up your objects and "
+                f"delete this one. They could lose data, because {plain(step.detail or '')}."
             )
         case "SyncFailed":
             return left_as_it_is(offer, name, step.detail or "")
@@ -115,21 +117,21 @@ def lasting_notice(offer: Offer, name: str, step: Step, finalizers: Sequence[str
     return warning(str(step.reason), offer, text, step.detail or "")
 
 
-def blocked_by_finalizers(offer: Offer, name: str, finalizers: Sequence[str]) -> Notice:
+def blocked_by_finalizers(offer: Choices, name: str, finalizers: Sequence[str]) -> Notice:
     # The finalizers of other kinds are Kubernetes' own, and protect objects that are in use.
     advice = (
         f"Let their owner finish, or remove them with `kubectl edit storageclass {plain(name)}`."
-        if offer.kind.named_by_claims
+        if offer_of(offer).kind.named_by_claims
         else "It goes when the objects that use it have gone."
     )
     text = f"{_title(offer, name)} is being deleted, but its finalizers hold it: {listed(finalizers, 3)}."
     return warning("RemovalBlocked", offer, f"{text} {advice}", "finalizers")
 
 
-def removal_blocked(offer: Offer, name: str, why: str) -> Notice:
+def removal_blocked(offer: Choices, name: str, why: str) -> Notice:
     text = (
-        f"{_title(offer, name)} should be removed: {_WHY_NOT}. It stays for now, because {why}. "
-        "You can delete it yourself."
+        f"{_title(offer, name)} should be removed, and stays for now. You can delete it yourself. "
+        f"It stays because {why}. {_WHY_NOT}"
     )
     return warning("RemovalBlocked", offer, text, why[:20])
 
@@ -153,50 +155,53 @@ def too_large_to_save() -> str:
     return "it is too large to save first: a manifest must fit in a ConfigMap of 1 MiB"
 
 
-def why_preserved(offer: Offer, name: str) -> str:
+def why_preserved(offer: Choices, name: str) -> str:
     return (
         f"This is {_title(offer, name)} as you had it, before class-syncer brought it in line with {SUPER}. "
         f"{closing(offer)}"
     )
 
 
-def why_saved(offer: Offer, name: str) -> str:
-    return (
-        f"{_title(offer, name)} is not offered as you wrote it: {_WHY_NOT}. {HOW_TO_PUBLISH} {closing(offer)}"
-    )
+def why_saved(offer: Choices, name: str) -> str:
+    problem = f"{_title(offer, name)} is not offered as you wrote it."
+    return f"{problem} {_USE_OFFERED} {_WHY_NOT} {HOW_TO_PUBLISH} {closing(offer)}"
 
 
-def removal_scheduled(offer: Offer, name: str, config_map: str, when: float) -> Notice:
-    fate = "replaced by the offered class of that name" if name in offer.objects else "removed"
+def removal_scheduled(offer: Choices, name: str, config_map: str, when: float) -> Notice:
+    fate = "replaced by the offered class of that name" if name in offer_of(offer).objects else "removed"
     at = datetime.fromtimestamp(when, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     text = (
-        f"{_title(offer, name)} will be {fate} at {at}: {_WHY_NOT}. {_recover(config_map)} {HOW_TO_PUBLISH}"
+        f"{_title(offer, name)} will be {fate} at {at}. Use an offered class. {_recover(config_map)} "
+        f"{_WHY_NOT} {HOW_TO_PUBLISH}"
     )
     return warning("RemovalScheduled", offer, text)
 
 
-def removed(offer: Offer, name: str, config_map: str) -> Notice:
-    text = f"{_title(offer, name)} was removed: {_WHY_NOT}. {_recover(config_map)} {HOW_TO_PUBLISH}"
-    return warning("Removed", offer, text)
-
-
-def deleted_by_another(offer: Offer, name: str, config_map: str) -> Notice:
+def removed(offer: Choices, name: str, config_map: str) -> Notice:
     text = (
-        f"{_title(offer, name)} was deleted, and not by class-syncer. If nobody here did it, the platform's "
-        f"own syncer did: {_WHY_NOT}. {_recover(config_map)} {HOW_TO_PUBLISH}"
+        f"{_title(offer, name)} was removed. Use an offered class. {_recover(config_map)} "
+        f"{_WHY_NOT} {HOW_TO_PUBLISH}"
     )
     return warning("Removed", offer, text)
 
 
-def left_as_it_is(offer: Offer, name: str, why: str) -> Notice:
+def deleted_by_another(offer: Choices, name: str, config_map: str) -> Notice:
     text = (
-        f"{_title(offer, name)} is no longer kept in line with {SUPER}, because {plain(why, 400)}. "
-        "Nothing was changed. Delete it to get a fresh copy."
+        f"{_title(offer, name)} was deleted, and not by class-syncer. {_recover(config_map)} "
+        f"If nobody here did it, the platform's own syncer did. {_WHY_NOT} {HOW_TO_PUBLISH}"
+    )
+    return warning("Removed", offer, text)
+
+
+def left_as_it_is(offer: Choices, name: str, why: str) -> Notice:
+    text = (
+        f"{_title(offer, name)} is no longer kept in line with {SUPER}. Delete it to get a fresh copy. "
+        f"Nothing was changed, because {plain(why, 400)}."
     )
     return warning("SyncFailed", offer, text, why[:20])
 
 
-def contested(offer: Offer, kind: str, name: str) -> Notice:
+def contested(offer: Choices, kind: str, name: str) -> Notice:
     text = (
         f"Something keeps undoing class-syncer's work on {kind} {quoted(name)}, so it has slowed down. "
         "Look for an operator, a webhook or a GitOps tool that manages it. If you need it as it is, "
@@ -205,33 +210,34 @@ def contested(offer: Offer, kind: str, name: str) -> Notice:
     return warning("Contested", offer, text)
 
 
-def sync_failed(offer: Offer, name: str, answer: str) -> Notice:
+def sync_failed(offer: Choices, name: str, answer: str) -> Notice:
     text = (
-        f"{_title(offer, name)} cannot be brought in line with {SUPER}, because this cluster refuses the "
-        f"change: {plain(answer, 400)}. Nothing was removed. It is tried again until this cluster allows it."
+        f"{_title(offer, name)} cannot be brought in line with {SUPER}. Let class-syncer's change through: "
+        f"this cluster refuses it with {plain(answer, 400)}. Nothing was removed, and it is tried again."
     )
     return warning("SyncFailed", offer, text)
 
 
-def refuse_class(offer: Offer, name: str) -> str:
-    problem = (
-        "differs from the offered class of that name" if name in offer.objects else "is not offered here"
-    )
-    return f"{_title(offer, name)} {problem}: {_WHY_NOT}. {HOW_TO_PUBLISH} {closing(offer)}"
+def refuse_class(offer: Choices, name: str) -> str:
+    if name in offer_of(offer).objects:
+        problem = "differs from the offered class of that name. Leave yours out, and use that one."
+    else:
+        problem = f"is not offered here. {_USE_OFFERED}"
+    return f"{_title(offer, name)} {problem} {_WHY_NOT} {HOW_TO_PUBLISH} {closing(offer)}"
 
 
-def refuse_change(offer: Offer, name: str, changes: Sequence[Change], own_default: str | None) -> str:
+def refuse_change(offer: Choices, name: str, changes: Sequence[Change], own_default: str | None) -> str:
     if ("default", "") not in changes:
         why = (
-            f"is a copy kept by {SUPER}, so this cannot be changed here: {fields(changes)}. "
-            "You can add labels and annotations of your own."
+            f"cannot be changed here: {fields(changes)}. Ask an administrator for this change. "
+            f"It is a copy kept by {SUPER}. You can add labels and annotations of your own."
         )
     elif own_default:
         why = f"cannot be the default while your own {quoted(own_default)} is. Unset that one first."
     else:
         why = (
-            f"cannot change which class is the default: the administrators of {SUPER} choose it. "
-            "Name the class in your claims, or ask them to turn on tenantChoosesDefault."
+            "cannot change which class is the default. Name the class in your claims, or ask an "
+            f"administrator to turn on tenantChoosesDefault. The default is chosen in {SUPER}."
         )
     return f"{_title(offer, name)} {why} {closing(offer)}"
 

@@ -1,7 +1,9 @@
 """The `summary` in a tenant's class-syncer ConfigMap."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
+from syncer.rules.available import AvailableClasses
+from syncer.rules.messages.catalogue import Limits, catalogue
 from syncer.rules.messages.text import HOW_TO_PUBLISH, SUPER, listed, plain
 from syncer.rules.offer import Offer
 
@@ -15,14 +17,19 @@ _MODES = {
 
 
 def summary(
-    offers: Sequence[Offer], defaults: Collection[str], webhook_unreachable: bool, limits: Sequence[str]
+    offers: Sequence[Offer],
+    available: AvailableClasses | None,
+    quotas: Limits,
+    limits: Sequence[str],
+    *,
+    webhook_unreachable: bool,
 ) -> str:
-    """`defaults` are the classes that are the default in the tenant now."""
+    """`available` is for the offer of classes, if there is one. `limits` are the daemon's own."""
     policy = offers[0].policy
     lines = []
     for offer in offers:
-        if offer.kind.named_by_claims:
-            lines += _classes(offer, defaults)
+        if available and offer.kind.named_by_claims:
+            lines += [*_classes(available), *catalogue(available, quotas)]
         else:
             lines.append(f"Offered {offer.kind.name} objects: {listed(offer.objects, _MOST) or 'none'}")
     if webhook_unreachable:
@@ -33,7 +40,8 @@ def summary(
     return "\n".join(lines) + "\n"
 
 
-def _classes(offer: Offer, defaults: Collection[str]) -> list[str]:
+def _classes(available: AvailableClasses) -> list[str]:
+    offer, defaults = available.offer, available.present_defaults
     policy, keep = offer.policy, offer.policy.keep
     lines = [
         f"These StorageClasses come from {SUPER}.",
@@ -41,9 +49,10 @@ def _classes(offer: Offer, defaults: Collection[str]) -> list[str]:
     ]
     if not offer.objects:
         why = (
-            "No published class is offered to this cluster; an administrator can change its policy."
+            "No published class is offered to this cluster; an administrator can change its policy "
+            "in the super cluster."
             if policy.rules.class_selector
-            else "No class is published in the super cluster."
+            else "No class is published in the super cluster. Ask an administrator."
         )
         lines.append(f"{why} {HOW_TO_PUBLISH}")
     default = f"Default: {listed(sorted(defaults)) or 'none'}"
@@ -57,6 +66,6 @@ def _classes(offer: Offer, defaults: Collection[str]) -> list[str]:
         lines += [
             f"Your own classes may stay with these {what}: {listed(kept)}" for what, kept in allowed if kept
         ]
-    if policy.rules.claims == "deny":
+    if policy.rules.claims != "warn":
         lines.append("Claims: a new claim that names a class this cluster lacks is refused")
     return lines

@@ -4,12 +4,17 @@ from collections.abc import Collection
 from itertools import islice
 from typing import NamedTuple
 
+from syncer.rules.available import AvailableClasses
 from syncer.rules.objects import PUBLIC
-from syncer.rules.offer import AvailableClasses, Offer
+from syncer.rules.offer import Offer
 
 SUPER = "the super cluster (the cluster that hosts this one)"
-HOW_TO_PUBLISH = f"An administrator can publish a class in the super cluster with the label {PUBLIC}=true."
+# True of a hidden, a private and a missing class alike. "There" is the super cluster, named just before.
+HOW_TO_PUBLISH = f"Offering a class takes the label {PUBLIC}=true there, and a policy that selects it."
 _LISTED = 12
+
+# With AvailableClasses, a message's list leaves out the names that the tenant's own objects block.
+Choices = Offer | AvailableClasses
 
 
 class Notice(NamedTuple):
@@ -36,17 +41,31 @@ def listed(names: Collection[str], most: int = _LISTED) -> str:
     return ", ".join(plain(name) for name in islice(names, most)) + more
 
 
-def choices(offer: Offer | AvailableClasses) -> str:
+def offer_of(offer: Choices) -> Offer:
+    return offer.offer if isinstance(offer, AvailableClasses) else offer
+
+
+def choices(offer: Choices, *, with_own: bool = False, but: str = "") -> str:
+    """`with_own` adds the classes of its own that the tenant may keep."""
+    kind = offer_of(offer).kind
+    names: Collection[str] = offer_of(offer).objects
     if isinstance(offer, AvailableClasses):
-        return f"Classes you can use: {listed(offer.usable) or 'none yet'}."
-    what = "Classes" if offer.kind.named_by_claims else f"{offer.kind.name} objects"
-    return f"{what} you can use: {listed(offer.objects) or 'none yet'}."
+        names = offer.usable if with_own else offer.offered
+    if but:
+        names = [name for name in names if name != but]
+    what = "Classes" if kind.named_by_claims else f"{kind.name} objects"
+    return f"{what} you can use: {listed(names) or 'none yet'}."
 
 
-def closing(offer: Offer | AvailableClasses) -> str:
-    contact = (offer.offer if isinstance(offer, AvailableClasses) else offer).policy.contact
-    return choices(offer) + (f" Contact: {plain(contact)}" if contact else "")
+def contact(offer: Choices) -> str:
+    """With a space before it, or empty."""
+    whom = offer_of(offer).policy.contact
+    return f" Contact: {plain(whom)}" if whom else ""
 
 
-def warning(reason: str, offer: Offer | AvailableClasses, text: str, topic: str = "") -> Notice:
-    return Notice("Warning", reason, f"{text} {closing(offer)}", topic)
+def closing(offer: Choices, *, with_own: bool = False, but: str = "") -> str:
+    return choices(offer, with_own=with_own, but=but) + contact(offer)
+
+
+def warning(reason: str, offer: Choices, text: str, topic: str = "", *, but: str = "") -> Notice:
+    return Notice("Warning", reason, f"{text} {closing(offer, but=but)}", topic)

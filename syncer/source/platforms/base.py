@@ -13,6 +13,7 @@ from syncer.kube.informer import Informer
 from syncer.kube.listing import Collection
 from syncer.rules import objects
 from syncer.rules.policy import Traits
+from syncer.rules.quotas import ClaimNamespaces
 from syncer.source.platforms.passed_over import PassedOver
 from syncer.source.watches import Watches
 
@@ -36,6 +37,7 @@ class Registration:
     asleep: bool = False
     leaving: bool = False  # its object is being deleted
     claim_scope: str | None = None  # matches ClaimOrigin.claim_scope; None if its claims never reach super
+    claim_namespaces: ClaimNamespaces | None = None  # None unless all its claims are known to go there
     correct_server: Callable[[URL], URL] = field(default=lambda url: url, compare=False)
 
 

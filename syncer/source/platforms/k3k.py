@@ -7,6 +7,7 @@ from syncer.kube.client import Json
 from syncer.kube.listing import Collection
 from syncer.rules import objects
 from syncer.rules.policy import Traits
+from syncer.rules.quotas import ClaimNamespaces
 from syncer.source.platforms.base import ClaimOrigin, Platform, Registration, claim_origin, identity, register
 from syncer.source.platforms.named_secrets import NamedSecrets
 
@@ -57,6 +58,7 @@ class K3k(Platform):
                 self._secrets.kubeconfig(*place, _KEY),
                 traits=Traits(own_nodes=not cluster["shared"], class_sync_advice=_ADVICE),
                 claim_scope=f"k3k {key}" if cluster["shared"] else None,
+                claim_namespaces=ClaimNamespaces(namespace) if cluster["shared"] else None,
             )
         self._secrets.drop_unused()
 

@@ -10,6 +10,7 @@ from syncer.kube.client import Json
 from syncer.kube.listing import Collection, key_of
 from syncer.rules import objects
 from syncer.rules.policy import Traits
+from syncer.rules.quotas import ClaimNamespaces
 from syncer.source.platforms import vcluster_config
 from syncer.source.platforms.base import (
     ClaimOrigin,
@@ -130,6 +131,7 @@ class VCluster(Platform):
         # Without a Secret of settings, the defaults hold. With an unreadable one, the last known settings do.
         known = self._secrets.items.get(f"{namespace}/vc-config-{name}", {}).get("config", Config())
         config = self._last_config[secret["metadata"]["uid"]] = last_config if known is None else known
+        is_elsewhere = config.private_nodes or config.syncs_namespaces
         return register(
             secret,
             "v1",
@@ -140,6 +142,7 @@ class VCluster(Platform):
             traits_are_known=known is not None,
             asleep=any(f"{namespace}/{name}" in sleepers.items for sleepers in self._sleepers),
             claim_scope=None if config.private_nodes else f"vcluster {namespace}/{name}",
+            claim_namespaces=None if is_elsewhere else ClaimNamespaces(namespace),
             correct_server=functools.partial(correct_server, f"{name}.{namespace}"),
         )
 

@@ -19,7 +19,8 @@ _SCHEDULERS = (
     "controlPlane.advanced.virtualScheduler.enabled",
     "sync.toHost.pods.hybridScheduling.enabled",
 )
-_PATHS = (_PRIVATE_NODES, *_TO_HOST.values(), _FROM_HOST, _CLAIMS, *_SCHEDULERS)
+_NAMESPACES = ("sync.toHost.namespaces.enabled", "experimental.multiNamespaceMode.enabled")
+_PATHS = (_PRIVATE_NODES, *_TO_HOST.values(), _FROM_HOST, _CLAIMS, *_SCHEDULERS, *_NAMESPACES)
 _KEYS = "|".join(sorted({key for path in _PATHS for key in path.split(".")}))
 # A plain key that is on none of the paths, with the lines under it: indented, list items, blank or comments.
 _OTHER_BLOCK = re.compile(
@@ -38,6 +39,7 @@ class Config(NamedTuple):
     private_nodes: bool = False
     to_host: frozenset[str] = frozenset()  # kinds that it copies from the tenant into super
     classes_from_host: bool = False
+    syncs_namespaces: bool = False  # so its claims may be in other namespaces of super
 
 
 class BadConfig(Exception):
@@ -76,7 +78,8 @@ def _read(text: bytes) -> Config:
         from_host = has_scheduler and _is_on(values, _CLAIMS, default=True) and "StorageClass" not in to_host
     else:
         from_host = _is_on(values, _FROM_HOST)
-    return Config(to_host=to_host, classes_from_host=from_host)
+    syncs_namespaces = any(_is_on(values, path) for path in _NAMESPACES)
+    return Config(to_host=to_host, classes_from_host=from_host, syncs_namespaces=syncs_namespaces)
 
 
 def _value(values: object, path: str) -> object:

@@ -8,6 +8,7 @@ from syncer.kube.client import Json
 from syncer.kube.listing import Collection
 from syncer.rules import objects
 from syncer.rules.policy import Traits
+from syncer.rules.quotas import ClaimNamespaces
 from syncer.source.platforms.base import (
     NAME_CUT,
     ClaimOrigin,
@@ -67,7 +68,17 @@ class VirtualCluster(Platform):
             if phase in ("Running", "Updating") or (uid in was_running and phase != "Error"):
                 self._running.add(uid)
                 found, claim_scope = self._kubeconfig(cluster), f"virtualcluster {cluster['root']}"
-                yield register(cluster, _API, _KIND, name, found, traits=_TRAITS, claim_scope=claim_scope)
+                where = ClaimNamespaces(cluster["root"], is_prefix=True)
+                yield register(
+                    cluster,
+                    _API,
+                    _KIND,
+                    name,
+                    found,
+                    traits=_TRAITS,
+                    claim_scope=claim_scope,
+                    claim_namespaces=where,
+                )
             elif phase == "Error":
                 self.pass_over(_KIND, cluster, "its phase is Error")
             else:
@@ -94,9 +105,6 @@ class VirtualCluster(Platform):
         root, namespace, uid = (
             marks.get(f"tenancy.x-k8s.io/{key}", "") for key in ("cluster", "namespace", "uid")
         )
-        in_super = f"{root}-{namespace}"
-        if len(in_super) > 63:
-            in_super = f"{in_super[:57]}-{_hash(in_super)[:5]}"
-        if claim["metadata"]["namespace"] != in_super:
+        if claim["metadata"]["namespace"] != ClaimNamespaces(root, is_prefix=True).of(namespace):
             return None
         return claim_origin(f"virtualcluster {root}", namespace, claim["metadata"]["name"], uid)

@@ -1,27 +1,25 @@
 """Explains a tenant's claims with Events on the claims themselves. It never changes one."""
 
 import contextlib
-import functools
 import time
-from collections.abc import Iterable
 
-from syncer.kube.client import Json
 from syncer.kube.errors import ApiError, OverLimit
-from syncer.kube.events import Event, EventWriter
 from syncer.kube.informer import Informer
 from syncer.kube.listing import Collection
-from syncer.rules import claims, objects, stalls
-from syncer.rules.claims import Claim, Finding
-from syncer.rules.offer import AvailableClasses
+from syncer.rules import claims, stalls
+from syncer.rules.available import AvailableClasses
+from syncer.rules.claims import Claim
+from syncer.rules.counterparts import Counterpart, Phase
 from syncer.rules.status import Condition, Type
 from syncer.runtime import timings
 from syncer.runtime.controller import Failure, RequeueAfter, Result
-from syncer.runtime.ratelimit import TokenBucket
 from syncer.runtime.scheduler import Priority
 from syncer.runtime.tasks import scoped_tasks
 from syncer.source.catalog import Catalog
 from syncer.source.counterparts import Counterparts
+from syncer.source.quotas import Quotas
 from syncer.tenant.cache import MAX_OBJECTS, Cache, Entry
+from syncer.tenant.claim_events import ClaimEvents
 from syncer.tenant.context import Tenant
 from syncer.tenant.record import Record
 
@@ -33,15 +31,20 @@ _LOGGED_AFTER = 3  # failures in a row
 
 class ClaimController:
     def __init__(
-        self, tenant: Tenant, catalog: Catalog, classes: Cache, record: Record, counterparts: Counterparts
+        self,
+        tenant: Tenant,
+        catalog: Catalog,
+        classes: Cache,
+        record: Record,
+        counterparts: Counterparts,
+        quotas: Quotas,
     ) -> None:
         self._tenant, self._catalog, self._classes, self._record = tenant, catalog, classes, record
-        self._counterparts, self._scope = counterparts, tenant.registration.claim_scope
+        self._counterparts, self._quotas, self._scope = counterparts, quotas, tenant.registration.claim_scope
         self._controller = tenant.controller(
             "claims", self._reconcile, Priority.LOW, on_result=self._on_result
         )
-        self._queue, self._writer = self._controller.queue, EventWriter(tenant.client)
-        self._pace = TokenBucket(burst=200, per_second=50)
+        self._queue, self._events = self._controller.queue, ClaimEvents(tenant)
         self._informer = Informer(
             tenant.client,
             CLAIMS,
@@ -58,9 +61,6 @@ class ClaimController:
         self._removed_classes: set[str] = set()
         self._new: set[str] = set()  # claims that are owed `claims.surprises`
         self._orphaned: set[str] = set()  # claims that are owed ClassWithdrawn
-        self._emitted: dict[
-            str, tuple[int, float]
-        ] = {}  # a hash of the lasting Events, and when they are due
 
     async def run(self) -> None:
         with contextlib.ExitStack() as stack:
@@ -71,13 +71,15 @@ class ClaimController:
             stack.enter_context(self._classes.changed.connected(self._class_changed_in_tenant))
             if self._scope:
                 stack.enter_context(self._counterparts.following(self._scope, self._queue.add))
+                stack.enter_context(self._counterparts.status_changed.connected(self._sweep_all))
+                stack.enter_context(self._quotas.changed.connected(self._quota_changed))
             async with scoped_tasks() as tasks:
                 tasks.create_task(self._informer.run())
                 await self._controller.run()
 
     def _class_changed_in_tenant(self, name: str, old: Entry | None) -> None:
         new = self._classes.get(name)
-        if old is None or new is None or old.found.is_default != new.found.is_default:
+        if old is None or new is None or old.found != new.found:
             self._class_changed(name)
 
     def _class_removed(self, name: str) -> None:
@@ -97,9 +99,14 @@ class ClaimController:
         if self._informer.error:
             self._informer.relist()
 
-    def _sweep_all(self) -> None:
+    def _quota_changed(self, namespace: str | None) -> None:
+        where = self._tenant.registration.claim_namespaces
+        if where and (namespace is None or where.may_include(namespace)):
+            self._sweep_all(after=timings.QUOTA_SETTLE)
+
+    def _sweep_all(self, after: float = timings.CLAIM_SETTLE) -> None:
         self._changed_classes = None
-        self._queue.add_after(_SWEEP, timings.CLAIM_SETTLE)
+        self._queue.add_after(_SWEEP, after)
 
     def _claim_changed(self, key: str, old: Claim | None) -> None:
         claim = self._informer.items.get(key)
@@ -107,7 +114,7 @@ class ClaimController:
         if old and (claim is None or old.uid != claim.uid):
             self._new.discard(key)
             self._orphaned.discard(key)
-            self._emitted.pop(key, None)
+            self._events.forget(key)
             self._controller.forget(key)
         if claim is None:
             return
@@ -152,57 +159,45 @@ class ClaimController:
             if claim.class_name in removed and (claim.has_volume or not claim.pending):
                 self._orphaned.add(key)
             is_owed = key in self._orphaned or key in self._new
-            if is_owed or claim.pending or (self._scope and self._counterparts.is_waiting(self._scope, key)):
+            waits_in_super = self._scope and self._counterparts.is_waiting(self._scope, key)
+            if is_owed or claim.pending or claim.is_resizing or waits_in_super:
                 self._queue.add(key)
 
     async def _explain(self, key: str, claim: Claim, available: AvailableClasses) -> Result:
+        events = self._events
         if key in self._new:
-            await self._emit(key, claim, claims.surprises(claim, available))
+            await events.emit(key, claim.uid, claims.surprises(claim, available))
             self._new.discard(key)
         if key in self._orphaned:
-            await self._emit(key, claim, [claims.withdrawn(claim.class_name or "", available)])
+            await events.emit(key, claim.uid, [claims.withdrawn(claim.class_name or "", available)])
             self._orphaned.discard(key)
-        counterpart = self._counterparts.find(self._scope, key, claim.uid) if self._scope else None
-        stall = stalls.judge(claim, counterpart, available, time.time())
-        lasting = [*claims.problems(claim, available), *filter(None, [stall.finding])]
+        if not self._still_exists(key, claim):
+            return None
+        counterpart, where = self._counterpart(key, claim), self._tenant.registration.claim_namespaces
+        stall = stalls.judge(claim, counterpart, available, self._quotas.limits(where, key.partition("/")[0]))
+        lasting, due_in = claims.problems(claim, available), events.due_in(key, stall)
+        if stall and not due_in:
+            lasting.append(stall.finding)
         reasons = [finding.reason for finding in lasting]
         self._tenant.log.debug(
             "decided", controller="claims", key=key, saw=claim, in_super=counterpart, found=reasons
         )
-        waits = [stall.due - time.time()] if stall.due else []
-        if lasting:
-            waits.append(await self._keep_emitted(key, claim, lasting))
-        else:
-            self._emitted.pop(key, None)
-        return RequeueAfter(min(waits) + 0.01) if waits and key in self._informer.items else None
+        waits = [wait for wait in (due_in, await events.keep(key, claim.uid, lasting)) if wait]
+        if not self._still_exists(key, claim):
+            events.forget(key)
+            return None
+        return RequeueAfter(min(waits) + 0.01) if waits else None
 
-    async def _keep_emitted(self, key: str, claim: Claim, lasting: list[Finding]) -> float:
-        """Returns the seconds until these Events need refreshing."""
-        gist = hash(tuple((finding.reason, finding.topic) for finding in lasting))
-        emitted, due = self._emitted.get(key, (None, 0.0))
-        if emitted != gist or time.monotonic() >= due:
-            due = await self._emit(key, claim, lasting) + time.monotonic()
-            if (now := self._informer.items.get(key)) and now.uid == claim.uid:
-                self._emitted[key] = (gist, due)
-        return due - time.monotonic()
+    def _still_exists(self, key: str, claim: Claim) -> bool:
+        now = self._informer.items.get(key)
+        return now is not None and now.uid == claim.uid
 
-    async def _emit(self, key: str, claim: Claim, findings: Iterable[Finding]) -> float:
-        namespace, _, name = key.partition("/")
-        about = objects.reference("v1", "PersistentVolumeClaim", name, claim.uid, namespace)
-        lasts = timings.EVENT_REFRESH
-        for finding in findings:
-            await self._pace.take()
-            build = functools.partial(_event, about, finding)
-            created, refresh_in = await self._writer.ensure(about, finding.reason, finding.topic, build)
-            if created:
-                self._tenant.note_decision(created)
-            lasts = min(lasts, refresh_in)
-        return lasts
+    def _counterpart(self, key: str, claim: Claim) -> Counterpart | None:
+        found = self._counterparts.find(self._scope, key, claim.uid) if self._scope else None
+        if found and found.phase is Phase.MISSING and not self._tenant.registration.claim_namespaces:
+            return None  # it may be in a namespace of super where we do not look for it
+        return found
 
     def _on_result(self, key: str, failure: Failure | None) -> None:
         if failure and failure.in_a_row == _LOGGED_AFTER:
             self._tenant.log.warning("cannot write an Event", name=key, error=str(failure.error))
-
-
-def _event(about: Json, finding: Finding) -> Event:
-    return Event(about, finding.type, finding.reason, finding.message(), finding.topic)

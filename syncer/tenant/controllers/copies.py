@@ -177,7 +177,7 @@ class CopyController:
             await self._writer.write(offer, name, step, obj, began)
         except TooLargeToSave:
             explain = say.left_as_it_is if step.action is Action.UPDATE else say.removal_blocked
-            self._report(name, explain(offer, name, say.too_large_to_save()))
+            self._report(name, explain(self._cache.available(offer), name, say.too_large_to_save()))
             return None
         self._report(name, None)
         # The create half of a replacement follows at once.
@@ -221,7 +221,7 @@ class CopyController:
             if found and found.public:  # another syncer's copy, of a class that we may not have seen yet
                 await self._writer.check_super(offer, name, self._controller.batch_began)
         finalizers = (obj and objects.is_deleting(obj) and obj["metadata"].get("finalizers")) or []
-        self._report(name, say.lasting_notice(offer, name, step, finalizers))
+        self._report(name, say.lasting_notice(self._cache.available(offer), name, step, finalizers))
         return (
             RequeueAfter(timings.HELD_UPGRADE_RECHECK) if step.reason == "UpgradeHeld" and step.body else None
         )
@@ -247,7 +247,7 @@ class CopyController:
         self._tenant.status.set_error(f"{self._kind.name}/{name}", error if is_tenant_wide else None)
         if failure and was_refused and failure.in_a_row >= _reported_after(error):
             offer = self._catalog.offer(self._tenant.policy)
-            self._report(name, say.sync_failed(offer, name, str(error)), str(error))
+            self._report(name, say.sync_failed(self._cache.available(offer), name, str(error)), str(error))
 
     def _update_status(self, *_: object) -> None:
         is_settled = self._cache.informer.is_readable and self._controller.is_idle

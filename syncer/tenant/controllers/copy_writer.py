@@ -132,7 +132,8 @@ class CopyWriter:
             return
         saved_in = await self._save_if_needed(offer, step, obj) if obj else self._saved_in.get(name)
         # Retiring is the Event of a condition, which follows from the mark that this step writes.
-        notice = say.written(offer, name, step, saved_in) if step.reason not in (None, "Retiring") else None
+        is_news = step.reason not in (None, "Retiring")
+        notice = say.written(self._cache.available(offer), name, step, saved_in) if is_news else None
         self._attempts[name] = attempt = _Attempt(notice, copies.content_digest(self._kind, body))
         if self._kind.is_default(body):
             self._maybe_default.add(name)

@@ -155,7 +155,9 @@ class RemovalController:
             await self._confirm(offer, name)
             # Written whole once more: the tenant may have changed or deleted the ConfigMap meanwhile.
             await self._archive.write(
-                saved._replace(stage=Stage.REMOVING), manifest, say.why_saved(offer, name)
+                saved._replace(stage=Stage.REMOVING),
+                manifest,
+                say.why_saved(self._cache.available(offer), name),
             )
             await self._confirm(offer, name)
             await self._delete(obj)
@@ -165,7 +167,7 @@ class RemovalController:
                 # Another syncer may have copied a class that our watch of super has yet to show.
                 if await self._catalog.is_behind(name, offer.published.get(name), began):
                     raise Retryable("super has changed")
-            await self._archive.write(saved, manifest, say.why_saved(offer, name))
+            await self._archive.write(saved, manifest, say.why_saved(self._cache.available(offer), name))
 
     async def _confirm(self, offer: Offer, name: str) -> None:
         if not await self._tenant.may_delete(self._catalog, offer, name, self._controller.batch_began):
@@ -193,12 +195,14 @@ class RemovalController:
             delay = offer.policy.grace_period + self._conflicts.wait_for(saved.name)
             # Rounded up to the second that the notice shows, so that nothing goes before the time given.
             when = math.ceil(now + delay) if delay else now
-            await self._emit(saved, say.removal_scheduled(offer, saved.name, saved.config_map, when))
+            await self._emit(
+                saved, say.removal_scheduled(self._cache.available(offer), saved.name, saved.config_map, when)
+            )
             saved = saved._replace(stage=Stage.SCHEDULED, remove_after=when)
             saved = saved._replace(signature=self._signature(saved))
         else:
             message = say.removed if step.action is Action.ANNOUNCE_REMOVAL else say.deleted_by_another
-            await self._emit(saved, message(offer, saved.name, saved.config_map))
+            await self._emit(saved, message(self._cache.available(offer), saved.name, saved.config_map))
             with contextlib.suppress(KubeError):  # the record's own controller goes on trying
                 await self._record.flush()
             saved = saved._replace(stage=Stage.REMOVED, removed_at=now)
