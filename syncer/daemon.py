@@ -23,7 +23,7 @@ from syncer.source.quotas import Quotas
 from syncer.source.reporter import Reporter
 from syncer.source.settings_follower import follow_settings
 from syncer.source.supercluster import Super
-from syncer.source.warnings import warn_of_published
+from syncer.source.warnings import PublishWarnings
 from syncer.source.withdrawals import Withdrawals
 from syncer.tenant.controllers.webhook import WebhookAddress
 from syncer.tenant.duplicates import DuplicateTenants
@@ -31,6 +31,7 @@ from syncer.tenant.metrics import TenantMetrics
 from syncer.tenant.session import Dependencies
 from syncer.web.admission import AdmissionEndpoint
 from syncer.web.certificate import Certificate
+from syncer.web.enforcement.service import Enforcement
 from syncer.web.probes import Probes, measure_loop_lag
 from syncer.web.server import Address, serving
 
@@ -74,6 +75,7 @@ async def run(
             resync_interval=lambda: timings.resync_interval(len(fleet.workers)),
         )
         fleet: Fleet = Fleet(in_super, shared, options.shard, namespace)
+        enforcement = Enforcement(in_super, namespace, options.shard, webhook, fleet.workers)
         _export_metrics(in_super, leadership, fleet, options.shard)
         # On connections of its own, so that no other request's timeout can cost us the Lease.
         lease_client = await stack.enter_async_context(Client(client.endpoint, "super"))
@@ -87,7 +89,7 @@ async def run(
             certificate, folder = Certificate(webhook), options.webhook_cert_dir
             handle, address = AdmissionEndpoint(fleet.by_token).handle, options.webhook_bind_address
             await stack.enter_async_context(
-                serving(handle, address, "--webhook-bind-address", certificate.tls)
+                serving(enforcement.ahead_of(handle), address, "--webhook-bind-address", certificate.tls)
             )
             tasks.create_task(
                 certificate.follow_folder(folder) if folder else certificate.keep_secret(client, namespace)
@@ -99,6 +101,7 @@ async def run(
         tasks.create_task(follow_settings(options.settings_file, in_super.update_settings))
         tasks.create_task(reporter.recorder.controller.run())
         tasks.create_task(fleet.run())
+        tasks.create_task(enforcement.run(leadership))
         if in_super.classes:
             tasks.create_task(quotas.run())
         tasks.create_task(leadership.during(lambda: _lead(in_super, shared, fleet, options.shard)))
@@ -120,7 +123,7 @@ async def _lead(in_super: Super, shared: Dependencies, fleet: Fleet, shard: Shar
         tasks.create_task(shared.withdrawals.run())
         if shard.number == 0:
             for catalog in in_super.catalogs:
-                tasks.create_task(warn_of_published(catalog, shared.reporter))
+                tasks.create_task(PublishWarnings(catalog, shared.quotas, shared.reporter).run())
             if in_super.classes:
                 aliases = AliasController(
                     in_super.client, in_super.classes, shared.reporter, shared.withdrawals, fleet.has_copies

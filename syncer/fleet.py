@@ -63,7 +63,9 @@ class Fleet:
         ):
             return True
         found = ((worker.has_class(name), worker) for worker in self.workers.values())
-        return any(worker.state != "invalid" if has_it is None else has_it for has_it, worker in found)
+        if any(worker.state != "invalid" if has_it is None else has_it for has_it, worker in found):
+            return True
+        return any(self._statuses.shows_copy(id_, name) for id_ in self._members.keys() - self.workers.keys())
 
     def _roster_changed(self) -> None:
         before, self._members = self._members, self._super.roster.members

@@ -36,6 +36,128 @@ data:
   settings.yaml: |
     mode: warn
 ---
+# Source: class-syncer/templates/status-crd.yaml
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: tenantstatuses.class-syncer.tenancy.x-k8s.io
+  labels:
+    app.kubernetes.io/name: class-syncer
+spec:
+  group: class-syncer.tenancy.x-k8s.io
+  scope: Namespaced
+  names:
+    kind: TenantStatus
+    listKind: TenantStatusList
+    plural: tenantstatuses
+    singular: tenantstatus
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      # There is no spec, so no status subresource either: it would take two writes to create one.
+      additionalPrinterColumns:
+        - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+        - {name: State, type: string, jsonPath: .status.state}
+        - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
+        - {name: Since, type: date, jsonPath: '.status.conditions[?(@.type=="Ready")].lastTransitionTime'}
+        - {name: Policy, type: string, jsonPath: .status.policy}
+        - {name: Mode, type: string, jsonPath: .status.mode}
+        - {name: Default, type: string, jsonPath: .status.defaultClass}
+        - {name: Message, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Ready")].message'}
+      schema:
+        openAPIV3Schema:
+          description: What class-syncer knows of one tenant. The daemon writes it, and editing it steers nothing.
+          type: object
+          properties:
+            apiVersion: {type: string}
+            kind: {type: string}
+            metadata: {type: object}
+            status:
+              type: object
+              required: [tenant, state]
+              properties:
+                tenant: {type: string, description: "The tenant's id, as namespace/name."}
+                registeredBy:
+                  description: The object that registers the tenant, and gets its Events.
+                  type: object
+                  required: [apiVersion, kind, namespace, name]
+                  properties:
+                    apiVersion: {type: string}
+                    kind: {type: string}
+                    namespace: {type: string}
+                    name: {type: string}
+                state:
+                  description: One of invalid, unauthorized, unreachable, syncing, synced and paused.
+                  type: string
+                policy: {type: string, description: Empty if no policy matches.}
+                mode: {type: string, description: What happens to tenant-made classes.}
+                defaultClass: {type: string, description: The default class in the tenant.}
+                conditions:
+                  description: Ready is true when everything that is offered is there.
+                  type: array
+                  x-kubernetes-list-type: map
+                  x-kubernetes-list-map-keys: [type]
+                  items:
+                    type: object
+                    required: [type, status, reason, message, lastTransitionTime]
+                    properties:
+                      type: {type: string}
+                      status: {type: string, enum: ["True", "False", Unknown]}
+                      reason: {type: string}
+                      message: {type: string}
+                      lastTransitionTime: {type: string, format: date-time}
+                classes:
+                  description: The classes that the tenant has or is offered, as last seen.
+                  type: array
+                  items:
+                    type: object
+                    required: [name, status]
+                    properties:
+                      name: {type: string}
+                      status: {type: string, description: "One of offered, retiring, blocked and tenant-made."}
+                      claims: {type: integer, description: Absent until the claims have been read.}
+                      bytes: {type: integer, format: int64, description: What those claims ask for.}
+                omittedClasses: {type: integer, description: How many classes did not fit in the list.}
+                requests:
+                  description: The 20 names that the tenant asks for most, and is not offered.
+                  type: array
+                  items:
+                    type: object
+                    required: [name, count, last]
+                    properties:
+                      name: {type: string}
+                      count: {type: integer, description: The sum of refusals and claims.}
+                      refusals: {type: integer, description: Classes and claims that admission refused.}
+                      claims: {type: integer, description: Claims that name it now.}
+                      bytes: {type: integer, format: int64}
+                      last: {type: string, format: date-time}
+                recent:
+                  description: The last 20 decisions, oldest first.
+                  type: array
+                  items:
+                    type: object
+                    required: [time, reason, kind, name, message]
+                    properties:
+                      time: {type: string, format: date-time}
+                      reason: {type: string}
+                      kind: {type: string}
+                      name: {type: string}
+                      message: {type: string}
+                      count: {type: integer, description: Present if it was repeated.}
+---
+# Source: class-syncer/templates/rbac-quotas.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: class-syncer:class-syncer:quotas
+  labels:
+    app.kubernetes.io/name: class-syncer
+rules:
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
+---
 # Source: class-syncer/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -70,6 +192,22 @@ rules:
   - apiGroups: ["tenancy.x-k8s.io"]
     resources: [virtualclusters]
     verbs: [list, watch]
+---
+# Source: class-syncer/templates/rbac-quotas.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: class-syncer:class-syncer:quotas
+  labels:
+    app.kubernetes.io/name: class-syncer
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: class-syncer:class-syncer:quotas
+subjects:
+  - kind: ServiceAccount
+    name: class-syncer
+    namespace: "class-syncer"
 ---
 # Source: class-syncer/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -116,6 +254,28 @@ rules:
     resourceNames: [class-syncer-webhook]
     verbs: [get, list, watch, update]
 ---
+# Source: class-syncer/templates/status-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: class-syncer-status
+  namespace: "class-syncer"
+  labels:
+    app.kubernetes.io/name: class-syncer
+rules:
+  - apiGroups: [class-syncer.tenancy.x-k8s.io]
+    resources: [tenantstatuses]
+    verbs: [get, list, watch, create, patch, delete]
+  # These Leases tell `syncer status` that a daemon is running. It lists them, also when run in a pod.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create, list]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames:
+      - class-syncer-status
+    verbs: [patch]
+---
 # Source: class-syncer/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -128,6 +288,23 @@ roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: class-syncer
+subjects:
+  - kind: ServiceAccount
+    name: class-syncer
+    namespace: "class-syncer"
+---
+# Source: class-syncer/templates/status-rbac.yaml
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: class-syncer-status
+  namespace: "class-syncer"
+  labels:
+    app.kubernetes.io/name: class-syncer
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: class-syncer-status
 subjects:
   - kind: ServiceAccount
     name: class-syncer
@@ -193,7 +370,7 @@ spec:
         app.kubernetes.io/name: class-syncer
         class-syncer/shard: "0"
       annotations:
-        checksum/settings: "45bd7d719826045613583279acf241b689e9cb00943fc4041208a767e43c58b4"
+        checksum/settings: "5b03635c0c688528d892ebd7e816daa3efe5a0f421937bea165e62d6fbcd14f5"
     spec:
       serviceAccountName: class-syncer
       enableServiceLinks: false

@@ -8,6 +8,7 @@ import click
 
 from syncer import survey
 from syncer.cli.common import Failure, Target, members_named, progress, run_async, with_target
+from syncer.cli.uninstall_claims import remove_from_super
 from syncer.kube.client import Client
 from syncer.kube.errors import ApiError
 from syncer.rules.messages.text import plain
@@ -29,7 +30,7 @@ def uninstall(target: Target, tenant: str | None, purge: bool, yes: bool) -> Non
     where = "every tenant" if tenant is None else plain(tenant)
     if not yes and not click.confirm(f"Remove the class-syncer {what} from {where}?", err=True):
         raise Failure("Nothing was changed.")
-    chosen, reports = run_async(_uninstall(target, tenant, purge))
+    chosen, reports, super_is_clean = run_async(_uninstall(target, tenant, purge))
     for report in reports:
         if report.error:
             done = f"{report.outcome}; the rest " if report.outcome else ""
@@ -53,25 +54,38 @@ def uninstall(target: Target, tenant: str | None, purge: bool, yes: bool) -> Non
         if purge
         else "Classes and saved manifests were left as they are."
     )
-    sys.exit(2 if missed else 0)
+    sys.exit(2 if missed or not super_is_clean else 0)
 
 
-async def _uninstall(target: Target, only: str | None, purge: bool) -> tuple[Chosen, list[Report]]:
+async def _uninstall(target: Target, only: str | None, purge: bool) -> tuple[Chosen, list[Report], bool]:
     async with target.connect() as client:
         if only is None:
             await _refuse_beside_daemon(client, target.namespace, "Stop the daemon first.")
         chosen = await installation.choose_settings(client, target.namespace, target.settings_file)
+        super_is_clean = only is not None or await remove_from_super(
+            client, target.namespace, chosen.settings
+        )
         async with survey.read_super(client, chosen.settings, target.namespace) as in_super:
             members = members_named(in_super.roster, only)
-            if only is not None and not members[0].is_paused:
-                advice = f"First give {only} a policy with `paused: true`; it has none in {chosen.origin}."
-                await _refuse_beside_daemon(client, target.namespace, advice)
+            if only is not None:
+                await _refuse_unless_paused(client, target.namespace, members[0], chosen.origin)
             visit = functools.partial(_offboard, purge=purge, kinds=chosen.settings.kinds)
             with progress(len(members)) as advance:
                 reports = await survey.visit_all(
                     in_super, members, visit, advance, even_if_paused=only is not None
                 )
-            return chosen, reports
+            return chosen, reports, super_is_clean
+
+
+async def _refuse_unless_paused(client: Client, namespace: str, member: Member, origin: str) -> None:
+    """The daemon's own word counts too: it may not have taken up these settings."""
+    id_ = member.registration.id
+    if not member.is_paused:
+        advice = f"First give {id_} a policy with `paused: true`; it has none in {origin}."
+        await _refuse_beside_daemon(client, namespace, advice)
+    elif not await installation.becomes_paused(client, namespace, id_):
+        advice = f"The daemon has not paused {id_}, although {origin} does. See `syncer status {id_}`."
+        await _refuse_beside_daemon(client, namespace, advice)
 
 
 async def _refuse_beside_daemon(client: Client, namespace: str, advice: str) -> None:

@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 from syncer.rules import claims, copies, makers, objects, quotas
 from syncer.rules.available import AvailableClasses
-from syncer.rules.claims import Claim
+from syncer.rules.claims import Claim, Finding
 from syncer.rules.defaults import Peers
 from syncer.rules.kinds import Kind
 from syncer.rules.messages import classes as say
 from syncer.rules.messages.claims import of_template, refuse_claim
+from syncer.rules.messages.retirement import claim_retiring
 from syncer.rules.messages.stalls import quota_exceeded
 from syncer.rules.messages.text import Choices, offer_of
 from syncer.rules.objects import Json
@@ -85,8 +86,10 @@ def _is_stated(kind: Kind, obj: Json, change: copies.Change) -> bool:
 
 
 def judge_claim(claim: Claim, available: AvailableClasses, limits: Sequence[Limit] = ()) -> Answer:
-    problems = claims.problems(claim, available)
+    problems, name = _problems(claim, available), claim.class_name
     if available.offer.policy.rules.claims != "warn":
+        if name and claim.waits_for_provisioning and available.is_retiring(name):
+            return Answer(claim_retiring(available, name))
         for problem in problems:
             if problem.reason == "ClassNotOffered":
                 return Answer(refuse_claim(available, problem.topic, claim.maker))
@@ -99,10 +102,15 @@ def judge_templates(
 ) -> Answer:
     """Only warnings: a StatefulSet may be meant to take over claims that exist."""
     future = [each._replace(claim=_with_default(each.claim, available)) for each in templates]
-    problems = [(each.name, found) for each in future for found in claims.problems(each.claim, available)]
+    problems = [(each.name, found) for each in future for found in _problems(each.claim, available)]
     warnings = [of_template(name, found.message()) for name, found in problems[:_MOST_WARNINGS]]
     counted = [(each.claim, each.replicas) for each in future]
     return Answer(warnings=(*warnings, *_quota_warning(counted, available, limits, makers.TEMPLATE)))
+
+
+def _problems(claim: Claim, available: AvailableClasses) -> list[Finding]:
+    deprecation = claims.deprecation(claim.class_name, available)
+    return [*claims.problems(claim, available), *filter(None, [deprecation])]
 
 
 def _with_default(claim: Claim, available: AvailableClasses) -> Claim:

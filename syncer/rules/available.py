@@ -74,6 +74,15 @@ class AvailableClasses:
         offer = self.offer
         return name not in offer.objects and not offer.holds(name) and self._ownership(name) is Ownership.COPY
 
+    def is_retiring(self, name: str) -> bool:
+        """Its copy stays only for the claims that use it."""
+        return self.is_withdrawn(name) and (self.present[name].retiring or name in self.offer.retired)
+
+    def retires_on(self, name: str) -> float | None:
+        """The date of a class that is offered and deprecated."""
+        item = self.offer.objects.get(name)
+        return item.retire_on if item and item.retire_on is not None and not self.is_blocked(name) else None
+
     def _ownership(self, name: str) -> Ownership | None:
         found = self.present.get(name)
         return self.offer.ownership(found) if found else None

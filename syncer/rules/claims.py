@@ -8,6 +8,7 @@ from typing import NamedTuple, Self
 from syncer.rules import makers, objects, quantities
 from syncer.rules.available import AvailableClasses
 from syncer.rules.messages import claims as say
+from syncer.rules.messages import retirement
 from syncer.rules.objects import Json
 
 BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
@@ -127,6 +128,18 @@ def class_problem(claim: Claim, available: AvailableClasses) -> Finding | None:
         is_default = bool(claim.defaulted_for)
         message = partial(say.class_not_supported, available, name, claim.maker, is_default=is_default)
         return Finding("Warning", "ClassNotSupported", message, name)
+    return None
+
+
+def deprecation(name: str | None, available: AvailableClasses) -> Finding | None:
+    """For any claim of this class, new or old."""
+    if name and available.is_retiring(name):
+        return Finding(
+            "Warning", "ClassDeprecated", partial(retirement.claim_retiring, available, name), "retiring"
+        )
+    if name and (date := available.retires_on(name)) is not None:
+        message = partial(retirement.claim_deprecated, available, name, date)
+        return Finding("Warning", "ClassDeprecated", message, str(date))
     return None
 
 

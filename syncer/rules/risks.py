@@ -1,5 +1,7 @@
 """What will probably hurt about a published object. Each is a clause for a PublishWarning."""
 
+from collections.abc import Collection, Mapping, Set
+
 from syncer.moments import parse_moment
 from syncer.rules import objects, passwords
 from syncer.rules.objects import Json
@@ -20,6 +22,18 @@ def of_storage_class(source: Json) -> list[str]:
     except ValueError as error:
         found.append(f"its annotation {objects.RETIRE_ON} cannot be read, so nothing is retired: {error}")
     return found
+
+
+def of_aliases(name: str, aliases: Collection[str], limited: Mapping[str, Set[str]]) -> list[str]:
+    """`limited` has the classes that quotas name, by namespace. Super counts an alias as a class apart."""
+    names = {name, *aliases}
+    return [
+        f'a ResourceQuota limits it under some of its names and not under "{other}", so a claim can pass '
+        f"the limit by asking for that name. Add {other}.storageclass.storage.k8s.io/ entries to the quota "
+        f"in each namespace that limits this class, such as {min(gaps)}"
+        for other in sorted(names)
+        if (gaps := [where for where, found in limited.items() if other not in found and found & names])
+    ]
 
 
 def of_csi_driver(source: Json) -> list[str]:

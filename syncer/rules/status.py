@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from enum import StrEnum
 from typing import Literal, NamedTuple, get_args
 
-from syncer.rules.messages import operator
+from syncer.rules.messages import enforcement, operator
 from syncer.rules.messages.text import Notice
 from syncer.rules.objects import Json
 
@@ -22,6 +22,7 @@ class Type(StrEnum):
     NOT_DEPRECATED = "NoDeprecatedClasses"  # set for each copy that is deprecated or retiring
     WEBHOOK_REACHABLE = "WebhookReachable"
     CLAIMS_EXPLAINED = "ClaimsExplained"
+    CLAIMS_ENFORCED = "ClaimsEnforced"  # only with `claims: enforce`
     REGISTERED_ONCE = "RegisteredOnce"
 
 
@@ -85,6 +86,8 @@ def lasting_notice(tenant: str, policy: str, conditions: Conditions, type_: Type
             return operator.tenant_unhealthy(tenant, _as_state(found), found.message)
         case Type.CLAIMS_EXPLAINED:
             return operator.claims_unexplained(tenant, found.message)
+        case Type.CLAIMS_ENFORCED if not found.status and found.reason not in ("Pending", "PolicyUnknown"):
+            return enforcement.not_enforced(tenant, found.reason, found.message)
         case Type.DEFAULT_OFFERED:
             return operator.default_not_offered(tenant, policy, found.message)
         case Type.CLASSES_OFFERED if found.reason == "WithdrawalHeld":

@@ -41,6 +41,10 @@ def condition(status: Json, type_: str) -> Json:
     return next((each for each in status.get("conditions", []) if each["type"] == type_), {})
 
 
+def has_copy(status: Json, name: str) -> bool:
+    return any(each["name"] == name and each["status"] != "tenant-made" for each in status.get("classes", []))
+
+
 def decision(time: str, reason: str, about: Json, message: str) -> Json:
     """An entry of `recent`."""
     name = "/".join(filter(None, (about.get("namespace"), about["name"])))

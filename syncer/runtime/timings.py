@@ -40,6 +40,7 @@ LIVE_READ_TIMEOUT = 10
 LIVE_READ_MAX_AGE = 1.0
 # How long admission waits for a live read of super. The apiserver gives the webhook 2 s in all.
 LIVE_READ_PATIENCE = 1.2
+WEBHOOK_TIMEOUT = 2
 WATCH_LAG = 2.0  # a watch that stays this far behind the live reads is restarted
 
 LEASE_DURATION = 15
@@ -63,10 +64,13 @@ NEW_CLAIM = 600.0
 ADMISSION_DEFECT = 30  # how long a defect in answering admission keeps a tenant from being synced
 RETIREMENT_CHECK = 3600
 UNUSED_TWIN_CHECK = 30
+CLAIMS_PROBE = Backoff(0.25, 30)  # of the webhook in super; the longest is also the interval while it works
+ENFORCEMENT_STATUS = 2
 HELD_UPGRADE_RECHECK = 60
 ARCHIVE_CLEANUP = 6 * 3600
 SETTINGS_POLL = 0.5
 SETTINGS_SETTLE = 3.0  # how long a changed settings file must stay the same, in case it is half written
+PAUSE_PATIENCE = 20  # for a running daemon to take up a pause, and to say so
 EXPIRY_RECHECK = 60  # timers do not follow a wall clock that is set
 CERTIFICATE_FILES_POLL = 2
 CERTIFICATE_RENEWAL_CHECK = 3600

@@ -61,10 +61,6 @@ class Quotas:
         named = ((name, {each.class_name for each in self._in(name)} - {""}) for name in self._by_namespace)
         return {namespace: classes for namespace, classes in named if classes}
 
-    def limited_classes(self) -> set[str]:
-        """The classes that any quota names. Empty while quotas cannot be read."""
-        return {name for classes in self.classes_by_namespace().values() for name in classes}
-
     def limits(self, where: ClaimNamespaces | None, namespace: str) -> list[Limit]:
         """The limits on claims in one namespace of a tenant. An outdated figure is not given."""
         if where is None or not self.is_current or self._is_anothers(where, in_super := where.of(namespace)):

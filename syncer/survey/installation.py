@@ -1,6 +1,8 @@
 """What super shows of the daemon itself: its settings, and whether it runs."""
 
+import asyncio
 import re
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,13 +12,17 @@ from syncer.kube.client import Client, Json, core
 from syncer.kube.errors import ApiError, KubeError, Unusable
 from syncer.kube.listing import Collection, read_all
 from syncer.rules.kinds import KINDS
-from syncer.rules.shards import LEASE
+from syncer.rules.shards import LEASE, Shard
+from syncer.rules.tenant_status import object_name
+from syncer.runtime import timings
 from syncer.settings import Settings, SettingsFile
+from syncer.source import heartbeat, statuses
 from syncer.source.platforms import PLATFORMS
 
 # Where the chart keeps the settings, and where its pods see them.
 CONFIG_MAP, KEY = "class-syncer-settings", "settings.yaml"
 MOUNTED = Path("/etc/class-syncer") / KEY
+_OUR_LEASE = re.compile(rf"{LEASE}(-status)?(-\d+)?")
 
 
 class Chosen(NamedTuple):
@@ -48,19 +54,47 @@ def _from_file(file: SettingsFile) -> Chosen:
 
 
 async def lease_holders(client: Client, namespace: str) -> dict[str, str]:
-    """The leader of each shard, by the name of its Lease."""
+    """Each shard's leader, by the names of its Leases. One without --leader-elect holds the status Lease."""
     leases: list[Json] = []
     await read_all(client, Collection("leases", ()), lease.leases(namespace), leases.append)
     holders = {found["metadata"]["name"]: lease.live_holder(found) for found in leases}
-    return {name: who for name, who in holders.items() if who and re.fullmatch(rf"{LEASE}(-\d+)?", name)}
+    return {name: who for name, who in holders.items() if who and _OUR_LEASE.fullmatch(name)}
 
 
 async def is_running(client: Client, namespace: str) -> bool | None:
-    """By the first shard's Lease, which the daemon's own account may read too. None if we may not."""
+    """By the first shard's Leases, which the daemon's own account may read too. None if we may not."""
+    first = Shard(0, 1)
     try:
-        found = await client.get(lease.leases(namespace), LEASE)
+        status = await client.get(lease.leases(namespace), heartbeat.lease_name(first))
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        status = None
+    if status and lease.live_holder(status):
+        return True
+    try:
+        leader = await client.get(lease.leases(namespace), first.lease)
     except ApiError as error:
         if error.status != 403:
             raise
         return None
-    return bool(found and lease.live_holder(found))
+    return bool(leader and lease.live_holder(leader))
+
+
+async def becomes_paused(client: Client, namespace: str, tenant: str) -> bool:
+    """Wait for its TenantStatus to say so. Without a daemon that keeps one, there is nothing to wait for."""
+    [path] = statuses.collection(namespace).paths
+    deadline = time.monotonic() + timings.PAUSE_PATIENCE
+    try:
+        shards = await heartbeat.read_liveness(client, namespace)
+        while any(each.is_running and each.shard.serves(tenant) for each in shards):
+            found = await client.get(path, object_name(tenant))
+            if found and found["status"].get("state") == "paused":
+                break
+            if time.monotonic() > deadline:
+                return False
+            await asyncio.sleep(timings.SETTINGS_POLL)
+    except ApiError as error:
+        if error.status not in (403, 404):
+            raise
+    return True

@@ -42,6 +42,7 @@ class OperatorEvents:
                 self._status.changed.connected(self._changed),
                 self._leadership.changed.connected(self._sync_all),
             ):
+                self._sync_all()  # a condition may be set before the worker runs
                 yield
         finally:
             for timer in filter(None, (self._brief_outage, self._recovery)):

@@ -26,6 +26,7 @@ from syncer.tenant.controllers import webhook
 from syncer.tenant.controllers.claims import ClaimController
 from syncer.tenant.controllers.copies import CopyController
 from syncer.tenant.controllers.copy_writer import CopyWriter
+from syncer.tenant.controllers.refusals import RefusalController
 from syncer.tenant.controllers.removal import RemovalController
 from syncer.tenant.controllers.withdrawal import WithdrawalTracker
 from syncer.tenant.events import TenantEvents
@@ -68,10 +69,13 @@ class Session:
         self.events = TenantEvents(tenant, self._record)
         self.classes: Classes | None = None
         self.admission: AdmissionHandler | None = None
+        self.refusals: RefusalController | None = None
         for catalog in shared.catalogs:
             if catalog.kind.named_by_claims:
                 self.classes = Classes(catalog, self._new_cache(catalog))
                 self.admission = AdmissionHandler(tenant, *self.classes, self.events, operator, shared.quotas)
+                if shared.webhook and tenant.registration.claim_scope:
+                    self.refusals = RefusalController(tenant, catalog)
 
     async def run(self) -> None:
         """Every replica watches the classes, answers admission and records its refusals."""
@@ -80,6 +84,8 @@ class Session:
             tasks.create_task(self._record.controller.run())
             if self.classes:
                 tasks.create_task(self._watch(self.classes.cache))
+            if self.refusals:
+                tasks.create_task(self.refusals.controller.run())
             await self._shared.leadership.during(self._lead)
 
     async def _lead(self) -> None:

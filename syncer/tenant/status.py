@@ -56,5 +56,7 @@ class Status:
     def clear(self, but: Container[str] = ()) -> None:
         """Clear the conditions of every subject but these."""
         for type_, found in list(self.conditions.items()):
+            if type_ is Type.CLAIMS_ENFORCED:  # it rests on super alone, and outlives a session
+                continue
             for subject in [subject for subject in found if subject not in but]:
                 self.set_condition(type_, subject, None)

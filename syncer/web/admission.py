@@ -48,10 +48,10 @@ class AdmissionEndpoint:
             telemetry.ADMISSIONS.labels("", "throttled" if error.status == 429 else "invalid").inc()
             return web.Response(status=error.status, text=error.text + "\n")
         if _is_probe(review):
-            response = _respond(review.uid, Answer(admission.PROBE_ANSWER))
+            response = respond(review.uid, Answer(admission.PROBE_ANSWER))
             response.force_close()  # after a start every tenant is probed, and nothing follows
             return response
-        return _respond(review.uid, await _answer(worker, review))
+        return respond(review.uid, await _answer(worker, review))
 
     async def _read(self, request: web.BaseRequest, worker: Worker) -> bytearray:
         if (request.content_length or 0) > MAX_REQUEST:
@@ -98,7 +98,7 @@ async def _answer(worker: Worker, review: Review) -> Answer:
     return answer
 
 
-def _respond(uid: str, answer: Answer) -> web.Response:
+def respond(uid: str, answer: Answer) -> web.Response:
     response: Json = {"uid": uid, "allowed": answer.refusal is None}
     if answer.refusal:
         response["status"] = {"code": 403, "reason": "Forbidden", "message": answer.refusal}

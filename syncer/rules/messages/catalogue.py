@@ -6,6 +6,7 @@ from itertools import islice
 from syncer.rules import objects, quantities, quotas
 from syncer.rules.available import AvailableClasses
 from syncer.rules.copies import Published
+from syncer.rules.messages import retirement
 from syncer.rules.messages.text import plain
 from syncer.rules.offer import waits_for_consumer
 from syncer.rules.quotas import Limit
@@ -13,7 +14,6 @@ from syncer.rules.quotas import Limit
 QUOTA_LEFT = "quota left"
 ALL_NAMESPACES = ""
 _DESCRIPTION = "kubernetes.io/description"
-_RETIRE_ON, _SUCCESSOR = "class-syncer/retire-on", "class-syncer/successor"
 _MOST_CLASSES, _MOST_NAMESPACES, _LONGEST_DESCRIPTION = 200, 20, 200
 
 # By the tenant's namespace, or under ALL_NAMESPACES if they share one namespace in super.
@@ -24,6 +24,11 @@ def catalogue(available: AvailableClasses, limits: Limits) -> list[str]:
     offer = available.offer
     shared = quotas.visible(limits.get(ALL_NAMESPACES, ()), offer)
     lines = [_entry(item, available, shared) for item in islice(offer.objects.values(), _MOST_CLASSES)]
+    retiring = sorted(name for name, found in available.present.items() if found.retiring)
+    lines += [
+        f"  {plain(name)}: retiring; it stays only for the claims that use it."
+        for name in filter(available.is_retiring, retiring[:_MOST_CLASSES])
+    ]
     shown = {name: found for name, each in sorted(limits.items()) if (found := quotas.visible(each, offer))}
     shown.pop(ALL_NAMESPACES, None)
     lines += [_namespace(name, found) for name, found in islice(shown.items(), _MOST_NAMESPACES)]
@@ -39,10 +44,9 @@ def _entry(item: Published, available: AvailableClasses, limits: Sequence[Limit]
     facts = ["default"] if name in available.present_defaults else []
     if source := marks.get(objects.ALIAS_OF):
         facts.append(f"alias of {source}" if source in offered else "alias")
-    if date := marks.get(_RETIRE_ON, "").strip():
-        successor = marks.get(_SUCCESSOR, "").strip()
-        facts.append(f"deprecated, retires on {plain(date, 40)}")
-        facts += [f"use {successor} instead"] if successor in offered else []
+    if item.retire_on is not None:
+        facts.append(f"deprecated, retires on {retirement.moment(item.retire_on)}")
+        facts += [f"use {other} instead"] if (other := retirement.successor(available.offer, name)) else []
     facts.append("expandable" if item.spec.get("allowVolumeExpansion") else "fixed size")
     facts += ["binds when a pod uses it"] if waits_for_consumer(item.spec) else []
     if limits and (left := _left(limits, name)):

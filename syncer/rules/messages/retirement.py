@@ -3,6 +3,8 @@
 from datetime import UTC, datetime
 
 from syncer.rules import objects
+from syncer.rules.available import AvailableClasses
+from syncer.rules.messages.claims import for_claim
 from syncer.rules.messages.text import Notice, closing, quoted
 from syncer.rules.offer import Offer
 
@@ -11,20 +13,24 @@ def moment(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ").removesuffix("T00:00:00Z")
 
 
-def instead(offer: Offer, name: str) -> str:
+def successor(offer: Offer, name: str) -> str | None:
     """A successor is named only where it is offered."""
     item = offer.published.get(name) or offer.retired.get(name)
-    successor = objects.annotations(item.source).get(objects.SUCCESSOR, "").strip() if item else ""
-    return quoted(successor) if successor != name and successor in offer.objects else "another class"
+    named = objects.annotations(item.source).get(objects.SUCCESSOR, "").strip() if item else ""
+    return named if named != name and named in offer.objects else None
+
+
+def instead(offer: Offer, name: str) -> str:
+    return quoted(named) if (named := successor(offer, name)) else "another class"
 
 
 def deprecated(offer: Offer, name: str, retire_on: float) -> Notice:
-    successor = instead(offer, name)
+    other = instead(offer, name)
     text = (
-        f"StorageClass {quoted(name)} is deprecated, and retires on {moment(retire_on)}. Use {successor} "
+        f"StorageClass {quoted(name)} is deprecated, and retires on {moment(retire_on)}. Use {other} "
         "for new claims. Existing volumes keep working, and can still be resized after that date."
     )
-    return Notice("Warning", "Deprecated", f"{text} {closing(offer)}", f"{retire_on} {successor}")
+    return Notice("Warning", "Deprecated", f"{text} {closing(offer)}", f"{retire_on} {other}")
 
 
 def retiring(offer: Offer, name: str) -> Notice:
@@ -33,3 +39,21 @@ def retiring(offer: Offer, name: str) -> Notice:
         "new claims. It stays for the claims that use it, which can still be resized, and goes with the last."
     )
     return Notice("Warning", "Retiring", f"{text} {closing(offer)}")
+
+
+def claim_deprecated(available: AvailableClasses, name: str, retire_on: float) -> str:
+    text = (
+        f"This claim's StorageClass {quoted(name)} is deprecated, and retires on {moment(retire_on)}. "
+        f"Use {instead(available.offer, name)} for new claims. Volumes that exist by then keep working, "
+        "and can still be resized."
+    )
+    return for_claim(text, available)
+
+
+def claim_retiring(available: AvailableClasses, name: str) -> str:
+    text = (
+        f"This claim's StorageClass {quoted(name)} is retiring: it is no longer offered. "
+        f"Use {instead(available.offer, name)} for new claims. Existing volumes keep working, and can still "
+        "be resized."
+    )
+    return for_claim(text, available)

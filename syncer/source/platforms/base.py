@@ -38,6 +38,9 @@ class Registration:
     leaving: bool = False  # its object is being deleted
     claim_scope: str | None = None  # matches ClaimOrigin.claim_scope; None if its claims never reach super
     claim_namespaces: ClaimNamespaces | None = None  # None unless all its claims are known to go there
+    why_claims_unrecognised: str | None = None  # they reach super, but `origin_of` does not find them
+    # Whether a class name in super is one that the platform reserves for this tenant's own classes.
+    is_own_class: Callable[[str], bool] = field(default=lambda _: False, compare=False)
     correct_server: Callable[[URL], URL] = field(default=lambda url: url, compare=False)
 
 
@@ -58,6 +61,8 @@ def claim_origin(claim_scope: str, namespace: str, name: str, uid: str | None) -
 class Platform(abc.ABC):
     name: ClassVar[str]  # in the setting `sources`
     has_counterparts: ClassVar = False  # it copies tenants' claims into super
+    # The label or annotation, as (section, key), that it overwrites on all that it copies from a tenant.
+    mark: ClassVar[tuple[str, str] | None] = None
 
     def __init__(
         self,
@@ -81,10 +86,9 @@ class Platform(abc.ABC):
     def registrations(self) -> Iterator[Registration]:
         """Every tenant, from the watches' caches. It is called after each change."""
 
-    @staticmethod
-    def has_reflected(obj: Json) -> bool:
-        """Whether the object has the mark that this platform puts on what it copies from a tenant."""
-        return False
+    @classmethod
+    def has_reflected(cls, obj: Json) -> bool:
+        return cls.mark is not None and cls.mark[1] in (obj["metadata"].get(cls.mark[0]) or {})
 
     @staticmethod
     def origin_of(claim: Json) -> ClaimOrigin | None:

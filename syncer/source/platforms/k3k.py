@@ -33,6 +33,7 @@ def _project(cluster: Json) -> Json:
 class K3k(Platform):
     name = "k3k"
     has_counterparts = True
+    mark = ("labels", _OWNER)
 
     def start(self) -> None:
         clusters = Collection("k3k clusters", (f"/apis/{_API}/clusters",))
@@ -61,10 +62,6 @@ class K3k(Platform):
                 claim_namespaces=ClaimNamespaces(namespace) if cluster["shared"] else None,
             )
         self._secrets.drop_unused()
-
-    @staticmethod
-    def has_reflected(obj: Json) -> bool:
-        return _OWNER in objects.labels(obj)
 
     @staticmethod
     def origin_of(claim: Json) -> ClaimOrigin | None:

@@ -1,6 +1,8 @@
 """vcluster, of loft-sh."""
 
 import functools
+import hashlib
+import re
 from collections.abc import Iterator
 
 import structlog
@@ -32,6 +34,9 @@ _ADVICE = (
     "In its vcluster.yaml, set sync.fromHost.storageClasses.enabled to false, "
     f"or give that sync a selector that takes only offered classes, such as {objects.PUBLIC}=true."
 )
+_ELSEWHERE = "with sync.toHost.namespaces, its claims in super cannot be told from others'"
+_CLASS_PREFIX, _LONGEST_NAME = "vcluster-", 63
+_SHORTENED = re.compile(rf"{_CLASS_PREFIX}.{{42,43}}-[0-9a-f]{{10}}")
 log = structlog.get_logger()
 
 
@@ -40,6 +45,24 @@ def correct_server(service: str, url: URL) -> URL:
     if url.host in ("localhost", "127.0.0.1") and url.port == 8443:
         return URL(f"https://{service}:443")
     return url.with_host(service) if f"{url.host}.".startswith(f"{service}.svc.") else url
+
+
+def class_in_super(namespace: str, vcluster: str, name: str) -> str:
+    """What vcluster calls a tenant's class in super, when it syncs classes or volumes there."""
+    full = f"{_CLASS_PREFIX}{name}-x-{namespace}-x-{vcluster}"
+    if len(full) <= _LONGEST_NAME:
+        return full
+    return f"{full[:52]}-{hashlib.sha256(full.encode()).hexdigest()[:10]}".replace(".-", "-")
+
+
+def is_own_class(namespace: str, vcluster: str, config: Config, name: str) -> bool:
+    if not name.startswith(_CLASS_PREFIX) or len(name) > _LONGEST_NAME:
+        return False
+    # A hash of a name that was cut cannot be checked. But with class sync, vcluster wrote this name itself.
+    if "StorageClass" in config.to_host and _SHORTENED.fullmatch(name):
+        return True
+    rest = name.removeprefix(_CLASS_PREFIX)
+    return any(class_in_super(namespace, vcluster, rest[:end]) == name for end in range(1, len(rest)))
 
 
 @functools.cache
@@ -92,6 +115,7 @@ def _if_asleep(workload: Json) -> Json | None:
 class VCluster(Platform):
     name = "vcluster"
     has_counterparts = True
+    mark = ("labels", _OWNER)
 
     def start(self) -> None:
         # One watch for kubeconfigs and settings, so that a vcluster is never seen ahead of its settings.
@@ -143,12 +167,10 @@ class VCluster(Platform):
             asleep=any(f"{namespace}/{name}" in sleepers.items for sleepers in self._sleepers),
             claim_scope=None if config.private_nodes else f"vcluster {namespace}/{name}",
             claim_namespaces=None if is_elsewhere else ClaimNamespaces(namespace),
+            why_claims_unrecognised=_ELSEWHERE if config.syncs_namespaces else None,
+            is_own_class=functools.partial(is_own_class, namespace, name, config),
             correct_server=functools.partial(correct_server, f"{name}.{namespace}"),
         )
-
-    @staticmethod
-    def has_reflected(obj: Json) -> bool:
-        return _OWNER in objects.labels(obj)
 
     @staticmethod
     def origin_of(claim: Json) -> ClaimOrigin | None:

@@ -54,6 +54,7 @@ def _project(cluster: Json) -> Json:
 class VirtualCluster(Platform):
     name = "virtualcluster"
     has_counterparts = True
+    mark = ("annotations", _OWNER)
 
     def start(self) -> None:
         clusters = Collection("virtualclusters", (f"/apis/{_API}/virtualclusters",))
@@ -94,10 +95,6 @@ class VirtualCluster(Platform):
         if cluster["secret"]:
             return self._secrets.kubeconfig(cluster["root"], cluster["secret"], "value")
         return self._secrets.kubeconfig(cluster["root"], _USUAL_SECRET, _USUAL_SECRET)
-
-    @staticmethod
-    def has_reflected(obj: Json) -> bool:
-        return _OWNER in objects.annotations(obj)
 
     @staticmethod
     def origin_of(claim: Json) -> ClaimOrigin | None:

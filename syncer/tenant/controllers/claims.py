@@ -1,6 +1,7 @@
 """Explains a tenant's claims with Events on the claims themselves. It never changes one."""
 
 import contextlib
+import itertools
 import time
 
 from syncer.kube.errors import ApiError, OverLimit
@@ -26,6 +27,8 @@ from syncer.tenant.record import Record
 MAX_CLAIMS = 50_000
 CLAIMS = Collection("claims", ("/api/v1/persistentvolumeclaims",), limit=MAX_CLAIMS, is_bulky=True)
 _SWEEP = ""  # the key for queueing the claims that a change of classes concerns; no claim has it
+_DEPRECATIONS = "deprecations"  # nor this one, which has no namespace
+_DEPRECATIONS_AT_ONCE = 25  # then other claims get their turn
 _LOGGED_AFTER = 3  # failures in a row
 
 
@@ -61,6 +64,10 @@ class ClaimController:
         self._removed_classes: set[str] = set()
         self._new: set[str] = set()  # claims that are owed `claims.surprises`
         self._orphaned: set[str] = set()  # claims that are owed ClassWithdrawn
+        self._deprecated: dict[
+            str, str
+        ] = {}  # the classes whose claims have been told, with that Event's topic
+        self._on_deprecated: set[str] = set()  # claims that are owed ClassDeprecated
 
     async def run(self) -> None:
         with contextlib.ExitStack() as stack:
@@ -114,6 +121,7 @@ class ClaimController:
         if old and (claim is None or old.uid != claim.uid):
             self._new.discard(key)
             self._orphaned.discard(key)
+            self._on_deprecated.discard(key)
             self._events.forget(key)
             self._controller.forget(key)
         if claim is None:
@@ -123,6 +131,11 @@ class ClaimController:
         is_new = (old is None or old.uid != claim.uid) and (claim.pending or was_listed)
         if is_new and claims.may_surprise(claim) and time.time() - claim.created < timings.NEW_CLAIM:
             self._new.add(key)
+        if claim.class_name in self._deprecated and (
+            not old or (old.uid, old.class_name) != (claim.uid, claim.class_name)
+        ):
+            self._on_deprecated.add(key)
+            self._queue.add_after(_DEPRECATIONS, timings.CLAIM_SETTLE)
         if was_listed:
             self._queue.add_after(key, timings.CLAIM_SETTLE)
 
@@ -147,13 +160,19 @@ class ClaimController:
         if key == _SWEEP:
             self._sweep(available)
             return None
+        if key == _DEPRECATIONS:
+            await self._tell_of_deprecations(available)
+            return None
         claim = self._informer.items.get(key)
         return await self._explain(key, claim, available) if claim else None
 
     def _sweep(self, available: AvailableClasses) -> None:
         changed, self._changed_classes = self._changed_classes, set()
         removed, self._removed_classes = set(filter(available.lacks, self._removed_classes)), set()
+        newly_deprecated = self._update_deprecated(available)
         for key, claim in self._informer.items.items():
+            if claim.class_name in newly_deprecated:
+                self._on_deprecated.add(key)
             if changed is not None and claim.class_name not in changed:
                 continue
             if claim.class_name in removed and (claim.has_volume or not claim.pending):
@@ -162,6 +181,31 @@ class ClaimController:
             waits_in_super = self._scope and self._counterparts.is_waiting(self._scope, key)
             if is_owed or claim.pending or claim.is_resizing or waits_in_super:
                 self._queue.add(key)
+        if self._on_deprecated:
+            self._queue.add(_DEPRECATIONS)
+
+    def _update_deprecated(self, available: AvailableClasses) -> set[str]:
+        """Returns the classes that have become deprecated or retiring, or have a new date."""
+        found = ((name, claims.deprecation(name, available)) for name in self._classes.observed)
+        before, self._deprecated = self._deprecated, {name: each.topic for name, each in found if each}
+        return {name for name, _ in self._deprecated.items() - before.items()}
+
+    async def _tell_of_deprecations(self, available: AvailableClasses) -> None:
+        for key in list(itertools.islice(self._on_deprecated, _DEPRECATIONS_AT_ONCE)):
+            claim = self._informer.items.get(key)
+            if claim and (finding := claims.deprecation(claim.class_name, available)):
+                try:
+                    await self._events.emit(key, claim.uid, [finding])
+                except ApiError as error:
+                    if error.status not in (
+                        403,
+                        404,
+                    ):  # a namespace that takes no Events must not stop the rest
+                        raise
+                    self._tenant.log.warning("cannot write an Event", name=key, error=str(error))
+            self._on_deprecated.discard(key)
+        if self._on_deprecated:
+            self._queue.add(_DEPRECATIONS)
 
     async def _explain(self, key: str, claim: Claim, available: AvailableClasses) -> Result:
         events = self._events

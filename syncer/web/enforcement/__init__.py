@@ -1,0 +1,1 @@
+"""`claims: enforce`: a webhook in super, where no tenant can remove it."""

@@ -1,0 +1,320 @@
+"""`claims: enforce`. The apiservers are real, and the tests stand in for the platforms' claim syncers."""
+
+import signal
+import ssl
+import sys
+import urllib.error
+import urllib.request
+
+import pytest
+
+from syncer.rules.claims import BETA_CLASS
+from syncer.sandbox.process import free_port
+from tests.cluster import platforms
+from tests.cluster.helpers import come_to_rest, guarding, has_classes, uid
+from tests.cluster.platforms import HOME
+from tests.cluster.test_stalls import SOURCES, marks
+from tests.support.objects import (
+    CLAIMS,
+    CLASSES,
+    DEFAULT,
+    NAMESPACE,
+    NAMESPACES,
+    WEBHOOKS,
+    claim,
+    published,
+    storage_class,
+)
+from tests.support.proxy import Proxy
+from tests.support.waiting import eventually
+
+NAME = "class-syncer-claims"
+BASIC = {"tier": "basic"}
+ENFORCE = {"classSelector": {"matchLabels": BASIC}, "claims": "enforce"}
+READS = (["*"], ["*"], ["get", "list", "watch"])
+WRITES = ([""], ["secrets", "events"], ["*"])
+
+
+@pytest.fixture(autouse=True)
+def classes(sup):
+    sup.create(CLASSES, published("standard", BASIC))
+    sup.create(CLASSES, published("premium"))
+    sup.create(CLASSES, storage_class("internal", annotations=DEFAULT))
+
+
+def enforcing(daemon):
+    eventually(lambda: daemon.logs(event="claims are enforced in super"))
+    return daemon
+
+
+def copy_up(sup, source, tenant_name, original, query=""):
+    """Create the counterpart as a platform does, with its own marks on top. Returns the refusal, if any."""
+    namespace, name, annotations, labels = marks(source, tenant_name, original)
+    metadata = original["metadata"]
+    body = claim(name, metadata.get("annotations", {}) | annotations, metadata.get("labels", {}) | labels)
+    body["spec"] |= original["spec"]
+    body["metadata"]["managedFields"] = metadata.get("managedFields")
+    path = f"{NAMESPACES}/{sup.namespace(namespace)}/persistentvolumeclaims"
+    status, answer = sup.call("POST", path + query, body)
+    if status == 201:
+        return sup.adopt(path, name)
+    assert status == 403, answer
+    assert "claims.class-syncer" in answer["message"]
+    return answer["message"]
+
+
+def unsaved(name, class_name, *metadata):
+    """A tenant's claim, for a test that does not look into the tenant."""
+    made = claim(name, *metadata, storageClassName=class_name)
+    made["metadata"]["uid"] = name
+    return made
+
+
+def is_refused(sup, source, tenant_name, class_name="premium"):
+    return bool(copy_up(sup, source, tenant_name, unsaved("try", class_name), "?dryRun=All"))
+
+
+def told(tenant, name):
+    def refusals():
+        return [e for e in tenant.events("ClassNotOffered", name) if "refuses it" in e["message"]]
+
+    return eventually(refusals)[0]
+
+
+def verbs(sup):
+    return [write[0] for write in sup.writes("validatingwebhookconfigurations")]
+
+
+def denied(daemon):
+    return daemon.metric("syncer_admission_requests_total", kind="PersistentVolumeClaim", decision="denied")
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_a_tenant_without_its_webhook_gets_no_hidden_or_private_class(source, sup, tenant, start):
+    getattr(platforms, source)(sup, "red", tenant.config())
+    daemon = enforcing(guarding(start(admission=True, sources=[source], mode="allow", policies=[ENFORCE])))
+    assert tenant.call("POST", CLAIMS, claim("guided", storageClassName="premium"))[0] == 403
+    wanted = {
+        "hidden": claim("hidden", storageClassName="premium"),
+        "private": claim("private", storageClassName="internal"),
+        "missing": claim("missing", storageClassName="nowhere"),
+        "annotated": claim("annotated", {BETA_CLASS: "premium"}, storageClassName="standard"),
+        "emptied": claim("emptied", {BETA_CLASS: ""}, storageClassName="premium"),
+        "selecting": claim("selecting", storageClassName="premium", selector={"matchLabels": BASIC}),
+        "bound": claim("bound", storageClassName="premium", volumeName="pv"),
+        "defaulted": claim("defaulted"),
+    }
+    daemon.process.popen.send_signal(signal.SIGSTOP)  # or it would put the webhook back meanwhile
+    tenant.delete(WEBHOOKS, "class-syncer")
+    tenant.create(CLASSES, storage_class("internal"))
+    originals = {name: tenant.create(CLAIMS, body) for name, body in wanted.items()}
+    daemon.process.popen.send_signal(signal.SIGCONT)
+    tenant.patch(CLAIMS, "bound/status", {"status": {"phase": "Bound"}})
+
+    before = denied(daemon)
+    assert is_refused(sup, source, "red")
+    refusals = {name: copy_up(sup, source, "red", original) for name, original in originals.items()}
+    assert all(refusals.values()), refusals
+    assert len(set(refusals.values())) == 1
+    assert denied(daemon) == before + len(wanted)
+    events = {name: told(tenant, name) for name in wanted}
+    assert [event["involvedObject"]["uid"] for event in events.values()] == list(map(uid, originals.values()))
+    assert events["private"]["message"].replace("internal", "nowhere") == events["missing"]["message"]
+    assert "internal" not in events["defaulted"]["message"] + refusals["defaulted"]
+
+    assert not copy_up(sup, source, "red", unsaved("offered", "standard"))
+    assert not copy_up(sup, source, "red", unsaved("classless", ""))
+    sup.create(CLAIMS, claim("supers-own", storageClassName="internal"))
+
+
+def test_only_an_empty_beta_annotation_can_be_changed_afterwards(sup):
+    """The rule rests on this."""
+    for name, value, status in (("named", "standard", 422), ("empty", "", 200)):
+        sup.create(CLAIMS, claim(name, {BETA_CLASS: value}, storageClassName="premium"))
+        removal = {"metadata": {"annotations": {BETA_CLASS: None}}}
+        assert sup.call("PATCH", f"{CLAIMS}/{name}", removal)[0] == status
+
+
+def test_nothing_on_a_claim_gets_it_past_or_touches_another_tenant(sup, tenant, other, start):
+    platforms.k3k(sup, "red", tenant.config())
+    platforms.vcluster(sup, "blue", other.config())
+    policies = [{"tenantSelector": {"matchLabels": {"app": "vcluster"}}}, ENFORCE]
+    enforcing(start(admission=True, sources=SOURCES, policies=policies).wait_for("synced", 2))
+
+    blues = other.create(CLAIMS, claim("data", storageClassName="premium"))
+    as_blue = marks("vcluster", "blue", blues)[2:]
+    reds = tenant.create(CLAIMS, claim("data", *as_blue, storageClassName="premium", volumeName="pv"))
+    assert copy_up(sup, "k3k", "red", reds)
+    assert '"premium"' in told(tenant, "data")["message"]
+    assert not copy_up(sup, "vcluster", "blue", blues)
+
+    innocent = tenant.create(CLAIMS, claim("logs", storageClassName="standard"))
+    as_red = marks("k3k", "red", innocent)[2:]
+    forger = other.create(CLAIMS, claim("forger", *as_red, storageClassName="premium"))
+    assert "standard" not in copy_up(sup, "vcluster", "blue", forger)
+    assert "labels or annotations" in told(other, "forger")["message"]
+    assert not copy_up(sup, "k3k", "red", innocent)
+    come_to_rest(tenant, other)
+    assert not tenant.events(name="logs") + other.events(name="data")
+
+    assert copy_up(sup, "k3k", "red", unsaved("renamed", "premium", {}, {"k3k.io/clusterName": "blue"}))
+    assert copy_up(sup, "k3k", "red", unsaved("many", "premium", {f"k{n}": "" for n in range(20_000)}))
+    large = unsaved("large", "premium")
+    large["spec"]["dataSource"] = {"kind": "PersistentVolumeClaim", "name": "<" * 750_000}
+    assert "too large" in copy_up(sup, "k3k", "red", large)
+    deep, fields = unsaved("deep", "premium"), {}
+    for _ in range(1100):
+        fields = {"f:a": fields}
+    entry = {"manager": "m", "operation": "Update", "apiVersion": "v1", "fieldsType": "FieldsV1"}
+    deep["metadata"]["managedFields"] = [{**entry, "fieldsV1": fields}]
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(10_000)  # for Python 3.11's json
+    try:
+        assert "deeply nested" in copy_up(sup, "k3k", "red", deep)
+    finally:
+        sys.setrecursionlimit(limit)
+
+
+def test_it_holds_for_a_tenant_that_is_cut_off_and_follows_the_tenants_policy(sup, tenant, start):
+    platforms.vcluster(sup, "revoked", tenant.plane.config_for("not-a-token"))
+    platforms.vcluster(sup, "broken", {})
+    platforms.vcluster(sup, "paused", {})
+    platforms.vcluster_config(sup, "broken", {"sync": {"toHost": {"storageClasses": {"enabled": True}}}})
+    platforms.vcluster_config(sup, "spread", {"sync": {"toHost": {"namespaces": {"enabled": True}}}})
+    platforms.vcluster(sup, "spread", {})
+    sup.register("not a kubeconfig", "plain")
+    paused = {**ENFORCE, "tenantSelector": {"matchLabels": {"vcluster-name": "paused"}}, "paused": True}
+    daemon = start(admission=True, sources=["vcluster", "secret"], policies=[paused, ENFORCE])
+    enforcing(daemon).wait_for("unauthorized")
+
+    assert copy_up(sup, "vcluster", "revoked", unsaved("data", "premium"))
+    assert is_refused(sup, "vcluster", "broken")
+    assert not is_refused(sup, "vcluster", "paused")
+    assert not is_refused(sup, "vcluster", "unregistered")
+    assert not is_refused(sup, "vcluster", "broken", f"vcluster-nfs-x-{HOME}-x-broken")
+    assert is_refused(sup, "vcluster", "revoked", f"vcluster-nfs-x-{HOME}-x-broken")
+    assert "does not copy" in sup.event("ClaimsNotEnforced", "plain")["message"]
+    assert "sync.toHost.namespaces" in sup.event("ClaimsNotEnforced", "vc-spread")["message"]
+    assert len(sup.events("ClaimsNotEnforced")) == 2
+
+    guess = f"https://127.0.0.1:{daemon.webhook_port}/claims-{'0' * 40}"
+    unverified = urllib.request.HTTPSHandler(context=ssl._create_unverified_context())
+    with pytest.raises(urllib.error.HTTPError, match="404") as caught:
+        urllib.request.build_opener(urllib.request.ProxyHandler({}), unverified).open(guess, b"{}")
+    caught.value.close()
+
+    daemon.process.popen.send_signal(signal.SIGSTOP)
+    assert not is_refused(sup, "vcluster", "broken")
+
+
+def test_the_configuration_is_repaired_and_goes_with_the_policy_or_by_uninstall(sup, start, syncer):
+    daemon = enforcing(start(admission=True, policies=[ENFORCE]))
+    [hook] = sup.get(WEBHOOKS, NAME)["webhooks"]
+    assert (hook["failurePolicy"], hook["timeoutSeconds"]) == ("Ignore", 2)
+    assert [(rule["resources"], rule["operations"]) for rule in hook["rules"]] == [
+        (["persistentvolumeclaims"], ["CREATE"])
+    ]
+    sup.delete(WEBHOOKS, NAME)
+    eventually(lambda: (sup.get(WEBHOOKS, NAME) or {}).get("webhooks") == [hook])
+    sup.patch(WEBHOOKS, NAME, {"webhooks": [{**hook, "objectSelector": {"matchLabels": BASIC}}]})
+    eventually(lambda: sup.get(WEBHOOKS, NAME)["webhooks"] == [hook])
+    come_to_rest(sup)
+    assert verbs(sup) == ["patch", "update", "patch", "update", "update"]
+    daemon.stop()
+
+    daemon = start(admission=True, policies=[{"claims": "deny"}])
+    eventually(lambda: not sup.get(WEBHOOKS, NAME))
+    daemon.stop()
+
+    for name, namespace in ((NAME, NAMESPACE), (f"{NAME}-7", NAMESPACE), (f"{NAME}-1", "elsewhere")):
+        metadata = {"name": name, "annotations": {"class-syncer/namespace": namespace}}
+        sup.create(WEBHOOKS, {"metadata": metadata})
+    done = syncer("uninstall", "--yes", kubeconfig=sup.grant("reader", [READS]), policies=[ENFORCE])
+    assert (done.returncode, "may be left" in done.stdout) == (2, True)
+    assert syncer("uninstall", "--yes").returncode == 0
+    assert [each["metadata"]["name"] for each in sup.items(WEBHOOKS)] == [f"{NAME}-1"]
+
+
+def test_a_standby_refuses_and_explains_through_a_service_and_takes_over(sup, tenant, start):
+    # The daemon may write no webhook in the tenant, whose apiserver would look the Service up in DNS.
+    platforms.k3k(sup, "red", tenant.grant("daemon", [READS, (["", "storage.k8s.io"], ["*"], ["*"])]))
+    service = {"metadata": {"name": "hook"}, "spec": {"type": "ExternalName", "externalName": "localhost"}}
+    sup.create(f"{NAMESPACES}/{NAMESPACE}/services", service)
+    port = free_port()
+    flags = ("--leader-elect", f"--webhook-url=https://hook.{NAMESPACE}.svc:{port}")
+    settings = {"sources": ["k3k"], "policies": [ENFORCE]}
+    leader = start(*flags, **settings)
+    assert "without a call" in sup.event("ClaimsNotEnforced", "red")["message"]
+    standby = start(*flags, f"--webhook-bind-address=127.0.0.1:{port}", **settings)
+    eventually(lambda: is_refused(sup, "k3k", "red"))
+
+    has_classes(tenant, "standard")
+    original = tenant.create(CLAIMS, claim("data", storageClassName="premium"))
+    tenant.patch(CLAIMS, "data/status", {"status": {"phase": "Bound"}})
+    # As k3k does, it tries again: the standby may not have connected to the tenant yet.
+    eventually(lambda: copy_up(sup, "k3k", "red", original) and standby.logs(reason="ClassNotOffered"))
+    told(tenant, "data")
+    assert not standby.leads()
+
+    before = sup.get(WEBHOOKS, NAME)
+    leader.stop()
+    assert is_refused(sup, "k3k", "red")
+    enforcing(standby)
+    assert sup.get(WEBHOOKS, NAME) == before
+
+
+def test_each_shard_judges_its_own_tenants(sup, start):
+    names = ("a", "b", "c", "d", "e", "f")
+    for name in names:
+        platforms.vcluster(sup, name, {})
+    shards = [
+        start(f"--shard={number}/2", admission=True, sources=["vcluster"], policies=[ENFORCE])
+        for number in (0, 1)
+    ]
+    served = [len(enforcing(shard).logs(event="the tenant joined")) for shard in shards]
+    assert all(served)
+    assert [each["metadata"]["name"] for each in sup.items(WEBHOOKS)] == [NAME, f"{NAME}-1"]
+    assert all(copy_up(sup, "vcluster", name, unsaved("data", "premium")) for name in names)
+    assert list(map(denied, shards)) == served
+
+
+@pytest.mark.parametrize("cause", ["--webhook-url", "forbidden", "namespace elsewhere"])
+def test_where_it_cannot_work_the_operator_is_told(cause, sup, tenant, start):
+    platforms.vcluster(sup, "red", tenant.config())
+    if cause == "namespace elsewhere":
+        sup.create(
+            WEBHOOKS, {"metadata": {"name": NAME, "annotations": {"class-syncer/namespace": "elsewhere"}}}
+        )
+    daemon = start(
+        admission=cause != "--webhook-url",
+        kubeconfig=sup.grant("daemon", [READS, WRITES]) if cause == "forbidden" else None,
+        sources=["vcluster"],
+        policies=[ENFORCE],
+    )
+    assert cause in sup.event("ClaimsNotEnforced", "vc-red")["message"]
+    assert not any(each.get("webhooks") for each in sup.items(WEBHOOKS))
+    if cause == "forbidden":
+        guarding(daemon)
+        assert tenant.call("POST", CLAIMS, claim("data", storageClassName="premium"))[0] == 403
+        assert len(daemon.logs(event="claims are not enforced in super")) == 1
+
+
+def test_on_the_oldest_super_the_configuration_is_written_once(oldest, start):
+    oldest.create(CLASSES, published("premium"))
+    platforms.virtualcluster(oldest, "red", {})
+    enforcing(start(admission=True, kubeconfig=oldest.config(), policies=[ENFORCE]))
+    eventually(lambda: is_refused(oldest, "virtualcluster", "red"))
+    come_to_rest(oldest)
+    assert verbs(oldest) == ["patch", "update"]
+
+
+def test_a_class_that_the_watch_has_not_shown_yet_is_admitted(sup, start):
+    platforms.vcluster(sup, "red", {})
+    with Proxy(sup) as proxy:
+        config = proxy.config()
+        daemon = enforcing(start(admission=True, kubeconfig=config, sources=["vcluster"], policies=[ENFORCE]))
+        proxy.hold_watches()
+        sup.create(CLASSES, published("new", BASIC))
+        assert not is_refused(sup, "vcluster", "red", "new")
+        assert is_refused(sup, "vcluster", "red")
+        daemon.kill()
