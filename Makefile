@@ -2,7 +2,11 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint config/constraints.txt
 
-.PHONY: sandbox test lint unit soak bench manifests
+IMAGE ?= class-syncer:latest
+# The first that works: a docker client may have no engine behind it.
+ENGINE ?= $(shell for each in docker podman buildah; do $$each info >/dev/null 2>&1 && echo $$each && break; done)
+
+.PHONY: sandbox test lint unit soak bench image manifests
 
 sandbox: .venv/sandbox.installed
 	$(BIN)/syncer sandbox $(ARGS)
@@ -24,6 +28,10 @@ soak: .venv/dev.installed
 
 bench: .venv/dev.installed .venv/bench.installed
 	$(BIN)/python -m tests.benchmarks $(ARGS)
+
+image:
+	$(or $(ENGINE),$(error No working docker, podman or buildah was found)) build \
+		--file Dockerfile --tag $(IMAGE) $(if $(BASE),--build-arg BASE=$(BASE)) $(ARGS) .
 
 manifests: .venv/dev.installed
 	$(BIN)/python -m tests.deploy.settings_schema

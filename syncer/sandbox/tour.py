@@ -7,7 +7,8 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,7 @@ _LOCAL = {
     "provisioner": "kubernetes.io/no-provisioner",
     "volumeBindingMode": "WaitForFirstConsumer",
 }
-_CLAIM = {
+_CLAIM: dict[str, Any] = {
     "apiVersion": "v1",
     "kind": "PersistentVolumeClaim",
     "metadata": {"name": "data"},
@@ -42,15 +43,29 @@ _CLAIM = {
         "resources": {"requests": {"storage": "1Gi"}},
     },
 }
+_SLOW = {**_STANDARD, "metadata": {"name": "slow", "labels": {"tenancy.x-k8s.io/super.public": "true"}}}
+_SLOW_CLAIM = {
+    **_CLAIM,
+    "metadata": {"name": "archive"},
+    "spec": {**_CLAIM["spec"], "storageClassName": "slow"},
+}
 _COLUMNS = ("-o", "custom-columns=REASON:.reason,MESSAGE:.message")
 _CRD = "tenantstatus-crd.yaml"  # a copy of the chart's, which a wheel does not hold
 _PATIENCE = 60
+_SYNCER = (sys.executable, "-m", "syncer")
 
 
 class Tour:
     def __init__(
-        self, planes: ControlPlanes, tenants: int, folder: Path, cleanup: contextlib.ExitStack
+        self,
+        planes: ControlPlanes,
+        tenants: int,
+        folder: Path,
+        cleanup: contextlib.ExitStack,
+        program: Sequence[str] = _SYNCER,
     ) -> None:
+        """`program` runs the daemon."""
+        self._program = program
         click.echo(f"Starting a super cluster and {tenants} tenant{'s' * (tenants > 1)} in {folder}")
         self._super, *self._tenants = planes.start("super", *(f"tenant-{n + 1}" for n in range(tenants)))
         self._folder, self._state, self._cleanup = folder, planes.folder, cleanup
@@ -87,6 +102,14 @@ class Tour:
         self._show(tenant, "apply", "-f", self._file("claim", _CLAIM), expect='Did you mean "standard"?')
         self._show(tenant, *_events("data"), expect="ClassNotOffered", wait=True)
 
+        _heading("An old class is retired. It is no longer offered, and stays for the claim that uses it.")
+        self._show(in_super, "apply", "-f", self._file("slow", _SLOW), expect="created")
+        self._show(tenant, "get", "sc", "slow", expect="csi.example.com", wait=True)
+        self._show(tenant, "apply", "-f", self._file("archive", _SLOW_CLAIM), expect="created")
+        retire = (f"class-syncer/retire-on={datetime.now(UTC).date()}", "class-syncer/successor=standard")
+        self._show(in_super, "annotate", "sc", "slow", *retire, expect="annotated")
+        self._show(tenant, *_events("archive"), expect="is retiring", wait=True)
+
         _heading("The operator sees all of it from super, with no tenant's kubeconfig.")
         self._show_syncer("usage", expect="class-syncer/aliases=standart")
         self._show_syncer("status", f"class-syncer/{tenant.name}", expect="Rejected")
@@ -106,6 +129,7 @@ class Tour:
             f"  syncer status {shlex.quote(in_super)}\n"
             "  super -n class-syncer get tenantstatuses\n"
             "  tenant delete sc standard     # it comes back\n"
+            "  tenant delete pvc archive     # the retiring class goes with its last claim\n"
             "  super annotate sc standard class-syncer/aliases=gp2,gp3\n"
             "  super label sc standard tenancy.x-k8s.io/super.public-\n"
             "  tenant get events\n"
@@ -139,7 +163,7 @@ class Tour:
             "webhook-url": f"https://{webhook}",
         }
         words = [f"--{flag}={value}" for flag, value in flags.items()]
-        self._daemon = Process([sys.executable, "-m", "syncer", "run", *words], self._state / "syncer.log")
+        self._daemon = Process([*self._program, "run", *words], self._state / "syncer.log")
         self._cleanup.callback(self._daemon.stop, signal.SIGTERM)
 
     def _file(self, stem: str, content: dict[str, Any]) -> str:
@@ -154,7 +178,7 @@ class Tour:
     def _show_syncer(self, *words: str, expect: str) -> None:
         click.secho(f"{self._super.name}$ syncer {shlex.join(words)}", fg="cyan")
         target = [f"--kubeconfig={self._super.kubeconfig}", "--namespace=class-syncer"]
-        command = [sys.executable, "-m", "syncer", *words, *target]
+        command = [*_SYNCER, *words, *target]
         self._expect(
             lambda: subprocess.run(command, capture_output=True, text=True, check=False), expect, True
         )

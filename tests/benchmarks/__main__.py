@@ -11,13 +11,16 @@ from pathlib import Path
 
 from syncer.sandbox import binaries
 from syncer.sandbox.planes import ControlPlanes
-from tests.benchmarks import hostile, real, simulated
-from tests.benchmarks.measure import SMALL, Sizes
+from tests.benchmarks import hostile, real, simulated, versus
+from tests.benchmarks.measure import QUICK, SMALL, Sizes
 from tests.support.cluster import Cluster
+from tests.support.releases import FORMAT_1, Commit
 
 REAL = [real.one, real.burst, real.frozen]
-# In this order: the rows after `restart` add classes to the shared fleet.
+# In this order: the rows from `scale` on share one fleet, and those after `restart` add classes to it.
 SIMULATED = [
+    versus.versus,
+    versus.distant,
     simulated.claims,
     hostile.hostile,
     simulated.scale,
@@ -28,19 +31,24 @@ SIMULATED = [
     simulated.hung,
 ]
 NAMES = [row.__name__ for row in (*REAL, *SIMULATED)]
-_LINE = "{:<10} {:<10} {:<50} {:>18} {:>8}  {}"
+QUICK_ROWS = ["one", "versus"]
+_LINE = "{:<10} {:<10} {:<56} {:>18} {:>8}  {}"
 
 
 def parse():
     parser = argparse.ArgumentParser(prog="python -m tests.benchmarks", description=__doc__)
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"default: all of {', '.join(NAMES)}")
-    parser.add_argument("--small", action="store_true", help="a quick check, at sizes that judge nothing")
+    size = parser.add_mutually_exclusive_group()
+    size.add_argument("--quick", action="store_true", help=f"under ten minutes: {' and '.join(QUICK_ROWS)}")
+    size.add_argument("--small", action="store_true", help="a check of the rows, at sizes that judge nothing")
+    parser.add_argument("--against", default=FORMAT_1, metavar="COMMIT", help="default: %(default)s")
     parser.add_argument("--plot", metavar="FILE", type=Path, help="draw memory and CPU against tenants")
     parser.add_argument("--idle-seconds", type=int, metavar="N", help=f"default: {Sizes.idle_seconds}")
     options = parser.parse_args()
     if unknown := [name for name in options.rows if name not in NAMES]:
         parser.error(f"no row is named {unknown[0]}; choose from {', '.join(NAMES)}")
-    options.rows = {*(options.rows or NAMES), *(["idle"] if options.plot else [])}
+    rows = options.rows or (QUICK_ROWS if options.quick else NAMES)
+    options.rows = {*rows, *(["scale", "idle"] if options.plot else [])}
     return options
 
 
@@ -57,7 +65,7 @@ def main():
     options, began = parse(), time.monotonic()
     if options.plot:
         from tests.benchmarks.plot import draw  # now, so that a missing extra does not waste a run
-    sizes = SMALL if options.small else Sizes()
+    sizes = SMALL if options.small else QUICK if options.quick else Sizes()
     sizes = dataclasses.replace(sizes, idle_seconds=options.idle_seconds or sizes.idle_seconds)
     print(
         f"{os.cpu_count()} cores ({platform.machine()}), load {os.getloadavg()[0]:.1f}, "
@@ -69,10 +77,11 @@ def main():
         ControlPlanes(Path(folder)) as planes,
         contextlib.closing(Cluster(*planes.start("super"))) as sup,
     ):
+        yardstick = Commit(options.against, Path(folder))
         if rows := [row for row in REAL if row.__name__ in options.rows]:
             with real.RealFleet(planes, sup, sizes) as fleet:
                 report(rows, fleet.start(), "real", not options.small)
-        with simulated.Fleets(sup, Path(folder), sizes, bool(options.plot)) as fleets:
+        with simulated.Fleets(sup, Path(folder), sizes, yardstick, bool(options.plot)) as fleets:
             rows = [row for row in SIMULATED if row.__name__ in options.rows]
             report(rows, fleets, "simulated", not options.small)
     if options.plot:

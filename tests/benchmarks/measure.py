@@ -22,10 +22,11 @@ class Sizes:
     claims: int = 50_000
     own_classes: int = 5000  # in the hostile tenant
     hostile_seconds: int = 60
-    idle_seconds: int = 600  # a shorter window would miss a large fleet's patrols
+    idle_seconds: int = 600  # a shorter window would miss a large fleet's resyncs
     rest_seconds: int = 22  # until the webhook has closed the tenants' connections
 
 
+QUICK = Sizes(rounds=2, idle_seconds=75)  # every tenant renews its watch of classes once
 SMALL = Sizes(
     real_tenants=2,
     samples=3,

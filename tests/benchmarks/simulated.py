@@ -22,10 +22,10 @@ _REVIEWS_PER_SECOND = 100
 class Fleets(contextlib.ExitStack):
     """Holds the large fleet that rows share, and the points for the plot."""
 
-    def __init__(self, sup, folder, sizes, plotting):
+    def __init__(self, sup, folder, sizes, yardstick, plotting):
         super().__init__()
         self._sup, self._folder, self.sizes, self.plotting = sup, folder, sizes, plotting
-        self.points = []
+        self.yardstick, self.points = yardstick, []
 
     def new(self, size, classes=None, *flags, **settings):
         return Fleet(self._sup, self._folder, size, classes or self.sizes.classes, *flags, **settings)
@@ -64,7 +64,10 @@ def scale(fleets):
 
     def measured(*size):
         with fleets.new(*size) as fleet:
-            return fleet.start()
+            fleet.start()
+            if fleets.plotting and fleet.classes == classes:
+                fleets.points.append((fleet.size, *fleet.rest(fleets.sizes.idle_seconds // 10)))
+            return fleet
 
     empty, usual, many_classes = measured(0), measured(tenants), measured(tenants, classes * 10)
     for step, tenfold in (
@@ -82,18 +85,10 @@ def scale(fleets):
 
 def idle(fleets):
     large, seconds = fleets.large, fleets.sizes.idle_seconds
-    with contextlib.ExitStack() as stack:
-        # The plot's smaller fleets idle through the same window, to save minutes.
-        sizes = [large.size * tenths // 10 for tenths in (0, 1, 3)] if fleets.plotting else []
-        running = [*(stack.enter_context(fleets.new(size)).start() for size in sizes), large]
-        requests, before = large.simulator.counts()["requests"], [cpu_seconds(f.daemon.pid) for f in running]
-        time.sleep(seconds)
-        fleets.points = [
-            (fleet.size, memory_mib(fleet.daemon.pid), (cpu_seconds(fleet.daemon.pid) - cpu) / seconds * 100)
-            for fleet, cpu in zip(running, before, strict=True)
-        ]
+    requests, statuses = large.simulator.counts()["requests"], large.status_writes()
+    memory, cpu = large.rest(seconds)
+    fleets.points.append((large.size, memory, cpu))
     rate = (large.simulator.counts()["requests"] - requests) / seconds
-    _, memory, cpu = fleets.points[-1]
     work = f"{large.size:,} idle tenants, {large.classes} classes"
     yield Result(
         f"{work}: memory", memory, 450, "MiB", f"{peak_memory_mib(large.daemon.pid):.0f} at the peak"
@@ -101,18 +96,17 @@ def idle(fleets):
     yield Result(
         f"{work}: CPU", cpu, 4.7, "% of a core", f"over {seconds} s, at {rate:.1f} requests a second"
     )
+    yield Result(f"{work}: status writes", large.status_writes() - statuses, 0, "writes")
 
 
 def restart(fleets):
     fleet = fleets.large
-    before = fleet.simulator.counts()["writes"]
+    before = fleet.writes()
     seconds = fleet.restart()
     fleet.settle()
     work = f"Restart with {fleet.size:,} converged tenants"
     yield Result(f"{work}: all synced", seconds, 30, "s", "from the start of the process")
-    yield Result(
-        f"{work}: writes", fleet.simulator.counts()["writes"] - before, 0, "writes", "dry runs aside"
-    )
+    yield Result(f"{work}: writes", fleet.writes() - before, 0, "writes", "dry runs aside")
 
 
 def _spaced(fleets, work):
@@ -130,10 +124,10 @@ def _spaced(fleets, work):
 
 def fanout(fleets):
     def measured(fleet):
-        cpu, writes = cpu_seconds(fleet.daemon.pid), fleet.simulator.counts()["writes"]
+        writes, cpu = fleet.writes(), cpu_seconds(fleet.daemon.pid)
         delay = fleet.fan_out(fleet.tenants)
         fleet.settle()
-        return cpu_seconds(fleet.daemon.pid) - cpu, fleet.simulator.counts()["writes"] - writes, delay
+        return cpu_seconds(fleet.daemon.pid) - cpu, fleet.writes() - writes, delay
 
     bare = uvloop.run(cpu_of_a_bare_write(fleets.large.tenants))
     for spacing, samples in _spaced(fleets, measured):
@@ -149,7 +143,7 @@ def fanout(fleets):
 def admission(fleets):
     def measured(fleet):
         waits = uvloop.run(_reviews_during_fan_out(fleet))
-        fleet.settle()
+        fleet.settle(with_statuses=False)
         return waits
 
     for spacing, samples in _spaced(fleets, measured):
@@ -196,11 +190,11 @@ def hung(fleets):
         usual, beside_hung = [], []
         for _ in range(samples):
             usual.append(fleet.fan_out(healthy, classes))
-            fleet.settle()
+            fleet.settle(with_statuses=False)
             # Afresh each time: a tenant that is already waiting for an answer asks for no turn.
             fleet.simulator.hang(victims)
             beside_hung.append(fleet.fan_out(healthy, classes))
             fleet.simulator.wake()
-            fleet.settle()
+            fleet.settle(with_statuses=False)
         beside = f"with {len(victims)} of {fleet.size:,} hung, {layout}"
         yield ratio(f"{work}, {beside}", 1.2, beside_hung, usual, "usual")

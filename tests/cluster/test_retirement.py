@@ -8,6 +8,7 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 
+from syncer.rules.shards import Shard
 from tests.cluster.helpers import (
     annotate,
     annotations,
@@ -22,7 +23,19 @@ from tests.cluster.helpers import (
     uid,
 )
 from tests.cluster.test_claims import bind
-from tests.support.objects import CLAIMS, CLASSES, DEFAULT, PUBLIC, SECRETS, claim, published, storage_class
+from tests.support.objects import (
+    CLAIMS,
+    CLASSES,
+    DEFAULT,
+    NAMESPACE,
+    NAMESPACES,
+    PUBLIC,
+    SECRETS,
+    claim,
+    published,
+    storage_class,
+)
+from tests.support.statuses import STATUSES, install_crd
 from tests.support.waiting import consistently, eventually
 
 UNPUBLISH, PUBLISH = {"metadata": {"labels": dict.fromkeys(PUBLIC)}}, {"metadata": {"labels": PUBLIC}}
@@ -237,6 +250,37 @@ def test_the_recipes_of_the_operators_guide(sup, tenant, other, start):
     )
     assert other.kubectl("apply", "-f", "-", stdin=printed.stdout).returncode == 0
     consistently(lambda: other.get(CLASSES, "nfs"))
+
+
+def test_a_twin_outlasts_the_copy_in_another_shards_tenant(sup, tenant, start):
+    install_crd(sup)
+    sup.create(CLASSES, published("standard", annotations={"class-syncer/aliases": "gp2"}))
+    sup.register(tenant, next(name for name in "abcdefgh" if Shard(1, 2).serves(f"{NAMESPACE}/{name}")))
+    use(tenant, "data", "gp2")
+    for number in (0, 1):
+        start(f"--shard={number}/2", withdrawal="safe")
+    has_classes(tenant, "standard", "gp2")
+    eventually(lambda: [each for each in sup.items(STATUSES) if len(each["status"].get("classes", ())) == 2])
+
+    sup.patch(CLASSES, "standard", annotate({"class-syncer/aliases": None}))
+    copy_of(tenant, "gp2", is_retiring)
+    consistently(lambda: sup.get(CLASSES, "gp2"), 3)
+    tenant.purge(f"{CLAIMS}/data")
+    eventually(lambda: not sup.get(CLASSES, "gp2"), 60)
+    assert not tenant.get(CLASSES, "gp2")
+
+
+def test_an_alias_that_a_quota_does_not_cover_gets_a_warning(sup, start):
+    limits = {f"{name}.storageclass.storage.k8s.io/requests.storage": "5Gi" for name in ("standard", "gp3")}
+    quotas = f"{NAMESPACES}/default/resourcequotas"
+    sup.create(quotas, {"metadata": {"name": "storage"}, "spec": {"hard": limits}})
+    sup.patch(quotas, "storage/status", {"status": {"hard": limits}})
+    sup.create(CLASSES, published("standard", annotations={"class-syncer/aliases": "gp2, gp3"}))
+    sup.create(CLASSES, published("unlimited", annotations={"class-syncer/aliases": "io1"}))
+    start()
+    assert 'not under "gp2"' in sup.event("PublishWarning", "standard")["message"]
+    come_to_rest(sup)
+    assert len(sup.events("PublishWarning")) == 1
 
 
 def test_what_will_probably_hurt_is_published_with_a_warning(sup, tenant, start):

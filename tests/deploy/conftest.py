@@ -12,9 +12,9 @@ DEPLOYMENTS = f"/apis/apps/v1/namespaces/{NAMESPACE}/deployments"
 
 @pytest.fixture
 def install(sup):
-    """Installs the chart into super, and returns its notes: install(**values)."""
+    """Installs the chart into super, and returns its notes: install(chart, **values)."""
     release = ("class-syncer", f"--namespace={NAMESPACE}")
-    yield lambda **values: helm("install", *release, CHART, values=values, cluster=sup).stdout
+    yield lambda chart=CHART, **values: helm("install", *release, chart, values=values, cluster=sup).stdout
     helm("uninstall", *release, "--ignore-not-found", cluster=sup)
     eventually(lambda: not sup.get(CRDS, "tenantstatuses.class-syncer.tenancy.x-k8s.io"))
 
@@ -30,7 +30,7 @@ def run_pod(sup, install, start, tmp_path):
         data = sup.get(f"{NAMESPACES}/{NAMESPACE}/secrets", volume["secret"]["secretName"])["data"]
         return {name: base64.b64decode(text) for name, text in data.items()}
 
-    def run(name="class-syncer"):
+    def run(name="class-syncer", **options):
         pod = sup.get(DEPLOYMENTS, name)["spec"]["template"]["spec"]
         [container] = pod["containers"]
         root = tmp_path / name
@@ -48,6 +48,7 @@ def run_pod(sup, install, start, tmp_path):
             *(flag.replace("=/", f"={root}/") for flag in flags if not flag.startswith(addresses)),
             admission=any(flag.startswith("--webhook-url=") for flag in flags),
             kubeconfig=service_account_config(sup, NAMESPACE, pod["serviceAccountName"]),
+            **options,
         )
         for probe in ("livenessProbe", "readinessProbe"):
             assert daemon.get(container[probe]["httpGet"]["path"])[0] == 200

@@ -10,6 +10,7 @@ import sys
 from pathlib import Path
 
 from syncer import __version__
+from tests.deploy.base_image import run
 from tests.deploy.chart import ROOT
 from tests.support.daemon import common_flags, sealed_environment
 from tests.support.objects import CLASSES, published
@@ -18,12 +19,6 @@ PREFIX = "/opt/syncer"
 STEPS = [
     line.partition(" ")[::2] for line in (ROOT / "Dockerfile").read_text().splitlines() if line[:1].isupper()
 ]
-
-
-def run(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
 
 
 def build(folder):

@@ -15,7 +15,7 @@ from tests.support.waiting import eventually
 
 # Longer than Events and the record trail a class write, and than the tests' grace period.
 QUIET_SECONDS = 4
-_TWO_PATROLS = 11  # so that a write on each patrol never looks like rest
+_TWO_RESYNCS = 11  # so that a write on each resync never looks like rest
 _NOT_COPIED = ("apiVersion", "kind", "metadata")
 
 
@@ -76,7 +76,7 @@ def class_writes(tenant, verb):
 
 
 def wait_until_quiet(*tenants):
-    steady(lambda: [len(tenant.writes()) for tenant in tenants], _TWO_PATROLS)
+    steady(lambda: [len(tenant.writes()) for tenant in tenants], _TWO_RESYNCS)
 
 
 def was_saved_and_announced(tenant, name, text):

@@ -42,8 +42,8 @@ class Chaos:
         self._marks = (f"mark-{number:04}" for number in itertools.count())
         self._undone = set()
 
-    def step(self):
-        weights = {
+    def weights(self):
+        return {
             self.publish: 5,
             self.unpublish: 1,
             self.change: 2,
@@ -58,6 +58,9 @@ class Chaos:
             self.release_watches: 2,
             self.crash: 0.3,
         }
+
+    def step(self):
+        weights = self.weights()
         [action] = self.random.choices(list(weights), list(weights.values()))
         name, tenant = self.random.choice(NAMES), self.random.choice(self.tenants)
         print(action.__name__, name, tenant.name)

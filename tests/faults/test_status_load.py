@@ -7,7 +7,7 @@ import pytest
 
 from tests.benchmarks.fleet import Fleet
 from tests.benchmarks.measure import memory_mib
-from tests.support.statuses import STATUSES, install_crd, is_ready
+from tests.support.statuses import is_ready
 from tests.support.waiting import consistently
 
 TENANTS = 1000
@@ -20,8 +20,7 @@ def test_writes_are_paced_a_burst_is_one_and_rest_or_a_restart_is_none(sup, tmp_
         return len(sup.writes("tenantstatuses"))
 
     def is_caught_up(classes):
-        path = STATUSES.replace("/class-syncer/", f"/{fleet.name}/")
-        found = [item["status"] for item in sup.items(path)]
+        found = [item["status"] for item in sup.items(fleet.statuses)]
         return len(found) == TENANTS and all(
             is_ready(status) and len(status["recent"]) == classes and status["classes"][0].get("claims")
             for status in found
@@ -35,7 +34,6 @@ def test_writes_are_paced_a_burst_is_one_and_rest_or_a_restart_is_none(sup, tmp_
                 return before
         pytest.fail("the statuses did not come to rest")
 
-    install_crd(sup)
     with Fleet(sup, tmp_path, TENANTS, 10) as fleet:
         fleet.start()
         first = wait_for_rest(10)

@@ -9,6 +9,7 @@ import aiohttp
 import orjson
 
 from tests.simulated.kinds import KINDS, Refusal, typed
+from tests.simulated.network import network
 
 _IDLE_SECONDS = 90  # as Go's transport
 
@@ -50,11 +51,18 @@ def matches(hook, operation, resource):
     )
 
 
+class _Connector(aiohttp.TCPConnector):
+    async def connect(self, *arguments, **options):
+        connection = await super().connect(*arguments, **options)
+        await network.connect(connection.protocol)
+        return connection
+
+
 class Caller:
     """Each tenant has connections of its own to a webhook, as each real apiserver has."""
 
     def __init__(self):
-        connector = aiohttp.TCPConnector(limit=0, keepalive_timeout=_IDLE_SECONDS)
+        connector = _Connector(limit=0, keepalive_timeout=_IDLE_SECONDS)
         self.session = aiohttp.ClientSession(
             connector=connector, headers={"Content-Type": "application/json"}
         )
@@ -75,6 +83,7 @@ class Caller:
         return answer.get("warnings", [])
 
     async def post(self, hook, question):
+        await network.travel()
         async with self.session.post(
             hook["clientConfig"]["url"],
             params={"timeout": f"{hook['timeoutSeconds']}s"},
@@ -84,6 +93,7 @@ class Caller:
             raise_for_status=True,
         ) as response:
             answer = orjson.loads(await response.read())["response"]
+        await network.travel()
         if answer["uid"] != question["request"]["uid"]:
             raise ValueError("the answer is to another request")
         return answer

@@ -13,6 +13,7 @@ from aiohttp import web
 
 from tests.simulated import api
 from tests.simulated.kinds import Refusal
+from tests.simulated.network import network
 from tests.simulated.tenant import Tenant
 
 
@@ -35,6 +36,9 @@ class Server:
         tenant = self._tenant(request.get_extra_info("peercert")["subject"][-1][0][1])
         from_daemon = request.headers.get("User-Agent", "").startswith("class-syncer/")
         self._counts["requests"] += from_daemon
+        if from_daemon:
+            await network.connect(request.task)
+            await network.travel()
         await tenant.awake.wait()
         call = None
         try:
@@ -50,6 +54,8 @@ class Server:
                 tenant.writes.append((api.VERBS[request.method], call.resource, call.name, response.status))
             if call.resource == "storageclasses" and response.status == 201:
                 self._arrivals[call.name][tenant.name] = time.monotonic()
+        if from_daemon:
+            await network.travel()
         return response
 
     async def control_counts(self):
@@ -68,6 +74,15 @@ class Server:
     async def control_wake(self):
         for tenant in self._tenants.values():
             tenant.awake.set()
+
+    async def control_empty(self):
+        for tenant in self._tenants.values():
+            await tenant.close()
+        self._tenants.clear()
+        gc.collect()
+
+    async def control_delay(self, round_trip):
+        network.round_trip = round_trip
 
     async def control_preload(self, tenant, path, body, names):
         self._tenant(tenant).preload(api.call_for(path), body, names)

@@ -119,6 +119,14 @@ class Simulator:
     def wake(self):
         self.control("wake")
 
+    def empty(self):
+        """Every tenant becomes a new cluster, with the same credentials."""
+        self.control("empty")
+
+    def delay(self, round_trip):
+        """From now on, tenants answer as if they were this many seconds of round trip away."""
+        self.control("delay", round_trip=round_trip)
+
     def arrivals(self, name, count, seconds=55):
         """When each tenant stored this class, on the machine's monotonic clock. Waits for `count` of them."""
         arrived = self.control("arrivals", name=name, count=count, seconds=seconds)

@@ -43,6 +43,10 @@ class Tenant:
     def _caller(self):
         return admission.Caller()
 
+    async def close(self):
+        if "_caller" in vars(self):
+            await self._caller.session.close()
+
     def preload(self, call, body, names):
         """Store a copy of `body` under each name, without admission."""
         model = self._new(call, body)

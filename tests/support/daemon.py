@@ -43,12 +43,12 @@ def run_command(folder, *words):
 class Daemon:
     """`syncer run` against the super cluster of `kubeconfig` (a dict). Settings go on top of QUICK."""
 
-    def __init__(self, folder, kubeconfig, *flags, admission=False, patch=None, **settings):
+    def __init__(self, folder, kubeconfig, *flags, admission=False, patch=None, program=SYNCER, **settings):
         self._patch = patch
         self.port = free_port()
         self.webhook_port = free_port()
         self.command = [
-            *(patch.command if patch else SYNCER),
+            *(patch.command if patch else program),
             "run",
             *common_flags(folder, kubeconfig, settings),
             f"--metrics-bind-address=127.0.0.1:{self.port}",

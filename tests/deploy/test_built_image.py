@@ -1,0 +1,56 @@
+"""`make image`, and the tour with its daemon running from that image."""
+
+import contextlib
+import re
+from pathlib import Path
+
+import pytest
+
+from syncer.sandbox.planes import ControlPlanes
+from syncer.sandbox.tour import Tour
+from tests.deploy.base_image import BASE, buildah_environment, make_base, run
+from tests.deploy.chart import ROOT
+
+IMAGE = "localhost/class-syncer:test"
+
+
+def users_of(argument):
+    """The uid of each process of the image's command that has this argument."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            words = (process / "cmdline").read_text().split("\0")
+            if argument in words and words[0].startswith("/opt/syncer/"):
+                found.append(re.search(r"Uid:\s+(\d+)", (process / "status").read_text())[1])
+    return found
+
+
+@pytest.mark.soak
+def test_the_tour_plays_with_the_daemon_from_the_image_as_its_own_user(tmp_path, capsys):
+    environment = buildah_environment(tmp_path)
+    make_base(environment)
+    run("make", "image", "ENGINE=buildah", f"BASE={BASE}", f"IMAGE={IMAGE}", cwd=ROOT, env=environment)
+    container = run("buildah", "from", "--pull=never", IMAGE, env=environment)
+    entrypoint = run(
+        "buildah", "inspect", "--format={{index .OCIv1.Config.Entrypoint 0}}", container, env=environment
+    )
+
+    state = tmp_path / "state"
+    state.mkdir()
+    # The tour writes the daemon's kubeconfig and settings for root alone, just before it starts it.
+    program = [
+        *(
+            "env",
+            *(
+                f"{key}={environment[key]}"
+                for key in ("PATH", "HOME", "BUILDAH_ISOLATION", "CONTAINERS_STORAGE_CONF")
+            ),
+        ),
+        *("sh", "-c", 'chmod -R a+rX "$0" && exec "$@"', state),
+        *("buildah", "run", f"--volume={state}:{state}:ro", container, "--", entrypoint),
+    ]
+    with contextlib.ExitStack() as cleanup:
+        Tour(cleanup.enter_context(ControlPlanes(state)), 1, tmp_path, cleanup, program).play()
+        assert users_of(f"--config={state}/settings.yaml") == ["65532"]
+    assert "every outcome was as described" in capsys.readouterr().out
+    assert "Traceback" not in (state / "syncer.log").read_text()
