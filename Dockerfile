@@ -12,8 +12,6 @@ RUN python -m pip --python /opt/syncer install --no-cache-dir --constraint confi
 FROM ${BASE}
 COPY --from=build /opt/syncer /opt/syncer
 ENV PATH=/opt/syncer/bin:$PATH
-# Each TLS connection's 256 KiB buffer is then mapped on its own, so its unused part costs no memory.
-ENV MALLOC_MMAP_THRESHOLD_=131072
 # A number, because the kubelet cannot check a name against runAsNonRoot.
 USER 65532:65532
 EXPOSE 8080 9443

@@ -95,7 +95,7 @@ async def run(
                 certificate.follow_folder(folder) if folder else certificate.keep_secret(client, namespace)
             )
         log.info("started", version=__version__, shard=str(options.shard), super=client.endpoint.server)
-        memory.tune_collector()
+        memory.tune()
 
         tasks.create_task(measure_loop_lag())
         tasks.create_task(follow_settings(options.settings_file, in_super.update_settings))

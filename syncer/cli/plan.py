@@ -105,4 +105,4 @@ def _print(in_super: Report, tenants: list[Report]) -> None:
 def _about_daemon(is_running: bool | None, namespace: str) -> str:
     if is_running is None:
         return f"Whether a daemon is running is unknown: no permission to read its Lease in {namespace}."
-    return f"No daemon is running: nothing holds its Leases in {namespace}, so tenants are not kept in sync."
+    return f"No daemon is running, or none for one shard: nothing holds its Leases in {namespace}."

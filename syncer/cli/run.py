@@ -11,11 +11,9 @@ from yarl import URL
 
 from syncer import daemon, telemetry
 from syncer.cli.common import Failure, Target, run_async, with_target
-from syncer.rules.shards import Shard
+from syncer.rules.shards import MAX_SHARDS, Shard
 from syncer.web.certificate import read_folder
 from syncer.web.server import Address, CannotListen
-
-_MAX_SHARDS = 1000
 
 
 def _address(text: str) -> Address:
@@ -27,8 +25,8 @@ def _address(text: str) -> Address:
 
 def _shard(text: str) -> Shard:
     parts = re.fullmatch(r"(\d{1,4})/(\d{1,4})", text)
-    if not parts or not int(parts[1]) < int(parts[2]) <= _MAX_SHARDS:
-        raise ValueError(f"{text!r} is not I/N, with I from 0 to N-1 and N at most {_MAX_SHARDS}")
+    if not parts or not int(parts[1]) < int(parts[2]) <= MAX_SHARDS:
+        raise ValueError(f"{text!r} is not I/N, with I from 0 to N-1 and N at most {MAX_SHARDS}")
     return Shard(int(parts[1]), int(parts[2]))
 
 

@@ -41,8 +41,10 @@ def status(target: Target, tenant: str | None, output: str) -> None:
     else:
         _print_tenant(snapshot.tenants[0])
     snapshot.warn_if_stopped()
+    if why_incomplete := snapshot.why_incomplete() if tenant is None else None:
+        click.secho(why_incomplete, fg="yellow", err=True)
     is_well = snapshot.is_running and all(_verdict(each) in ("ready", "paused") for each in snapshot.tenants)
-    sys.exit(0 if is_well else 1)
+    sys.exit(0 if is_well and not why_incomplete else 1)
 
 
 async def _read(target: Target) -> Snapshot:

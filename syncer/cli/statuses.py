@@ -36,12 +36,20 @@ class Snapshot(NamedTuple):
 
     def daemon(self) -> Json:
         shards = [
-            {"shard": str(shard), "running": runs, "lastSeen": seen} for shard, runs, seen in self.shards
+            {"shard": str(shard), "running": runs, "lastSeen": seen} for shard, runs, seen, _ in self.shards
         ]
         return {"running": self.is_running, "shards": shards}
 
+    def why_incomplete(self) -> str | None:
+        if not self.is_running:
+            return None
+        if any(each.tenants is None for each in self.shards):
+            return "The daemon has not read all registrations, so tenants may be missing. Its log says why."
+        missing = sum(each.tenants or 0 for each in self.shards) - len(self.tenants)
+        return f"Tenants that are registered and have no status yet: {missing:,}." if missing > 0 else None
+
     def warn_if_stopped(self) -> None:
-        for shard, is_running, last_seen in self.shards:
+        for shard, is_running, last_seen, _ in self.shards:
             if is_running:
                 continue
             which = f" for shard {shard}" if shard.of > 1 else ""

@@ -1,6 +1,7 @@
 """syncer usage"""
 
 import json
+import time
 
 import click
 
@@ -33,7 +34,7 @@ def usage(target: Target, name: str | None, output: str) -> None:
     snapshot, in_super = run_async(_read(target))
     tenants = snapshot.tenants
     rows = derive.by_class(tenants, in_super) if name is None else derive.by_tenant(tenants, name)
-    demand = [each for each in derive.demand(tenants, in_super) if name in (None, each["name"])]
+    demand = [each for each in derive.demand(tenants, in_super, time.time()) if name in (None, each["name"])]
     uncounted = [each["tenant"] for each in tenants if not _is_counted(each)]
     if output == "json":
         used = {"classes": rows} if name is None else {"class": name, "tenants": rows}

@@ -29,6 +29,7 @@ _HEADERS = {
     "X-Sleep-Mode-Ignore": "true",  # our requests must not wake a sleeping vcluster
 }
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, UnicodeError)
+_NO_QUEUE = contextlib.nullcontext()
 _is_verifying = ContextVar("is_verifying", default=False)
 
 
@@ -115,17 +116,16 @@ class Connections:
         is_watch: bool,
     ) -> T:
         """The deadline covers `read` too."""
-        async with contextlib.AsyncExitStack() as turn:
-            if self._queue and not _is_verifying.get():
-                await turn.enter_async_context(self._queue.slot())
+        slot = self._queue.slot() if self._queue and not _is_verifying.get() else None
+        async with slot or _NO_QUEUE:
             endpoint, session = self.endpoint, self._session
             timeout, response = asyncio.timeout(deadline), None
             self._deadlines[session].add(timeout)
             try:
                 async with timeout:
                     response = await _send(session, endpoint, method, target, body, headers)
-                    if is_watch:  # it keeps its connection, and the next request opens another
-                        await turn.aclose()
+                    if is_watch and slot:  # it keeps its connection, and the next request opens another
+                        slot.release()
                     return await read(response)
             except aiohttp.ClientConnectorCertificateError as error:
                 why = str(error.certificate_error)

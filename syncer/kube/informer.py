@@ -107,7 +107,7 @@ class Informer(Generic[T]):
 
     def relist(self) -> None:
         """For a caller that has found the cache to be wrong, or has mended what kept it from being read."""
-        self._may_resume = False
+        self._may_resume, self._relist_at = False, 0.0
         self._wakeup.set()
         if self._watching and not self._watching.expired():
             self._watching.reschedule(0)
@@ -127,8 +127,13 @@ class Informer(Generic[T]):
 
     async def _list_and_watch(self) -> None:
         """Returns after a watch that lasted, and raises after one that did not."""
-        async with self._scheduler.slot(self._priority) if self._scheduler else contextlib.nullcontext():
+        async with self._slot(self._priority):
             await self._catch_up()
+        if self._priority is not Priority.LOW:
+            # The watch takes the connection, and the next request needs a handshake. So urgent ones go first.
+            async with self._slot(Priority.LOW):
+                if not self._relist_at:
+                    return
         self._short_watches += 1
         stable = asyncio.get_running_loop().call_later(timings.STABLE_WATCH, self._watch_is_stable)
         try:
@@ -145,6 +150,9 @@ class Informer(Generic[T]):
         finally:
             self._watching = None
             stable.cancel()
+
+    def _slot(self, priority: Priority) -> contextlib.AbstractAsyncContextManager[None]:
+        return self._scheduler.slot(priority) if self._scheduler else contextlib.nullcontext()
 
     async def _catch_up(self) -> None:
         may_resume, self._may_resume = self._may_resume, False
@@ -221,9 +229,10 @@ class Informer(Generic[T]):
             check_type(obj, self.path)
             version = int(obj["metadata"]["resourceVersion"])
             key = None if change == "BOOKMARK" else key_of(obj)
-            item = self._project(obj) if change in ("ADDED", "MODIFIED") else None
+            ahead = self._ahead.get(key or "", 0)
+            item = self._project(obj) if change in ("ADDED", "MODIFIED") and version > ahead else None
         self._version, self.last_contact = version, time.time()
-        if key and version >= (ahead := self._ahead.get(key, 0)):
+        if key and version >= ahead:
             self._ahead.pop(key, None)
             if version > ahead or change == "DELETED":
                 self._store(key, item)

@@ -12,7 +12,7 @@ from syncer.kube.errors import OverLimit, Unreachable, parsing
 from syncer.kube.responses import MAX_OBJECT
 
 _PAGE_OVERHEAD = 2**16
-_PAGE_SIZE, _SMALL_FIRST_PAGE = 500, 4
+_PAGE_SIZE, _SMALL_PAGE, _IN_SMALL_PAGES = 500, 4, 16
 _MAX_EMPTY_PAGES = 1000
 _YIELD_EVERY = 0.02
 _LONGEST_KEY = 63 + 1 + 253
@@ -28,7 +28,7 @@ class Collection:
     selectors: Mapping[str, str] = field(default_factory=dict)
     limit: int | None = None
     # An open TLS connection keeps buffers of twice its largest read, up to 600 KiB for each tenant. So a
-    # bulky collection begins with a small page, and if there is more, each full page closes its
+    # bulky collection begins with a few small pages, and if there is more, each full page closes its
     # connection. Pages that were shrunk to fit do not: there may be thousands, each with a handshake.
     is_bulky: bool = False
 
@@ -60,7 +60,7 @@ async def read_all(
     page_size, count, empty_pages = _PAGE_SIZE, 0, 0
     position: Query = {}
     while True:
-        limit = min(page_size, _SMALL_FIRST_PAGE) if collection.is_bulky and not position else page_size
+        limit = min(page_size, _SMALL_PAGE) if collection.is_bulky and count < _IN_SMALL_PAGES else page_size
         headers = dict(_METADATA_ONLY) if metadata_only else {}
         if collection.is_bulky and limit == _PAGE_SIZE:
             headers["Connection"] = "close"

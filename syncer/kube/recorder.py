@@ -10,7 +10,7 @@ from syncer.kube.events import Event, EventWriter
 from syncer.runtime import timings
 from syncer.runtime.controller import Controller, Failure, RequeueAfter, Result
 from syncer.runtime.ratelimit import TokenBucket
-from syncer.runtime.scheduler import Scheduler
+from syncer.runtime.scheduler import Priority, Scheduler
 
 _MAX_UNSENT = 5000
 _LOGGED_AFTER, _DROPPED_AFTER = 3, 12  # failures in a row; 12 take about five minutes
@@ -31,6 +31,7 @@ class EventRecorder:
             self._send,
             log,
             scheduler=scheduler,
+            priority=Priority.LOW,
             debounce=timings.DEBOUNCE,
             on_result=self._on_result,
         )

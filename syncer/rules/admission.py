@@ -9,7 +9,7 @@ from syncer.rules.claims import Claim, Finding
 from syncer.rules.defaults import Peers
 from syncer.rules.kinds import Kind
 from syncer.rules.messages import classes as say
-from syncer.rules.messages.claims import of_template, refuse_claim
+from syncer.rules.messages.claims import more_templates, of_template, refuse_claim
 from syncer.rules.messages.retirement import claim_retiring
 from syncer.rules.messages.stalls import quota_exceeded
 from syncer.rules.messages.text import Choices, offer_of
@@ -86,14 +86,14 @@ def _is_stated(kind: Kind, obj: Json, change: copies.Change) -> bool:
 
 
 def judge_claim(claim: Claim, available: AvailableClasses, limits: Sequence[Limit] = ()) -> Answer:
-    problems, name = _problems(claim, available), claim.class_name
+    name = claim.class_name
     if available.offer.policy.rules.claims != "warn":
         if name and claim.waits_for_provisioning and available.is_retiring(name):
             return Answer(claim_retiring(available, name))
-        for problem in problems:
+        for problem in claims.problems(claim, available):
             if problem.reason == "ClassNotOffered":
                 return Answer(refuse_claim(available, problem.topic, claim.maker))
-    warnings = [problem.message() for problem in problems]
+    warnings = [problem.message() for problem in _problems(claim, available)]
     return Answer(warnings=(*warnings, *_quota_warning([(claim, 1)], available, limits, claim.maker)))
 
 
@@ -104,13 +104,18 @@ def judge_templates(
     future = [each._replace(claim=_with_default(each.claim, available)) for each in templates]
     problems = [(each.name, found) for each in future for found in _problems(each.claim, available)]
     warnings = [of_template(name, found.message()) for name, found in problems[:_MOST_WARNINGS]]
+    warnings += [more_templates(len(problems) - len(warnings))] if problems[_MOST_WARNINGS:] else []
     counted = [(each.claim, each.replicas) for each in future]
     return Answer(warnings=(*warnings, *_quota_warning(counted, available, limits, makers.TEMPLATE)))
 
 
 def _problems(claim: Claim, available: AvailableClasses) -> list[Finding]:
-    deprecation = claims.deprecation(claim.class_name, available)
-    return [*claims.problems(claim, available), *filter(None, [deprecation])]
+    found, name = claims.problems(claim, available), claim.class_name
+    if deprecation := claims.deprecation(name, available):
+        found.append(deprecation)
+    if name and not found and available.is_refused_by_super(name):
+        found.append(claims.not_offered(claim, available))
+    return found
 
 
 def _with_default(claim: Claim, available: AvailableClasses) -> Claim:

@@ -55,6 +55,9 @@ class AvailableClasses:
     def lacks(self, name: str) -> bool:
         return name not in self.present and name not in self.offer.objects
 
+    def is_refused_by_super(self, name: str) -> bool:
+        return self.only_offered_work and name not in self.offer.objects and not self.offer.holds(name)
+
     def is_blocked(self, name: str) -> bool:
         """It is offered, and a different object of the tenant's has its name."""
         return name in self.offer.objects and self._ownership(name) in (

@@ -174,5 +174,6 @@ def withdrawn(name: str, available: AvailableClasses) -> Finding:
 def _mismatch(claim: Claim, available: AvailableClasses) -> list[Finding]:
     if claim.overruled is None or claim.static:
         return []
-    message = partial(say.class_mismatch, available, claim.class_name or "", claim.overruled, claim.maker)
+    names = claim.class_name or "", claim.overruled
+    message = partial(say.class_mismatch, available, *names, claim.maker, is_bound=not claim.pending)
     return [Finding("Warning", "ClassMismatch", message)]

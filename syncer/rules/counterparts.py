@@ -81,3 +81,4 @@ class Counterpart(NamedTuple):
     has_pod: bool = False  # it is known to wait for its provisioner, and not for a pod
     names_volume: bool = False
     report: Report | None = None
+    class_name: str | None = None  # while it is Pending. It may be a private class, so it is never shown

@@ -29,14 +29,20 @@ def render(entries: Iterable[Json]) -> str:
     return b"".join(orjson.dumps(entry) + b"\n" for entry in entries).decode()
 
 
+def merge(stored: list[Json], unwritten: Iterable[Json]) -> None:
+    """Appends all but those that a write whose reply was lost has put there already."""
+    there = [(entry.get("time"), _object(entry), _decision(entry)) for entry in stored]
+    for entry in unwritten:
+        if (entry["time"], _object(entry), _decision(entry)) not in there:
+            append(stored, entry)
+
+
 def append(entries: list[Json], new: Json) -> None:
     """A repeated decision becomes one line with a `count`, so that it cannot crowd the others out.
 
     One repeat with other lines in between keeps a line of its own, which shows the order of events.
     """
     about_it = [entry for entry in entries if _object(entry) == _object(new)]
-    if any(entry.get("time") == new["time"] and _decision(entry) == _decision(new) for entry in about_it):
-        return  # a write whose reply was lost has put it there already
     repeats = list(itertools.takewhile(lambda entry: _decision(entry) == _decision(new), reversed(about_it)))
     count = sum(map(_count, [*repeats, new]))
     if repeats and (count > 2 or repeats[0] is entries[-1]):

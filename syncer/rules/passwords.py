@@ -4,11 +4,18 @@ import re
 
 from syncer.rules.objects import Json
 
-_CREDENTIAL = re.compile(
-    r"pass(?:word|wd|phrase)?$|pwd$|token$|credentials?$|(?:api|access|account|private|secret|user|auth|encryption)key$"
+_PASSWORD = re.compile(r"pass(?:word|wd|phrase)?(?:base|b)?$|pwd$|secretaccesskey$|clientsecret$")
+_CREDENTIAL = re.compile(r"token$|(?:api|access|account|admin|private|secret|user|auth|encryption)key$")
+_NAMES_A_KEY = re.compile(r"(?:password|token|user|username)secretkey$")  # an entry in a Secret
+_EMBEDDED = re.compile(
+    r"[,; ](?:password|passwd|pwd|accountkey)=[^,; ]|^(?:password|accountkey)=[^,; ]", re.IGNORECASE
 )
+_PATH = re.compile(
+    r"/[-\w.]+(?:/[-\w.]+)+|projects/.*|arn:.*"
+)  # a file, or a key in a key management service
 _SECRET_NAME = re.compile(r"[a-z0-9${}][-a-z0-9.${}/]*")  # with the templates that CSI drivers expand
 _URL_WITH_PASSWORD = re.compile(r"://[^/@:\s]{0,256}:[^/@\s]{1,256}@")
+_MOSTLY_NAMES = ("secret", "credential", "credentials")  # most drivers mean the name of a Secret or a file
 _NO_VALUE = ("", "true", "false", "yes", "no", "none")
 
 
@@ -21,11 +28,14 @@ def suspects(storage_class: Json) -> list[str]:
 
 def _is_password(key: str, value: str) -> bool:
     word = re.sub(r"[^a-z]", "", key[-64:].lower())
-    if _URL_WITH_PASSWORD.search(value):
+    if _URL_WITH_PASSWORD.search(value) or _EMBEDDED.search(value):
         return True
-    # A path names a file that holds the credential, or a key in a key management service.
-    if value.strip().lower() in _NO_VALUE or value.startswith(("/", "projects/", "arn:")):
+    if value.strip().lower() in _NO_VALUE or value.startswith("${") or _NAMES_A_KEY.search(word):
         return False
-    if word.endswith("secret"):  # most drivers mean the name of a Secret
+    if _PASSWORD.search(word):
+        return not word.endswith("bypass")
+    if _PATH.fullmatch(value[:512]) or (value.startswith("/") and word.endswith(_MOSTLY_NAMES)):
+        return False
+    if word.endswith(_MOSTLY_NAMES):
         return not _SECRET_NAME.fullmatch(value)
-    return _CREDENTIAL.search(word) is not None and not word.endswith("bypass")
+    return _CREDENTIAL.search(word) is not None

@@ -1,6 +1,7 @@
 """Kubernetes quantities, such as 10Gi."""
 
 import re
+from collections.abc import Callable
 from decimal import Decimal
 
 _QUANTITY = re.compile(
@@ -22,7 +23,7 @@ def parse(text: object) -> int:
     return max(min(int(value), _LARGEST), 0)
 
 
-def render(size: int) -> str:
+def render(size: int, rounded: Callable[[float], int] = round) -> str:
     """In the largest binary unit that it fills, to one decimal."""
     power = min(max(size.bit_length() - 1, 0) // 10, len(_BINARY))
-    return f"{size / 1024**power:.1f}".removesuffix(".0") + ("", *_BINARY)[power]
+    return f"{rounded(size * 10 / 1024**power) / 10:.1f}".removesuffix(".0") + ("", *_BINARY)[power]

@@ -61,11 +61,12 @@ class Shortfall(NamedTuple):
 
 
 def limits_of(quota: Json) -> tuple[Limit, ...]:
-    """From its status, which is what the apiserver enforces. A quota with scopes is for some objects only."""
+    """The apiserver enforces its status, which follows its spec. One with scopes is for some objects only."""
     if objects.dig(quota, "spec.scopes") or objects.dig(quota, "spec.scopeSelector.matchExpressions"):
         return ()
     used, found = objects.dig(quota, "status.used") or {}, []
-    for key, hard in sorted((objects.dig(quota, "status.hard") or {}).items()):
+    limits = objects.dig(quota, "status.hard") or objects.dig(quota, "spec.hard") or {}
+    for key, hard in sorted(limits.items()):
         class_name, _, resource = key.rpartition(_OF_CLASS)
         if resource in _COUNTS_CLAIMS:
             figures = quantities.parse(used.get(key)), quantities.parse(hard)

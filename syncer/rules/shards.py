@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from syncer.rules.objects import digest
 
+MAX_SHARDS = 1000
 LEASE = "class-syncer"
 
 

@@ -11,7 +11,7 @@ from syncer.rules.claims import Claim, Finding
 from syncer.rules.counterparts import NEEDS_POD, PROVISIONING, Counterpart, Phase, Report
 from syncer.rules.messages import stalls as say
 from syncer.rules.messages.claims import default_came_late
-from syncer.rules.offer import waits_for_consumer
+from syncer.rules.offer import Observed, waits_for_consumer
 from syncer.rules.quotas import Limit, Request
 
 # A quota counts a claim just before the claim exists, and the two are read by separate watches.
@@ -42,11 +42,14 @@ def judge(
             # k3k shows a claim as Bound while its counterpart waits, which hides it from `claims.problems`.
             if not claim.pending:
                 return Stall(problem, 0)
-            if phase is not Phase.PENDING or not _is_provisioned_in_super(name, available):
+            if phase is not Phase.PENDING or name not in available.offer.objects:
                 return None
         elif available.is_withdrawn(name):
-            return Stall(claims.not_offered(claim, available), patience)
-    if phase is Phase.MISSING and name and _is_refused_by_super(name, available):
+            waits_for_pod = counterpart and _waits_for_pod(claim, counterpart, available.present[name])
+            return None if waits_for_pod else Stall(claims.not_offered(claim, available), patience)
+    if not name and not claim.pending and not claim.static and counterpart:
+        return _shown_as_bound(claim, counterpart, available)
+    if phase is Phase.MISSING and name and available.is_refused_by_super(name):
         return Stall(claims.class_problem(claim, available) or claims.not_offered(claim, available), patience)
     if phase is Phase.MISSING and (over := _over_quota(claim, available, limits, 1, claim.size)):
         return over
@@ -64,8 +67,24 @@ def _is_provisioned_in_super(name: str, available: AvailableClasses) -> bool:
     return name in offer.objects or offer.holds(name) or is_own_and_works
 
 
-def _is_refused_by_super(name: str, available: AvailableClasses) -> bool:
-    return available.only_offered_work and not _is_provisioned_in_super(name, available)
+def _waits_for_pod(claim: Claim, counterpart: Counterpart, copy: Observed) -> bool:
+    has_begun = claim.has_pod or counterpart.has_pod or counterpart.report is not None
+    return counterpart.phase is Phase.PENDING and copy.waits_for_pod and not has_begun
+
+
+def _shown_as_bound(claim: Claim, counterpart: Counterpart, available: AvailableClasses) -> Stall | None:
+    """k3k shows it as Bound. It names no class, and may have got a default that waits for a pod."""
+    if counterpart.class_name and not (counterpart.has_pod or counterpart.report):
+        return None
+    found = claims.problems(claim._replace(pending=True, has_volume=False), available)
+    late = Finding("Warning", "NoDefaultClass", partial(default_came_late, available, claim.maker), "late")
+    return Stall(found[-1] if found else late, available.offer.policy.stall_after)
+
+
+def _has_another_class(claim: Claim, counterpart: Counterpart, available: AvailableClasses) -> bool:
+    """Its class was lost on the way, and super filled in its default. What super says may name that."""
+    is_renamed = available.offer.policy.traits.own_classes_work
+    return counterpart.class_name not in (None, claim.class_name) and not is_renamed
 
 
 def _provisioning(
@@ -89,10 +108,12 @@ def _provisioning(
         return stalled(partial(say.not_in_super, available), "missing") if has_pod else None
     if counterpart.phase is not Phase.PENDING:
         return stalled(partial(say.bound_in_super, available), "bound")
-    if report and report.is_warning:
-        return _failure(report, available, name)
     if not has_pod and not report:
         return None
+    if _has_another_class(claim, counterpart, available):
+        return stalled(partial(say.class_was_lost, available, name, claim.maker), "class")
+    if report and report.is_warning:
+        return _failure(report, available, name)
     since = None if needs_pod else counterpart.created
     if report and report.reason == PROVISIONING:
         return stalled(partial(say.provisioning_slow, available, provisioner), "begun", since)
@@ -102,10 +123,14 @@ def _provisioning(
 
 def _named_volume(claim: Claim, counterpart: Counterpart, available: AvailableClasses) -> Stall | None:
     """Kubernetes warns of a named volume that does not match or is taken, and is silent if it is missing."""
-    if counterpart.phase is not Phase.PENDING or not counterpart.names_volume:
+    if counterpart.phase is not Phase.PENDING:
         return None
-    if counterpart.report and counterpart.report.is_warning:
-        return _failure(counterpart.report, available, claim.class_name or "")
+    name, report = claim.class_name or "", counterpart.report
+    is_offered = name in available.offer.objects and not _has_another_class(claim, counterpart, available)
+    if report and report.is_warning and (counterpart.names_volume or is_offered):
+        return _failure(report, available, name)
+    if not counterpart.names_volume:
+        return None
     message = partial(say.no_such_volume, available, claim.volume, claim.maker)
     finding = Finding("Warning", "ProvisioningStalled", message, "volume")
     return Stall(finding, available.offer.policy.stall_after, counterpart.created)

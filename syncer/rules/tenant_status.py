@@ -41,8 +41,10 @@ def condition(status: Json, type_: str) -> Json:
     return next((each for each in status.get("conditions", []) if each["type"] == type_), {})
 
 
-def has_copy(status: Json, name: str) -> bool:
-    return any(each["name"] == name and each["status"] != "tenant-made" for each in status.get("classes", []))
+def may_have_copy(status: Json, name: str) -> bool:
+    if "classes" not in status:
+        return status.get("state") != "invalid"
+    return any(each["name"] == name and each["status"] != "tenant-made" for each in status["classes"])
 
 
 def decision(time: str, reason: str, about: Json, message: str) -> Json:
@@ -54,9 +56,9 @@ def decision(time: str, reason: str, about: Json, message: str) -> Json:
 
 def with_conditions(stored: Json, verdicts: Mapping[str, Verdict | None], now: str) -> Json:
     """A verdict of None has not been reached yet. The transition time moves only with the status."""
-    conditions = []
+    conditions, earlier = [], {each["type"]: each for each in stored.get("conditions", [])}
     for type_, verdict in verdicts.items():
-        old = condition(stored, type_)
+        old = earlier.get(type_, {})
         if verdict:
             since = old["lastTransitionTime"] if old.get("status") == verdict.status else f"{now[:19]}Z"
             conditions.append({"type": type_, **verdict._asdict(), "lastTransitionTime": since})
@@ -87,8 +89,7 @@ def with_state(stored: Json, state: State, cause: str, now: str) -> Json:
 
 def with_decisions(stored: Json, decisions: list[Json]) -> Json:
     recent = list(stored.get("recent", []))
-    for each in decisions:
-        decision_log.append(recent, each)
+    decision_log.merge(recent, decisions)
     return {**stored, "recent": newest(recent)}
 
 
@@ -170,7 +171,11 @@ def _with_requests(stored: Json, requests: Mapping[str, Json]) -> Json:
     counted = (
         {**each, "count": each.get("refusals", 0) + each.get("claims", 0)} for each in requests.values()
     )
-    ranked = sorted((each for each in counted if each["count"]), key=lambda r: (-r["count"], r["name"]))
+    ranked = sorted((each for each in counted if each["count"]), key=lambda each: each["name"])
+    # Of equal counts, the latest refusal stays, so that old ones do not keep a new name out for good.
+    ranked.sort(
+        key=lambda r: (r["count"], r.get("claims", 0), "" if r.get("claims") else r["last"]), reverse=True
+    )
     return {**stored, "requests": ranked[:MOST_REQUESTS]}
 
 

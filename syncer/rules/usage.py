@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from syncer.rules import aliases, copies, objects
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.messages.spelling import closest
-from syncer.rules.messages.text import listed
+from syncer.rules.messages.text import listed, plain
 from syncer.rules.objects import ALIASES, PUBLIC, Json
 from syncer.settings import OBJECT_NAME
 
@@ -58,7 +58,7 @@ def by_tenant(statuses: Sequence[Json], name: str) -> list[Json]:
     return sorted(rows, key=lambda row: (-row["bytes"], row["tenant"]))
 
 
-def demand(statuses: Sequence[Json], in_super: Mapping[str, Json]) -> list[Json]:
+def demand(statuses: Sequence[Json], in_super: Mapping[str, Json], now: float) -> list[Json]:
     """The names that the most tenants ask for come first."""
     asked: dict[str, list[tuple[Json, Json]]] = defaultdict(list)
     for status in statuses:
@@ -73,16 +73,19 @@ def demand(statuses: Sequence[Json], in_super: Mapping[str, Json]) -> list[Json]
                 "tenants": sorted(each["tenant"] for each in askers),
                 **{key: _total(requests, key) for key in ("count", "refusals", "claims")},
                 "last": max(each["last"] for each in requests),
-                "suggestion": suggestion(name, askers, in_super),
+                "suggestion": suggestion(name, askers, in_super, now),
             }
         )
     return sorted(rows, key=lambda row: (-len(row["tenants"]), -row["count"], row["name"]))
 
 
-def suggestion(name: str, askers: Sequence[Json], in_super: Mapping[str, Json]) -> str:
+def suggestion(name: str, askers: Sequence[Json], in_super: Mapping[str, Json], now: float) -> str:
     """What would serve the name. A tenant chose it, so only a valid name goes into a command."""
     if not re.fullmatch(OBJECT_NAME, name):
         return "no class can have this name"
+    if name in in_super and (item := copies.publish(STORAGE_CLASS, in_super[name])) and item.is_retired(now):
+        successor = objects.annotations(item.source).get(objects.SUCCESSOR)
+        return f"it is past its {objects.RETIRE_ON}: they should use {plain(successor or 'another class')}"
     if _is_published(in_super.get(name)):
         policies = sorted({each.get("policy") or "(none)" for each in askers})
         return (

@@ -5,65 +5,93 @@ admission waits behind them. A slot is lent for a short time only, so work that 
 """
 
 import asyncio
-import contextlib
 import heapq
 import itertools
 import random
 import time
-from collections.abc import AsyncIterator
 from enum import IntEnum
 
 # Work that arrives together is shuffled by up to this long, so that hung neighbours do not come in a row.
 _SHUFFLE = 0.05
 
 
+def _waited() -> float:
+    """The clock for the hold limit. It nearly stops while we compute, since more work would not help then."""
+    return time.monotonic() - 0.95 * time.thread_time()
+
+
 class Priority(IntEnum):
     """The value is the seconds for which more urgent work may overtake it, so nothing starves."""
 
     HIGH = 0  # copies
-    NORMAL = 3  # connecting, Events and records
-    LOW = 10  # removals, claims and the webhook's configuration
+    NORMAL = 5  # connecting
+    LOW = 40  # whatever else a tenant needs: it is at most this late, and only while the fleet is flat out
 
 
 class Scheduler:
     def __init__(self, slots: int, hold_limit: float) -> None:
         self._slots, self._hold_limit = slots, hold_limit
-        self._holders: dict[object, float] = {}  # when each loses its slot, soonest first
-        self._waiting: list[tuple[float, int, asyncio.Future[None]]] = []  # a heap
+        self._holders: dict[Slot, float] = {}  # when each loses its slot, soonest first
+        self._waiting: list[tuple[float, int, Slot, asyncio.Future[None]]] = []  # a heap
         self._serials = itertools.count()
         self._timer: asyncio.TimerHandle | None = None
 
-    @contextlib.asynccontextmanager
-    async def slot(self, priority: Priority = Priority.NORMAL) -> AsyncIterator[None]:
+    def slot(self, priority: Priority = Priority.NORMAL) -> "Slot":
         """Past the hold limit the block goes on, and its slot is given to the next in line."""
+        return Slot(self, priority)
+
+    async def acquire(self, slot: "Slot", priority: Priority) -> None:
+        if not self._waiting and len(self._holders) < self._slots:
+            self._holders[slot] = _waited() + self._hold_limit
+            return
         granted = asyncio.get_running_loop().create_future()
         place = time.monotonic() + priority + random.random() * _SHUFFLE
-        heapq.heappush(self._waiting, (place, next(self._serials), granted))
+        heapq.heappush(self._waiting, (place, next(self._serials), slot, granted))
         self._grant()
         try:
             await granted
-            yield
-        finally:
-            self._holders.pop(granted, None)
+        except asyncio.CancelledError:
+            self.release(slot)
+            raise
+
+    def release(self, slot: "Slot") -> None:
+        if self._holders.pop(slot, None) and self._waiting:
             self._grant()
 
     def _grant(self) -> None:
-        now = time.monotonic()
+        now = _waited()
         while self._waiting and len(self._holders) < self._slots:
-            granted = heapq.heappop(self._waiting)[2]
+            *_, slot, granted = heapq.heappop(self._waiting)
             if not granted.cancelled():
-                self._holders[granted] = now + self._hold_limit
+                self._holders[slot] = now + self._hold_limit
                 granted.set_result(None)
         if self._waiting and self._timer is None:
             wait = max(next(iter(self._holders.values())) - now, 0.001)
             self._timer = asyncio.get_running_loop().call_later(wait, self._expire)
 
     def _expire(self) -> None:
-        now, self._timer = time.monotonic(), None
+        now, self._timer = _waited(), None
         self._holders = {holder: until for holder, until in self._holders.items() if until > now}
         self._grant()
 
 
+class Slot:
+    __slots__ = ("_priority", "_scheduler")
+
+    def __init__(self, scheduler: Scheduler, priority: Priority) -> None:
+        self._scheduler, self._priority = scheduler, priority
+
+    async def __aenter__(self) -> None:
+        await self._scheduler.acquire(self, self._priority)
+
+    async def __aexit__(self, *_: object) -> None:
+        self.release()
+
+    def release(self) -> None:
+        """Before the block ends. A second release does nothing."""
+        self._scheduler.release(self)
+
+
 def for_fleet() -> Scheduler:
     """The scheduler that all tenants share."""
-    return Scheduler(slots=16, hold_limit=0.05)
+    return Scheduler(slots=16, hold_limit=0.02)

@@ -84,7 +84,7 @@ STATUS_START_PER_TENANT = 0.06  # a new leader has this long for each tenant, be
 STATUS_REDISCOVERY = 3.0  # for a new leader to find the problems that the last one reported
 STATUS_REFUSAL_REDISCOVERY = 20.0  # the same, for a copy that the tenant refuses
 STATUS_FORBIDDEN = 10.0  # between tries of a write that is forbidden
-HEARTBEAT_EVERY, HEARTBEAT_DURATION = 5, 20
+HEARTBEAT_EVERY, HEARTBEAT_DURATION = 5, LEASE_DURATION
 DEMAND_MEMORY = 30 * 86400  # a refused name is forgotten this long after its last refusal
 
 

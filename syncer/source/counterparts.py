@@ -110,7 +110,9 @@ class Counterparts:
             return None
         if claim.pending:
             has_pod = claim.has_pod or _HANDED_OVER in annotations(obj)
-            found = Counterpart(Phase.PENDING, claim.size, claim.created, has_pod, bool(claim.volume))
+            found = Counterpart(
+                Phase.PENDING, claim.size, claim.created, has_pod, bool(claim.volume), None, claim.class_name
+            )
         elif claim.capacity < claim.size:
             found = Counterpart(Phase.RESIZING, claim.size, report=Report.of_conditions(obj))
         else:

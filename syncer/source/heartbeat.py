@@ -23,7 +23,7 @@ from syncer.rules.shards import LEASE, Shard
 from syncer.runtime import timings
 from syncer.runtime.controller import Controller, Failure, RequeueAfter, Result
 
-_SHARD = "class-syncer/shard"
+_SHARD, _TENANTS = "class-syncer/shard", "class-syncer/tenants"
 _LOGGED_AFTER = 3  # failures in a row
 log = structlog.get_logger()
 
@@ -33,13 +33,17 @@ def lease_name(shard: Shard) -> str:
 
 
 class Heartbeat:
-    def __init__(self, client: Client, namespace: str, shard: Shard, is_alive: Callable[[], bool]) -> None:
-        self._client, self._leases, self._shard, self._is_alive = (
-            client,
-            lease.leases(namespace),
-            shard,
-            is_alive,
-        )
+    def __init__(
+        self,
+        client: Client,
+        namespace: str,
+        shard: Shard,
+        is_alive: Callable[[], bool],
+        count_tenants: Callable[[], int | None],
+    ) -> None:
+        """`count_tenants()` is None while some registrations cannot be read."""
+        self._client, self._leases, self._shard = client, lease.leases(namespace), shard
+        self._is_alive, self._count_tenants = is_alive, count_tenants
         self._name = lease_name(shard)
         self._version = ""  # of our last write
         backoff = timings.Backoff(timings.REQUEUE.first, timings.HEARTBEAT_EVERY)
@@ -51,6 +55,9 @@ class Heartbeat:
     def renew_now(self) -> None:
         self.controller.queue.add(self._name)
 
+    def renew_soon(self) -> None:
+        self.controller.queue.add_after(self._name, timings.STATUS_DELAY / 2)
+
     async def release(self) -> None:
         """Unless another process has renewed it since. If this fails, the Lease runs out by itself."""
         if self._version:
@@ -61,8 +68,10 @@ class Heartbeat:
 
     async def _renew(self, name: str) -> Result:
         if self._is_alive():
+            count = self._count_tenants()
+            marks = {_SHARD: str(self._shard), _TENANTS: "unknown" if count is None else str(count)}
             body = {
-                "metadata": {"name": name, "annotations": {_SHARD: str(self._shard)}},
+                "metadata": {"name": name, "annotations": marks},
                 "spec": {
                     "holderIdentity": socket.gethostname(),
                     "leaseDurationSeconds": timings.HEARTBEAT_DURATION,
@@ -88,6 +97,7 @@ class Liveness(NamedTuple):
     shard: Shard
     is_running: bool
     last_seen: str | None
+    tenants: int | None = None  # None if it cannot read all registrations
 
 
 async def read_liveness(client: Client, namespace: str) -> list[Liveness]:
@@ -98,7 +108,9 @@ async def read_liveness(client: Client, namespace: str) -> list[Liveness]:
     for each in leases:
         parts = re.fullmatch(r"(\d{1,4})/([1-9]\d{0,3})", objects.annotations(each).get(_SHARD, ""))
         if parts and objects.name_of(each) == lease_name(shard := Shard(int(parts[1]), int(parts[2]))):
-            found.append(Liveness(shard, bool(lease.live_holder(each)), objects.dig(each, "spec.renewTime")))
+            is_running, last_seen = bool(lease.live_holder(each)), objects.dig(each, "spec.renewTime")
+            tenants = re.fullmatch(r"\d{1,9}", objects.annotations(each).get(_TENANTS, ""))
+            found.append(Liveness(shard, is_running, last_seen, int(tenants[0]) if tenants else None))
     count = max(found, key=lambda each: (each.is_running, each.last_seen or "")).shard.of if found else 1
     by_shard = {each.shard: each for each in found}
     shards = (Shard(number, count) for number in range(count))

@@ -3,7 +3,8 @@
 import time
 import zlib
 from collections.abc import Awaitable, Callable
-from typing import NamedTuple
+from functools import partial
+from typing import NamedTuple, TypeVar
 
 import orjson
 import structlog
@@ -16,6 +17,7 @@ from syncer.runtime import timings
 from syncer.runtime.retry import Retryable
 from syncer.source.watches import Watches
 
+T = TypeVar("T")
 log = structlog.get_logger()
 
 
@@ -42,18 +44,20 @@ class Stored(NamedTuple):
 
 
 class Statuses:
-    """`on_change(name)` follows each change of an object, and `on_list()` each list."""
+    """`on_change(name)` follows each change that is not our own write, and `on_list()` each list."""
 
     def __init__(
         self, watches: Watches, namespace: str, on_change: Callable[[str], None], on_list: Callable[[], None]
     ) -> None:
         self.is_off = False  # super lacks the CRD, or we may not read it
-        self._client, self._prefix, self._on_list = watches.client, f"{namespace}/", on_list
+        self._client, self._prefix = watches.client, f"{namespace}/"
+        self._on_change, self._on_list = on_change, on_list
+        self._writing: str | None = None
         self._refused: dict[str, float] = {}  # when each verb was last forbidden
         self._informer = watches.start(
             collection(namespace),
             Stored.of,
-            lambda key, _: on_change(key.removeprefix(self._prefix)),
+            self._changed,
             self._on_status,
             optional=True,
         )
@@ -74,17 +78,22 @@ class Statuses:
     def get(self, name: str) -> Stored | None:
         return self._informer.items.get(self._prefix + name)
 
-    async def write(self, name: str, old: Stored | None, status: Json) -> None:
-        """Fails if the object is no longer `old`, since every replica adds to it."""
+    async def write(self, name: str, old: Stored | None, fields: Json) -> None:
+        """Sets these fields of the status, one write at a time. Fails if the object is no longer `old`."""
         path = self._informer.path
         if old:
-            changes = {"metadata": {"resourceVersion": old.version}, "status": status}
-            written = await self._send("patch", name, lambda: self._client.patch(path, name, changes))
+            changes = {"metadata": {"resourceVersion": old.version}, "status": fields}
+            verb, request = "patch", partial(self._client.patch, path, name, changes)
         else:
-            body = {"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": name}, "status": status}
-            written = await self._send("create", name, lambda: self._client.create(path, body))
-        if written:
-            self._informer.learn(written)
+            body = {"apiVersion": API_VERSION, "kind": KIND, "metadata": {"name": name}, "status": fields}
+            verb, request = "create", partial(self._client.create, path, body)
+        self._writing = name
+        try:
+            self._informer.learn(written := await self._send(verb, name, request))
+        finally:
+            self._writing = None
+        if not (now := self.get(name)) or now.version != written["metadata"]["resourceVersion"]:
+            self._on_change(name)
 
     async def delete(self, name: str, old: Stored) -> None:
         path = self._informer.path
@@ -93,7 +102,7 @@ class Statuses:
         ):
             self._informer.learn_gone(self._prefix + name, old.version)
 
-    async def _send(self, verb: str, name: str, request: Callable[[], Awaitable[Json | None]]) -> Json | None:
+    async def _send(self, verb: str, name: str, request: Callable[[], Awaitable[T]]) -> T:
         if verb in self._refused and time.monotonic() - self._refused[verb] < timings.STATUS_FORBIDDEN:
             raise Retryable(f"{verb} was forbidden a moment ago")  # one tenant asks for the whole fleet
         try:
@@ -116,6 +125,10 @@ class Statuses:
             self._informer.learn(found)
         elif old and old is self.get(name):
             self._informer.learn_gone(self._prefix + name, old.version)
+
+    def _changed(self, key: str, _: Stored | None) -> None:
+        if (name := key.removeprefix(self._prefix)) != self._writing:
+            self._on_change(name)
 
     def _on_status(self) -> None:
         error = self._informer.error

@@ -13,6 +13,7 @@ from syncer.runtime.signals import Signal
 from syncer.source.catalog import Catalog
 from syncer.source.reporter import Reporter, log_decision
 
+_SAME_TIME = 5  # seconds by which the time may move before it takes a new Event
 log = structlog.get_logger()
 
 
@@ -57,7 +58,9 @@ class Withdrawals:
         if not catalog or not found:
             return
         earlier = self._sent.get(name)
-        due = int(earlier.topic) if earlier else math.floor(min(each.due for each in found))
+        due = math.floor(min(each.due for each in found))
+        if earlier and abs(due - int(earlier.topic)) <= _SAME_TIME:
+            due = int(earlier.topic)
         counts = [each.claims for each in found if each.claims is not None]
         notice = operator.withdrawal_pending(
             name,

@@ -12,7 +12,7 @@ from syncer.kube.client import Client, Json, core
 from syncer.kube.errors import ApiError, KubeError, Unusable
 from syncer.kube.listing import Collection, read_all
 from syncer.rules.kinds import KINDS
-from syncer.rules.shards import LEASE, Shard
+from syncer.rules.shards import LEASE
 from syncer.rules.tenant_status import object_name
 from syncer.runtime import timings
 from syncer.settings import Settings, SettingsFile
@@ -62,18 +62,17 @@ async def lease_holders(client: Client, namespace: str) -> dict[str, str]:
 
 
 async def is_running(client: Client, namespace: str) -> bool | None:
-    """By the first shard's Leases, which the daemon's own account may read too. None if we may not."""
-    first = Shard(0, 1)
+    """Whether every shard has a daemon. None if we may read no Lease."""
     try:
-        status = await client.get(lease.leases(namespace), heartbeat.lease_name(first))
+        shards = await heartbeat.read_liveness(client, namespace)
     except ApiError as error:
         if error.status != 403:
             raise
-        status = None
-    if status and lease.live_holder(status):
-        return True
-    try:
-        leader = await client.get(lease.leases(namespace), first.lease)
+        shards = []
+    if any(each.is_running for each in shards):
+        return all(each.is_running for each in shards)
+    try:  # a daemon that keeps no statuses has only this one
+        leader = await client.get(lease.leases(namespace), LEASE)
     except ApiError as error:
         if error.status != 403:
             raise

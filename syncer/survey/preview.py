@@ -10,9 +10,8 @@ import structlog
 from syncer.kube import discovery
 from syncer.kube.client import Client, Json
 from syncer.kube.errors import ApiError, OverLimit, Unusable
-from syncer.kube.listing import read_all
 from syncer.rules import aliases, copies, policy, retirement
-from syncer.rules.claims import Claim
+from syncer.rules.copies import Published
 from syncer.rules.kinds import STORAGE_CLASS, Kind
 from syncer.rules.messages import preview as say
 from syncer.rules.offer import Observed, Offer, Ownership
@@ -24,8 +23,8 @@ from syncer.source.supercluster import Super
 from syncer.survey.visits import Report
 from syncer.tenant import custom_resources
 from syncer.tenant.cache import Cache
-from syncer.tenant.controllers.claims import CLAIMS
 from syncer.tenant.copy_requests import CopyRequests
+from syncer.tenant.usage import count_claims
 
 _NO_REFUSAL = (404, 409, 429)  # the object has changed since we read it, or the server is busy
 
@@ -36,6 +35,7 @@ class Preview:
         self._published = {
             catalog: dict(catalog.published) for catalog in in_super.catalogs if catalog.is_ready
         }
+        self._retired: dict[str, Published] = {}  # twins whose `retire-on` the daemon has yet to write
         if in_super.classes:
             self._add_twins(in_super.classes, settings)
         for catalog in self._published:
@@ -69,14 +69,11 @@ class Preview:
             )
         for name, twin in aliases.pending(classes, wanted).items():
             action = "remove" if twin is None else "update" if name in classes else "create"
-            self.in_super.changes.append(_line(STORAGE_CLASS.name, name, action, "Alias", say.why_twin(twin)))
+            line = _line(STORAGE_CLASS.name, name, action, "Alias", say.why_twin(twin))
+            self.in_super.changes.append({**line, "claims": 0})
             published.pop(name, None)
-            if (
-                twin
-                and (item := copies.publish(STORAGE_CLASS, twin, settings.drop_metadata))
-                and not item.is_retired(time.time())
-            ):
-                published[name] = item
+            if twin and (item := copies.publish(STORAGE_CLASS, twin, settings.drop_metadata)):
+                (self._retired if item.is_retired(time.time()) else published)[name] = item
 
     async def visit(self, client: Client, member: Member, report: Report) -> None:
         if member.policy is None:
@@ -84,7 +81,14 @@ class Preview:
         await discovery.refuse_if_too_old(client)
         for catalog, published in self._published.items():
             offer = dataclasses.replace(catalog.offer(member.policy), published=published)
+            if catalog.kind.named_by_claims:
+                offer = dataclasses.replace(offer, retired={**offer.retired, **self._retired})
             await _preview_kind(client, catalog, offer, report, member.registration.about["uid"])
+        if self.in_super.changes:
+            used = await _count_claims(client)
+            for line in self.in_super.changes:
+                is_known = used is not None and line["claims"] is not None
+                line["claims"] = line["claims"] + (used or Counter())[line["name"]] if is_known else None
 
 
 async def _preview_kind(
@@ -142,18 +146,11 @@ async def _preview_kind(
 
 
 async def _count_claims(client: Client) -> Counter[str] | None:
-    """By class. None if they cannot be read."""
-    used: Counter[str] = Counter()
-
-    def take(obj: Json) -> None:
-        if (claim := Claim.of(obj)) and claim.class_name:
-            used[claim.class_name] += 1
-
+    """None if they cannot be read."""
     try:
-        await read_all(client, CLAIMS, CLAIMS.paths[0], take)
+        return await count_claims(client)
     except (ApiError, OverLimit):
         return None
-    return used
 
 
 def _is_held(offer: Offer, found: Observed | None) -> bool:

@@ -40,7 +40,7 @@ class OperatorEvents:
         try:
             with (
                 self._status.changed.connected(self._changed),
-                self._leadership.changed.connected(self._sync_all),
+                self._leadership.changed.connected(self._leadership_changed),
             ):
                 self._sync_all()  # a condition may be set before the worker runs
                 yield
@@ -99,8 +99,11 @@ class OperatorEvents:
         self._brief_outage = None
         self._sync(Type.CONNECTED)
 
-    def _sync_all(self) -> None:
+    def _leadership_changed(self) -> None:
         self._status.was_unhealthy = None  # another leader may have said either since
+        self._sync_all()
+
+    def _sync_all(self) -> None:
         for type_ in self._status.conditions:
             self._sync(type_)
 

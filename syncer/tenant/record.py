@@ -38,7 +38,7 @@ class Record:
     def __init__(self, tenant: Tenant, resync_interval: Callable[[], float]) -> None:
         self.class_removed: Signal[[str]] = Signal()  # by this replica, or lately by the last leader
         self.controller = tenant.controller(
-            "record", self._reconcile, Priority.NORMAL, debounce=timings.DEBOUNCE, on_result=self._on_result
+            "record", self._reconcile, Priority.LOW, debounce=timings.DEBOUNCE, on_result=self._on_result
         )
         self._tenant, self._resync_interval = tenant, resync_interval
         self._unwritten: list[Json] = []
@@ -123,8 +123,7 @@ class Record:
         if is_new_leader:  # the last leader may have stopped before it told these classes' claims
             for name in decision_log.removed_classes(lines, since=timestamp(time.time() - _RECENT)):
                 self.class_removed.fire(name)
-        for entry in entries:
-            decision_log.append(lines, entry)
+        decision_log.merge(lines, entries)
         summary = self._summarize(summary) if self._summarize else summary
         data = {**before, "summary": summary, "log": decision_log.render(lines) if entries else log}
         if data != before and (stored or any(data.values())):

@@ -75,7 +75,7 @@ class Session:
                 self.classes = Classes(catalog, self._new_cache(catalog))
                 self.admission = AdmissionHandler(tenant, *self.classes, self.events, operator, shared.quotas)
                 if shared.webhook and tenant.registration.claim_scope:
-                    self.refusals = RefusalController(tenant, catalog)
+                    self.refusals = RefusalController(tenant, *self.classes)
 
     async def run(self) -> None:
         """Every replica watches the classes, answers admission and records its refusals."""
@@ -136,7 +136,9 @@ class Session:
                 await catalog.until_ready()
             tasks.create_task(self._watch(cache := self._new_cache(catalog)))
         writer = CopyWriter(self.tenant, catalog, cache, archive, self.events, self._new_conflicts(catalog))
-        withdrawal = WithdrawalTracker(self.tenant, catalog, self._shared.withdrawals, self._connected_at)
+        withdrawal = WithdrawalTracker(
+            self.tenant, catalog, cache, self._shared.withdrawals, self._connected_at
+        )
         await CopyController(self.tenant, catalog, cache, writer, withdrawal).run()
 
     async def _watch(self, cache: Cache) -> None:

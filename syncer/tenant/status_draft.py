@@ -59,6 +59,15 @@ class StatusDraft:
         if since:
             self._add(*since)
 
+    def keep_unlisted(self, refusals: dict[str, Refusals], stored: Json) -> None:
+        """Names that did not make the stored list are still counted here, so that they can make it later."""
+        listed = {each["name"] for each in stored.get("requests", [])}
+        unlisted = sorted(refusals.keys() - listed, key=lambda name: refusals[name].last)
+        if unlisted and len(listed) == build.MOST_REQUESTS:
+            self.put_back(
+                History([], {name: refusals[name] for name in unlisted[-_MOST_REFUSED_NAMES // 2 :]})
+            )
+
     def _add(self, decisions: list[Json], refusals: dict[str, Refusals]) -> None:
         history = self.history = self.history or History([], {})
         for each in decisions:
@@ -95,7 +104,7 @@ class StatusDraft:
                 until = max(until, self._syncing_since + timings.STATUS_REFUSAL_REDISCOVERY)
         return until - moment
 
-    def with_conditions(self, stored: Json) -> Json:
+    def with_conditions(self, stored: Json, super_error: str | None) -> Json:
         """The part that may be 10 s old. Only the leader knows it."""
         worker, moment = self.worker, now()
         (registration, policy, _), conditions = worker.member, worker.status.conditions
@@ -108,6 +117,8 @@ class StatusDraft:
             waits_for = "a first answer from the tenant" if policy else "the labels that decide its policy"
             verdicts = {type_: Verdict("Unknown", "Starting") for type_ in found}
             verdicts[READY] = Verdict("False", "Starting", f"Waiting for {waits_for}.")
+        if super_error and worker.state in ("syncing", "synced"):
+            verdicts[READY] = Verdict("False", "SuperUnreadable", super_error)
         status = {
             **stored,
             "tenant": registration.id,

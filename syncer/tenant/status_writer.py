@@ -6,20 +6,22 @@ The leader writes all of it. A standby adds only the refusals that it has answer
 import asyncio
 import contextlib
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import structlog
 
 from syncer.kube.client import Json
-from syncer.kube.errors import KubeError
+from syncer.kube.errors import ApiError, KubeError
 from syncer.kube.events import Event, timestamp
 from syncer.rules import tenant_status as build
 from syncer.rules.messages import operator
+from syncer.rules.messages.text import plain
 from syncer.rules.shards import Shard
 from syncer.runtime import timings
 from syncer.runtime.controller import Controller, Failure, RequeueAfter, Result
 from syncer.runtime.ratelimit import TokenBucket
 from syncer.runtime.scheduler import Priority
+from syncer.source.catalog import Catalog
 from syncer.source.heartbeat import Heartbeat
 from syncer.source.statuses import Statuses, Stored
 from syncer.source.supercluster import Super
@@ -34,11 +36,21 @@ _LOGGED_AFTER = 5  # failures in a row
 log = structlog.get_logger()
 
 
+def _why_unreadable(catalogs: Iterable[Catalog]) -> str | None:
+    """A refusal only: while super is down no status can be written, and afterwards it is no news."""
+    for catalog in catalogs:
+        if isinstance(error := catalog.informer.error, ApiError) and error.status == 403:
+            return f"The daemon may not read super's {catalog.kind.plural}: {plain(str(error), 600)}"
+    return None
+
+
 class StatusWriter:
     """Keys are the objects' names. Conditions have their own queue, so no backlog of counts delays them."""
 
     def __init__(self, in_super: Super, shared: Dependencies, shard: Shard, namespace: str) -> None:
-        self._roster, self._shard = in_super.roster, shard
+        self._roster, self._shard, self._catalogs = in_super.roster, shard, in_super.catalogs
+        self._super_error: str | None = None
+        self._count: int | None = None  # of this shard's tenants, until the roster changes
         self._leadership, self._reporter = shared.leadership, shared.reporter
         self._drafts: dict[str, StatusDraft] = {}
         # Conditions take no slot: each would wait behind the work of a whole busy fleet.
@@ -58,6 +70,7 @@ class StatusWriter:
             namespace,
             shard,
             lambda: self._leadership.is_leader and self._statuses.is_working,
+            self._count_tenants,
         )
         self._lock, self._pace = asyncio.Lock(), TokenBucket(_BURST, _WRITES_PER_SECOND)
         self._leader_since = 0.0
@@ -121,7 +134,7 @@ class StatusWriter:
         if self._statuses.is_off:
             return False
         stored = self._statuses.get(build.object_name(tenant)) if self._statuses.is_readable else None
-        return stored is None or build.has_copy(stored.status, name)
+        return stored is None or build.may_have_copy(stored.status, name)
 
     def _queue(self, name: str) -> None:
         if not self._statuses.is_off:
@@ -138,13 +151,23 @@ class StatusWriter:
             draft.start_over()
         self._queue_all()
 
+    def _count_tenants(self) -> int | None:
+        if self._count is None and self._roster.is_complete:
+            self._count = sum(map(self._shard.serves, self._roster.members))
+        return self._count
+
     def _roster_changed(self) -> None:
+        self._count = None
+        self._heartbeat.renew_soon()
         if self._roster.is_complete != self._roster_was_complete:
             self._roster_was_complete = self._roster.is_complete
             self._queue_all()
 
     async def _poll(self, _: str) -> Result:
         if self._leadership.is_leader and self._statuses.is_readable:
+            if (error := _why_unreadable(self._catalogs)) != self._super_error:
+                self._super_error = error
+                self._queue_all()
             for name, draft in self._drafts.items():
                 before, draft.seen = draft.seen, draft.fingerprints()
                 if before[0] != draft.seen[0]:
@@ -160,7 +183,7 @@ class StatusWriter:
             before = stored.status
             if (wait := self._seconds_to_wait(draft, before)) > 0:
                 return RequeueAfter(wait)
-            if draft.with_conditions(before) == before:
+            if draft.with_conditions(before, self._super_error) == before:
                 self._counts.queue.add_after(name, timings.STATUS_COUNTS_DELAY)
                 return None
         return await self._reconcile(name)
@@ -183,6 +206,8 @@ class StatusWriter:
 
     def _seconds_to_wait(self, draft: StatusDraft, stored: Json) -> float:
         start_takes = len(self._roster.members) / self._shard.of * timings.STATUS_START_PER_TENANT
+        if self._super_error:  # no work is under way
+            return 0.0
         return draft.seconds_to_wait(stored, self._leader_since + start_takes)
 
     async def _update(self, name: str, draft: StatusDraft, stored: Stored | None) -> Result:
@@ -192,20 +217,24 @@ class StatusWriter:
             return RequeueAfter(wait)
         if not is_leader and not (before and draft.history):
             return None
-        history, draft.history = draft.history, None
+        history = unwritten = draft.history
+        draft.history = None
         if history:
             status = build.with_refusals(build.with_decisions(status, history.decisions), history.refusals)
         if is_leader:
-            status = draft.with_classes(draft.with_conditions(status))
+            status = draft.with_classes(draft.with_conditions(status, self._super_error))
         try:
             if status != before:
                 await self._take_turn()
-                await self._statuses.write(name, stored, status)
+                changed = {key: value for key, value in status.items() if value != before.get(key)}
+                await self._statuses.write(name, stored, changed)
                 self._failure_is_logged = False
-            history = None
+            unwritten = None
         finally:
-            if history:
-                draft.put_back(history)
+            if unwritten:
+                draft.put_back(unwritten)
+        if history:
+            draft.keep_unlisted(history.refusals, status)
         if build.has_recovered(before, status["state"]):
             self._end_earlier_outage(draft.worker, before)
         return None

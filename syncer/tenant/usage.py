@@ -1,9 +1,27 @@
 """How much a tenant's claims use each class."""
 
+from collections import Counter
 from typing import NamedTuple
 
+from syncer.kube.client import Client, Json
+from syncer.kube.listing import Collection, read_all
 from syncer.rules.claims import Claim
 from syncer.runtime.signals import Signal
+
+MAX_CLAIMS = 50_000
+CLAIMS = Collection("claims", ("/api/v1/persistentvolumeclaims",), limit=MAX_CLAIMS, is_bulky=True)
+
+
+async def count_claims(client: Client) -> Counter[str]:
+    """By class, from a live list."""
+    used: Counter[str] = Counter()
+
+    def take(obj: Json) -> None:
+        if (claim := Claim.of(obj)) and claim.class_name:
+            used[claim.class_name] += 1
+
+    await read_all(client, CLAIMS, CLAIMS.paths[0], take)
+    return used
 
 
 class Use(NamedTuple):
@@ -15,20 +33,20 @@ class Usage:
     """Only the leader reads claims. Until it has, and while it cannot, they are unknown."""
 
     def __init__(self) -> None:
-        self.is_known = False
+        self.is_known = self.has_failed = False
         self.by_class: dict[str, Use] = {}  # also the names that claims ask for and the tenant lacks
-        self.changed: Signal[[str | None]] = Signal()  # with a class, or None when `is_known` changed
+        self.changed: Signal[[str | None]] = Signal()  # with a class, or None for a change of status
 
     def is_unused(self, name: str) -> bool:
         return self.is_known and name not in self.by_class
 
-    def set_known(self, is_known: bool) -> None:
-        if is_known != self.is_known:
-            self.is_known = is_known
+    def set_status(self, *, is_known: bool, has_failed: bool) -> None:
+        if (is_known, has_failed) != (self.is_known, self.has_failed):
+            self.is_known, self.has_failed = is_known, has_failed
             self.changed.fire(None)
 
     def reset(self) -> None:
-        self.set_known(False)
+        self.set_status(is_known=False, has_failed=False)
         self.by_class.clear()
 
     def replace(self, old: Claim | None, new: Claim | None) -> None:

@@ -141,6 +141,7 @@ def test_under_safe_nothing_goes_while_the_claims_cannot_be_read(sup, tenant, st
 def test_the_operator_hears_of_a_withdrawal_while_there_is_time_to_act(sup, tenant, other, start):
     sup.create(CLASSES, published("standard", annotations={"class-syncer/aliases": "gp2"}))
     sup.create(CLASSES, published("gold", {"tier": "gold"}))
+    sup.create(CLASSES, published("plain"))  # or the demoted tenant would be offered nothing, and held
     for cluster in (tenant, other):
         sup.register(cluster)
         use(cluster, "data", "standard")
@@ -151,7 +152,7 @@ def test_the_operator_hears_of_a_withdrawal_while_there_is_time_to_act(sup, tena
         "withdrawal": "safe",
     }
     start(withdrawDelay="1h", policies=[demoted]).wait_for("synced", 2)
-    has_classes(tenant, "standard", "gp2", "gold")
+    has_classes(tenant, "standard", "gp2", "gold", "plain")
 
     sup.delete(CLASSES, "standard")
     recreated, began = sup.create(CLASSES, storage_class("standard")), time.time()
@@ -169,7 +170,7 @@ def test_the_operator_hears_of_a_withdrawal_while_there_is_time_to_act(sup, tena
     assert abs(due.replace(tzinfo=UTC).timestamp() - began - 3600) < 60
     sup.patch(SECRETS, "red", label(demoted="yes"))
     assert "in 1 tenant " in sup.event("WithdrawalPending", "gold")["message"]
-    consistently(lambda: len(tenant.classes()) == 3 and sup.get(CLASSES, "gp2"), 1)
+    consistently(lambda: len(tenant.classes()) == 4 and sup.get(CLASSES, "gp2"), 1)
 
 
 def test_a_class_is_deprecated_until_its_date_and_retires_then_in_either_mode(sup, tenant, other, start):

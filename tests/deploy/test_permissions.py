@@ -96,6 +96,7 @@ def test_every_source_and_kind_uses_what_the_chart_grants_and_no_more(sup, tenan
     eventually(lambda: sup.classes()["gp2"].get("allowVolumeExpansion"))
     sup.patch(CLASSES, "fast", {"metadata": {"annotations": {ALIASES: None}}})
     eventually(lambda: set(tenant.classes()) == {"fast"})
+    eventually(lambda: set(sup.classes()) == {"fast"}, 90)  # the first shard may have to look again
     sup.patch(SECRETS, "class-syncer-webhook", {"data": {"tls.crt": ""}})
     eventually(lambda: sup.get(SECRETS, "class-syncer-webhook")["data"]["tls.crt"])
     assert [daemon.stop() for daemon in daemons] == [0, 0]

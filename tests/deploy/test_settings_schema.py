@@ -88,10 +88,11 @@ def test_rbac_reads_settings_as_the_daemon_does(tmp_path):
         "kinds": ["StorageClass", "PriorityClass"],
         "policies": [{"namespaceSelector": {"matchLabels": {"a": "b"}}, "claims": "enforce"}],
     }
-    found = objects_of(through_helm(UNTIDY, tmp_path))
-    for kind in ("ClusterRole", "Role"):
-        assert granted(found[kind]) == granted(*render(kind, settings=tidy).values())
-    assert ("watch", "namespaces") in granted(found["ClusterRole"])
+    found = [item for item in yaml.safe_load_all(through_helm(UNTIDY, tmp_path).stdout) if item]
+    for kind in ("Role", "ClusterRole"):
+        grants = granted(*(item for item in found if item["kind"] == kind))
+        assert grants == granted(*render(kind, settings=tidy).values())
+    assert {("watch", "namespaces"), ("watch", "resourcequotas")} <= grants
     empty = {
         "policies": [{"namespaceSelector": {"matchLabels": {}, "matchExpressions": None}}],
         "kinds": None,

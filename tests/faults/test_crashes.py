@@ -11,7 +11,7 @@ from tests.faults.scenarios import POLICIES, WITH_RETIREMENT
 from tests.faults.settling import relaunch, spec, steady, was_saved_and_announced
 from tests.support.waiting import eventually
 
-MOST_WRITES = {"publish": 4, "replace": 6, "move-default": 7, "withdraw": 4, "collect": 11, "retire": 5}
+MOST_WRITES = {"publish": 4, "replace": 6, "move-default": 7, "withdraw": 4, "collect": 11, "retire": 7}
 
 
 class Case:

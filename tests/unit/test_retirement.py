@@ -85,6 +85,17 @@ def test_a_successor_is_named_and_copied_only_where_it_is_offered(offered, named
         ("storeAccountKey", "false", False),
         ("cacheBypass", "reads", False),
         ("password", "", False),
+        ("adminPassword", "/hunter2", True),
+        ("password_base64", "hunter2", True),
+        ("client_secret", "hunter2", True),
+        ("adminKey", "hunter2", True),
+        ("username", "a,password=hunter2", True),
+        ("connectionString", "AccountName=a;AccountKey=hunter2;", True),
+        ("credentials", "my-secret", False),
+        ("credentials", "/etc/smb.cred", False),
+        ("privateKey", "/etc/ssl/a.key", False),
+        ("passwordSecretKey", "password", False),
+        ("nodePublishSecret", "${pvc.annotations['a/b']}", False),
     ],
 )
 def test_what_is_taken_for_a_password_is_never_quoted(key, value, is_password):

@@ -94,7 +94,13 @@ STALLED, RESIZE, QUOTA = "ProvisioningStalled", "ResizeStalled", "QuotaExceeded"
         (bound("mine"), waiting(), [], ("ClassNotSupported", "was made here", 0, None)),
         (NAMED, waiting(names_volume=True), [], (STALLED, "has no such volume", 120, 200)),
         (NAMED, waiting(failed("FailedBinding"), names_volume=True), [], (STALLED, "FailedBinding", 0, None)),
-        (pending(static=True), waiting(failed()), [], None),
+        (pending(static=True), waiting(failed()), [], (STALLED, "pool 7f3 is full", 0, None)),
+        (pending(static=True), waiting(), [], None),
+        (pending(), waiting(failed(), class_name="private"), [], (STALLED, "without its class", 120, None)),
+        (pending("lazy"), waiting(class_name="private"), [], None),
+        (bound(None), waiting(), [], ("NoDefaultClass", "no default", 120, None)),
+        (bound(None), waiting(class_name="private"), [], None),
+        (pending(size=GI + 1), MISSING, [Limit("", False, 0, GI)], (QUOTA, "1.1Gi asked", 5, None)),
         (pending(static=True), MISSING, [], (STALLED, "has not reached", 120, None)),
         (pending("manual", static=True), MISSING, [], None),
         (bound(), MISSING, FULL, None),
@@ -126,6 +132,7 @@ def test_a_claim_whose_class_super_refuses_is_told_of_its_class(name, static):
     [finding] = everything_said(pending(name, static=static), MISSING, available, FULL)
     assert finding.reason == ("ClassNotSupported" if name == "mine" else "ClassNotOffered")
     assert "Classes you can use: lazy, standard." in finding.message()
+    assert admission.judge_claim(pending(name, static=static), available) != admission.Answer()
 
 
 def test_topics_name_stored_events_and_must_not_change():
@@ -202,6 +209,7 @@ def test_thousands_of_bad_templates_give_a_few_whole_warnings_and_no_refusal():
     answer = admission.judge_templates(review.templates, available_with(claims="deny"), FULL)
     assert answer.refusal is None
     assert 0 < sum(map(len, answer.warnings)) < 4096
+    assert any("more problems than are shown" in warning for warning in answer.warnings)
 
 
 def is_brief(message):
@@ -245,6 +253,7 @@ def waits(draw):
     fields = {"static": bool(volume), "has_volume": volume == "named", "has_pod": draw(st.booleans())}
     made = pending(draw(st.sampled_from(NAMES)), maker=draw(st.sampled_from(MAKERS)), **fields)
     in_super = waiting(draw(REPORTS), has_pod=draw(st.booleans()), names_volume=volume == "named")
+    in_super = in_super._replace(class_name=draw(st.sampled_from([made.class_name, "private"])))
     return made, draw(st.sampled_from([MISSING, BOUND, in_super, in_super]))
 
 

@@ -44,9 +44,9 @@ def line(time, reason, name="a"):
             [(1, "Published"), (2, "Withdrawn"), (3, "Published")],
             [("Published", None), ("Withdrawn", None), ("Published", None)],
         ),
-        ([(1, "Published"), (2, "Withdrawn")] * 2, [("Published", None), ("Withdrawn", None)]),
+        ([(1, "Rejected")] * 3, [("Rejected", 3)]),
     ],
-    ids=["repeated", "repeated among others", "a story", "written twice after a lost reply"],
+    ids=["repeated", "repeated among others", "a story", "repeated in one instant"],
 )
 def test_a_repeated_decision_is_one_line(decisions, lines):
     entries = []
@@ -54,6 +54,13 @@ def test_a_repeated_decision_is_one_line(decisions, lines):
         decision_log.append(entries, line(*decision))
     stored = decision_log.parse(decision_log.render(entries))
     assert [(entry["reason"], entry.get("count")) for entry in stored] == lines
+
+
+def test_decisions_are_not_written_twice_after_a_lost_reply():
+    stored, unwritten = [], [line(1, "Published"), line(2, "Withdrawn")]
+    decision_log.merge(stored, unwritten)
+    decision_log.merge(stored, [*unwritten, line(3, "Published")])
+    assert stored == [*unwritten, line(3, "Published")]
 
 
 def test_lines_that_a_tenant_damaged_are_dropped():

@@ -6,8 +6,9 @@ import pytest
 
 from syncer.rules import tenant_status as build
 from syncer.rules import usage
+from syncer.rules.available import AvailableClasses
 from syncer.rules.kinds import STORAGE_CLASS
-from syncer.rules.offer import AvailableClasses, Observed
+from syncer.rules.offer import Observed
 from syncer.rules.readiness import Verdict, ready, verdicts
 from syncer.rules.status import PENDING, Condition, Type
 from syncer.rules.tenant_status import Refusals
@@ -137,4 +138,6 @@ def test_the_suggestion(name, expected):
     ]
     offered = [{"name": each, "status": "offered"} for each in ("fast", "gp2", "standard")]
     asker = {"policy": "gold", "defaultClass": "standard", "classes": offered}
-    assert usage.suggestion(name, [asker], {each["metadata"]["name"]: each for each in classes}) == expected
+    assert (
+        usage.suggestion(name, [asker], {each["metadata"]["name"]: each for each in classes}, 2e9) == expected
+    )

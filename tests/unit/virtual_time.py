@@ -10,13 +10,14 @@ import looptime
 
 
 def virtual_time(test):
-    """`time.monotonic()` follows the loop's clock, which starts at 0."""
+    """`time.monotonic()` follows the loop's clock, which starts at 0. Computing takes no time."""
 
     @functools.wraps(test)
     def run(*args, **kwargs):
         with (
             asyncio.Runner(loop_factory=lambda: looptime.new_event_loop(noop_cycles=1)) as runner,
             mock.patch.object(time, "monotonic", runner.get_loop().time),
+            mock.patch.object(time, "thread_time", lambda: 0.0),
         ):
             runner.run(test(*args, **kwargs))
 

@@ -1,15 +1,8 @@
-{{- /* For `claims: enforce`. The daemon reads keys and fixed words in any letter case. */}}
+{{- /* For `claims: enforce`. */}}
 {{- $wanted := false }}
-{{- range $key, $policies := .Values.settings }}
-{{- if eq (lower (trim $key)) "policies" }}
-{{- range $policies }}
-{{- range $field, $value := . }}
-{{- if and (eq (lower (trim $field)) "claims") (eq (lower (trim (toString $value))) "enforce") }}
-{{- $wanted = true }}
-{{- end }}
-{{- end }}
-{{- end }}
-{{- end }}
+{{- range (include "syncer.lowerKeys" .Values.settings | fromYaml).policies }}
+{{- $claims := (include "syncer.lowerKeys" . | fromYaml).claims | toString | trim | lower }}
+{{- $wanted = or $wanted (eq $claims "enforce") }}
 {{- end }}
 {{- if and $wanted .Values.webhook.enabled }}
 {{- range $shard := until (int .Values.shards) }}

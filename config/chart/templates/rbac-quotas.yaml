@@ -1,14 +1,12 @@
-{{- $settings := include "syncer.defaults" . | fromYaml }}
-{{- range $key, $value := .Values.settings }}
-{{- $_ := set $settings $key $value }}
-{{- end }}
+{{- $settings := include "syncer.sourcesAndKinds" . | fromYaml }}
 {{- /* Quotas bear on claims that reach super, and on aliases, which a quota for their class does not cover. */}}
 {{- $needed := .Values.rbac.aliases }}
 {{- $sources := include "syncer.sources" . | fromYaml }}
 {{- range $settings.sources }}
 {{- $needed = or $needed (dig . "counterparts" false $sources) }}
 {{- end }}
-{{- if and .Values.rbac.quotas $needed (has "StorageClass" $settings.kinds) }}
+{{- /* With --reuse-values, an older release has no such value. */}}
+{{- if and (dig "quotas" true .Values.rbac) $needed (has "StorageClass" $settings.kinds) }}
 {{- $name := printf "class-syncer:%s:quotas" .Release.Namespace -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

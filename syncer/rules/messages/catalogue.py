@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import islice
+from math import floor
 
 from syncer.rules import objects, quantities, quotas
 from syncer.rules.available import AvailableClasses
@@ -64,5 +65,5 @@ def _namespace(name: str, limits: Sequence[Limit]) -> str:
 
 def _left(limits: Sequence[Limit], class_name: str) -> str:
     size, count = (quotas.left(limits, class_name, counts_claims=each) for each in (False, True))
-    parts = [] if size is None else [quantities.render(size)]
+    parts = [] if size is None else [quantities.render(size, floor)]
     return ", ".join(parts if count is None else [*parts, f"{count} claim{'s' * (count != 1)}"])

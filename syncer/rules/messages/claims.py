@@ -8,6 +8,9 @@ from syncer.rules.available import AvailableClasses
 from syncer.rules.messages.spelling import closest
 from syncer.rules.messages.text import SUPER, choices, closing, listed, plain, quoted
 
+# A plain delete stops its other pods, and with `whenDeleted: Delete` takes their claims too.
+_STATEFUL_SET = "the StatefulSet (with --cascade=orphan)"
+
 
 def for_claim(text: str, available: AvailableClasses) -> str:
     return f"{text} {closing(available, with_own=True)}"
@@ -19,11 +22,11 @@ def remedy(maker: str, change: str) -> str:
         case makers.PERSON:
             return f"{change}, and create the claim again."
         case makers.TEMPLATE:
-            return f"{change} in volumeClaimTemplates, and recreate the StatefulSet and any Pending claims."
+            return f"{change} in volumeClaimTemplates, and recreate any Pending claims and {_STATEFUL_SET}."
         case makers.STATEFUL_SET:
             return (
-                f"{change} in its StatefulSet's volumeClaimTemplates, delete the StatefulSet and this claim, "
-                "and apply it again."
+                f"{change} in its StatefulSet's volumeClaimTemplates, delete this claim, its pod and "
+                f"{_STATEFUL_SET}, and apply it again."
             )
         case makers.POD:
             return f"{change} in its pod's ephemeral volumeClaimTemplate, and recreate the pod."
@@ -40,6 +43,10 @@ def of_template(name: str, message: str) -> str:
     return f"volumeClaimTemplates {quoted(name)}: {message}"
 
 
+def more_templates(count: int) -> str:
+    return f"volumeClaimTemplates has more problems than are shown here: {count} more."
+
+
 def _not_offered(available: AvailableClasses, name: str, maker: str) -> str:
     # A class that is here was not mistyped.
     near = closest(name.lower().strip(), available.usable) if available.lacks(name) else None
@@ -52,17 +59,19 @@ def _not_offered(available: AvailableClasses, name: str, maker: str) -> str:
 
 
 def class_not_offered(available: AvailableClasses, name: str, maker: str) -> str:
+    unless = "" if available.only_offered_work else " unless a matching volume exists"
     text = (
         f"{_not_offered(available, name, maker)} {remedy(maker, 'Name another class')} "
-        "A claim's class cannot be edited, and it may stay Pending unless a matching volume exists."
+        f"A claim's class cannot be edited, and it may stay Pending{unless}."
     )
     return for_claim(text, available)
 
 
 def refuse_claim(available: AvailableClasses, name: str, maker: str) -> str:
+    or_volume = "" if available.only_offered_work else ", or name or select a volume"
     advice = {
-        makers.PERSON: "Use another class, or name or select a volume.",
-        makers.STATEFUL_SET: "Use another class in its StatefulSet's volumeClaimTemplates, and recreate it.",
+        makers.PERSON: f"Use another class{or_volume}.",
+        makers.STATEFUL_SET: f"Use another class in volumeClaimTemplates, and recreate {_STATEFUL_SET}.",
         makers.POD: "Use another class in its pod's ephemeral volumeClaimTemplate.",
         makers.HELM: "Use another class in the Helm release's values.",
     }.get(maker, f"Use another class in the {plain(maker)} that owns this claim.")
@@ -107,10 +116,13 @@ def empty_class_name(available: AvailableClasses, maker: str) -> str:
     )
 
 
-def class_mismatch(available: AvailableClasses, annotation: str, field: str, maker: str) -> str:
+def class_mismatch(
+    available: AvailableClasses, annotation: str, field: str, maker: str, *, is_bound: bool
+) -> str:
+    change = "Remove the annotation volume.beta.kubernetes.io/storage-class"
+    advice = f"{change} from new claims; this one has its volume." if is_bound else remedy(maker, change)
     text = (
-        f"{subject(maker)} names two classes, and gets {quoted(annotation)}, not {quoted(field)}. "
-        f"{remedy(maker, 'Remove the annotation volume.beta.kubernetes.io/storage-class')} "
+        f"{subject(maker)} names two classes, and gets {quoted(annotation)}, not {quoted(field)}. {advice} "
         "The annotation counts, whatever spec.storageClassName says."
     )
     return for_claim(text, available)

@@ -1,8 +1,9 @@
 """What is said of a counterpart that super refuses. A private class reads the same as a missing one."""
 
+from syncer.rules.available import AvailableClasses
 from syncer.rules.claims import Claim
+from syncer.rules.messages.claims import remedy
 from syncer.rules.messages.text import SUPER, Notice, plain, quoted, warning
-from syncer.rules.offer import Offer
 
 # Platforms relay this to whoever wrote the claim, and its marks may be forged. So it says nothing of any
 # tenant, and names no class: the one that super filled in may be private.
@@ -11,22 +12,23 @@ REFUSAL = (
     "See the claim's Events in that cluster."
 )
 UNREADABLE = "This claim is too large or too deeply nested for its StorageClass to be checked."
-_RECREATE = "A claim's class cannot be edited, so create the claim again"
 
 
-def refused(offer: Offer, claim: Claim, name: str | None) -> Notice:
+def refused(available: AvailableClasses, claim: Claim, name: str | None) -> Notice:
     """`name` is the class that super saw, or None if it was refused under another tenant's policy."""
     if name is None:
-        why = "it has the labels or annotations by which a platform marks another cluster's claims."
-        advice = "Create the claim again without them."
+        why = "it has the labels or annotations by which a platform marks another cluster's claims"
+        change = "Remove them"
     elif name in (claim.class_name, claim.overruled):
-        why = f"StorageClass {quoted(name)} is not offered to this cluster."
-        advice = f"{_RECREATE} with another in spec.storageClassName."
+        why, change = f"StorageClass {quoted(name)} is not offered to this cluster", "Name another class"
     else:
-        why = "it arrives there with no class, and the default there is not offered to this cluster."
-        advice = f"{_RECREATE} with a class in spec.storageClassName."
-    text = f"This claim gets no storage, whatever its status says: {SUPER} refuses it, since {why} {advice}"
-    return warning("ClassNotOffered", offer, text, "refused in super")
+        why = "its class does not reach the super cluster, whose default is not offered to this cluster"
+        change = "Name a class in spec.storageClassName"
+    text = (
+        f"This claim gets no storage, whatever its status says, since {why}. {remedy(claim.maker, change)} "
+        f"It is refused by {SUPER}."
+    )
+    return warning("ClassNotOffered", available, text, "refused in super")
 
 
 def not_enforced(tenant: str, reason: str, cause: str) -> Notice:

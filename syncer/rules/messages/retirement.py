@@ -24,21 +24,22 @@ def instead(offer: Offer, name: str) -> str:
     return quoted(named) if (named := successor(offer, name)) else "another class"
 
 
-def deprecated(offer: Offer, name: str, retire_on: float) -> Notice:
-    other = instead(offer, name)
+def deprecated(available: AvailableClasses, name: str, retire_on: float) -> Notice:
+    other = instead(available.offer, name)
     text = (
         f"StorageClass {quoted(name)} is deprecated, and retires on {moment(retire_on)}. Use {other} "
         "for new claims. Existing volumes keep working, and can still be resized after that date."
     )
-    return Notice("Warning", "Deprecated", f"{text} {closing(offer)}", f"{retire_on} {other}")
+    return Notice("Warning", "Deprecated", f"{text} {closing(available)}", f"{retire_on} {other}")
 
 
-def retiring(offer: Offer, name: str) -> Notice:
+def retiring(available: AvailableClasses, name: str) -> Notice:
+    other = instead(available.offer, name)
     text = (
-        f"StorageClass {quoted(name)} is retiring: it is no longer offered. Use {instead(offer, name)} for "
+        f"StorageClass {quoted(name)} is retiring: it is no longer offered. Use {other} for "
         "new claims. It stays for the claims that use it, which can still be resized, and goes with the last."
     )
-    return Notice("Warning", "Retiring", f"{text} {closing(offer)}")
+    return Notice("Warning", "Retiring", f"{text} {closing(available)}")
 
 
 def claim_deprecated(available: AvailableClasses, name: str, retire_on: float) -> str:

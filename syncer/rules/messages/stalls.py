@@ -1,5 +1,8 @@
 """What a tenant reads about a claim that waits on super: what is wrong, what to do, and then why."""
 
+from collections.abc import Callable
+from math import ceil, floor
+
 from syncer.rules import makers, quantities
 from syncer.rules.available import AvailableClasses
 from syncer.rules.messages.claims import for_claim, remedy
@@ -45,7 +48,17 @@ def provisioning_slow(available: AvailableClasses, provisioner: str) -> str:
 def not_in_super(available: AvailableClasses) -> str:
     text = (
         f"This claim has not reached {SUPER}, where volumes are provisioned. {_CHECK_SYNCER}. "
-        "The class is fine: the platform's syncer has not copied the claim there, or the copy was refused."
+        "It has not copied the claim there, or the copy was refused."
+    )
+    if available.only_offered_work:
+        text += " If this claim also has a ClassNotOffered Event, follow that one."
+    return for_claim(text, available)
+
+
+def class_was_lost(available: AvailableClasses, name: str, maker: str) -> str:
+    text = (
+        f"This claim reached {SUPER} without its class {quoted(name)}. "
+        f"{remedy(maker, 'Set spec.storageClassName')} An annotation or a later default is not passed on."
     )
     return for_claim(text, available)
 
@@ -71,18 +84,23 @@ def no_such_volume(available: AvailableClasses, volume: str, maker: str) -> str:
 def own_class_waits(available: AvailableClasses, name: str, provisioner: str, maker: str) -> str:
     text = (
         f"This claim is still waiting for {quoted(provisioner)}, the provisioner of your own class "
-        f"{quoted(name)}. Check that it is running. {remedy(maker, 'Otherwise name an offered class')} "
-        f"Only offered classes are known to be provisioned by {SUPER}."
+        f"{quoted(name)}. Check that it runs in {SUPER}. {remedy(maker, 'Otherwise name an offered class')}"
     )
     return for_claim(text, available)
 
 
 def _does_not_fit(found: Shortfall) -> str:
     limit = found.limit
-    show = str if limit.counts_claims else quantities.render
     what = "the quota on the number of claims" if limit.counts_claims else "the storage quota"
     of_class = f" of class {quoted(limit.class_name)}" if limit.class_name else ""
-    figures = f"{show(found.asked)} asked, {show(limit.used)} used, {show(limit.hard)} allowed"
+
+    def show(figure: int, rounded: Callable[[float], int]) -> str:
+        return str(figure) if limit.counts_claims else quantities.render(figure, rounded)
+
+    # Rounded apart, so that the figures never show a claim that fits.
+    figures = (
+        f"{show(found.asked, ceil)} asked, {show(limit.used, ceil)} used, {show(limit.hard, floor)} allowed"
+    )
     return f"does not fit {what}{of_class}: {figures}."
 
 

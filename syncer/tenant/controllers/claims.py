@@ -6,7 +6,6 @@ import time
 
 from syncer.kube.errors import ApiError, OverLimit
 from syncer.kube.informer import Informer
-from syncer.kube.listing import Collection
 from syncer.rules import claims, stalls
 from syncer.rules.available import AvailableClasses
 from syncer.rules.claims import Claim
@@ -23,9 +22,8 @@ from syncer.tenant.cache import MAX_OBJECTS, Cache, Entry
 from syncer.tenant.claim_events import ClaimEvents
 from syncer.tenant.context import Tenant
 from syncer.tenant.record import Record
+from syncer.tenant.usage import CLAIMS
 
-MAX_CLAIMS = 50_000
-CLAIMS = Collection("claims", ("/api/v1/persistentvolumeclaims",), limit=MAX_CLAIMS, is_bulky=True)
 _SWEEP = ""  # the key for queueing the claims that a change of classes concerns; no claim has it
 _DEPRECATIONS = "deprecations"  # nor this one, which has no namespace
 _DEPRECATIONS_AT_ONCE = 25  # then other claims get their turn
@@ -64,9 +62,7 @@ class ClaimController:
         self._removed_classes: set[str] = set()
         self._new: set[str] = set()  # claims that are owed `claims.surprises`
         self._orphaned: set[str] = set()  # claims that are owed ClassWithdrawn
-        self._deprecated: dict[
-            str, str
-        ] = {}  # the classes whose claims have been told, with that Event's topic
+        self._deprecated: dict[str, str] = {}  # classes whose claims have been told, with the Event's topic
         self._on_deprecated: set[str] = set()  # claims that are owed ClassDeprecated
 
     async def run(self) -> None:
@@ -142,7 +138,7 @@ class ClaimController:
     def _list_status_changed(self) -> None:
         error, status = self._informer.error, self._tenant.status
         status.set_defect("claims", error)
-        self._tenant.usage.set_known(self._informer.is_current)
+        self._tenant.usage.set_status(is_known=self._informer.is_current, has_failed=error is not None)
         if error is None:
             self._sweep_all()
             status.set_condition(Type.CLAIMS_EXPLAINED, "claims", None)
@@ -197,10 +193,8 @@ class ClaimController:
                 try:
                     await self._events.emit(key, claim.uid, [finding])
                 except ApiError as error:
-                    if error.status not in (
-                        403,
-                        404,
-                    ):  # a namespace that takes no Events must not stop the rest
+                    # A namespace that takes no Events must not stop the rest.
+                    if error.status not in (403, 404):
                         raise
                     self._tenant.log.warning("cannot write an Event", name=key, error=str(error))
             self._on_deprecated.discard(key)

@@ -55,7 +55,6 @@ class CopyController:
             self._cache.status_changed.connected(self._after_list),
             self._tenant.changed.connected(self._tenant_changed),
             self._tenant.usage.changed.connected(self._usage_changed),
-            self._tenant.status.changed.connected(self._condition_changed),
             contextlib.closing(self._withdrawal),
         ):
             self._tenant_changed()
@@ -79,10 +78,6 @@ class CopyController:
                 self._queue.add(each)
         elif self._withdrawal.is_being_withdrawn(name) and self._tenant.usage.is_unused(name):
             self._queue.add(name)
-
-    def _condition_changed(self, type_: Type, *_: object) -> None:
-        if type_ is Type.CLAIMS_EXPLAINED:  # the claims have turned out to be unreadable
-            self._usage_changed(None)
 
     def _after_list(self) -> None:
         if self._cache.informer.is_current:  # the tenant may be back from an outage

@@ -1,6 +1,7 @@
 """Carries out one step on a copy: saves the tenant's work, writes, and emits the Event that is true."""
 
 import time
+from collections.abc import Set
 from typing import NamedTuple
 
 import orjson
@@ -23,6 +24,7 @@ from syncer.tenant.conflicts import ConflictBackoff
 from syncer.tenant.context import Tenant
 from syncer.tenant.copy_requests import CopyRequests
 from syncer.tenant.events import TenantEvents
+from syncer.tenant.usage import count_claims
 
 _LARGEST_CARRIED = 64 * 1024  # of metadata, from a copy to its replacement
 
@@ -58,6 +60,11 @@ class CopyWriter:
         self._saved_in: dict[str, str] = {}  # the ConfigMap of a copy that is being deleted
         self._replaced: dict[str, bytes] = {}  # deleted copies, whose successors get the tenant's labels
         self._maybe_default: set[str] = set()  # we tried to make these the default, and got no clear answer
+        self._used: tuple[float, float, Set[str]] = (
+            0.0,
+            0.0,
+            frozenset(),
+        )  # when read, in how long, and what
 
     def replaced(self, name: str) -> Json | None:
         return orjson.loads(self._replaced[name]) if name in self._replaced else None
@@ -172,10 +179,25 @@ class CopyWriter:
             self.observe(offer, name, self._cache.get(name), None)
 
     async def _confirm(self, offer: Offer, name: str, since: float) -> None:
+        stays_while_used = retirement.stays_while_used(offer, name)
+        if stays_while_used and name in await self._read_used(since):
+            raise Retryable("the watch of claims is behind")
         if not await self._tenant.may_delete(self._catalog, offer, name, since):
             raise Retryable("live super has not confirmed the delete")
-        if retirement.stays_while_used(offer, name) and not self._tenant.usage.is_unused(name):
+        if stays_while_used and not self._tenant.usage.is_unused(name):
             raise Retryable("a claim has come to use it")
+
+    async def _read_used(self, since: float) -> Set[str]:
+        """The classes that claims use, by a list begun after `since`. A watch can hang unnoticed."""
+        read_at, took, used = self._used
+        if read_at < since:
+            # A tenant can forge copies, so its lists get at most a tenth of the time.
+            if (wait := read_at + 10 * took - time.monotonic()) > 0:
+                raise Retryable("its claims were listed a moment ago", wait)
+            read_at = time.monotonic()
+            used = (await count_claims(self._tenant.client)).keys() & self._cache.observed.keys()
+            self._used = read_at, time.monotonic() - read_at, used
+        return used
 
     async def _save_if_needed(self, offer: Offer, step: Step, obj: Json) -> str | None:
         if not authorship.destroys_work(offer, step, obj):

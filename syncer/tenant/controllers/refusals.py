@@ -22,6 +22,7 @@ from syncer.settings import OBJECT_NAME
 from syncer.source.catalog import Catalog
 from syncer.source.platforms import is_reflected
 from syncer.source.platforms.base import ClaimOrigin
+from syncer.tenant.cache import Cache
 from syncer.tenant.context import Tenant
 
 _NAME = re.compile(OBJECT_NAME)
@@ -36,7 +37,8 @@ class Refusal(NamedTuple):
 
 
 class RefusalController:
-    def __init__(self, tenant: Tenant, catalog: Catalog) -> None:
+    def __init__(self, tenant: Tenant, catalog: Catalog, classes: Cache) -> None:
+        self._classes = classes
         self._tenant, self._catalog, self._writer = tenant, catalog, EventWriter(tenant.client)
         self.controller = tenant.controller(
             "refusals", self._reconcile, Priority.LOW, on_result=self._on_result
@@ -80,9 +82,8 @@ class RefusalController:
                 self._tenant.status.refused.fire(refusal.class_name)
         namespace, _, name = key.partition("/")
         about = objects.reference("v1", CLAIM, name, claim.uid, namespace)
-        event = Event(
-            about, *say.refused(self._catalog.offer(self._tenant.policy), claim, refusal.class_name)
-        )
+        available = self._classes.available(self._catalog.offer(self._tenant.policy))
+        event = Event(about, *say.refused(available, claim, refusal.class_name))
         created, _refresh_in = await self._writer.ensure(about, event.reason, event.topic, lambda: event)
         if created:
             self._tenant.note_decision(created)

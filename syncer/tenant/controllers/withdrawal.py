@@ -9,15 +9,16 @@ from syncer.rules.offer import Observed, Offer
 from syncer.rules.status import Condition, Type
 from syncer.source.catalog import Catalog
 from syncer.source.withdrawals import Pending, Withdrawals
+from syncer.tenant.cache import Cache
 from syncer.tenant.context import Tenant
 
 
 class WithdrawalTracker:
     def __init__(
-        self, tenant: Tenant, catalog: Catalog, withdrawals: Withdrawals, connected_at: float
+        self, tenant: Tenant, catalog: Catalog, cache: Cache, withdrawals: Withdrawals, connected_at: float
     ) -> None:
         self._tenant, self._catalog, self._withdrawals = tenant, catalog, withdrawals
-        self._kind, self._connected_at = catalog.kind, connected_at
+        self._kind, self._cache, self._connected_at = catalog.kind, cache, connected_at
         self._since: dict[str, float] = {}  # the copies that are not offered, and since when we know it
         self._held: set[str] = set()
 
@@ -33,7 +34,7 @@ class WithdrawalTracker:
         """None until the claims have been read. Claims that cannot be read count as using every class."""
         if self._tenant.usage.is_known:
             return name in self._tenant.usage.by_class
-        return True if Type.CLAIMS_EXPLAINED in self._tenant.status.conditions else None
+        return True if self._tenant.usage.has_failed else None
 
     def observe(self, offer: Offer, name: str, copy: Observed | None, uid: str) -> float:
         """Take in the copy of this name, or None. Returns the seconds for which its withdrawal must wait."""
@@ -56,7 +57,7 @@ class WithdrawalTracker:
         condition = None
         if self._held:
             condition = Condition("WithdrawalHeld", "it is offered no class, so its copies stay")
-        elif not offer.objects and not offer.policy.traits.own_classes_work:
+        elif not offer.objects and (offer.published or not offer.policy.traits.own_classes_work):
             condition = Condition("NothingOffered", "it is offered no class")
         self._tenant.status.set_condition(Type.CLASSES_OFFERED, self._kind.name, condition)
 
@@ -78,10 +79,11 @@ class WithdrawalTracker:
     def _report(self, offer: Offer, name: str, copy: Observed | None, uid: str, wait: float) -> None:
         tenant, item, notice, pending = self._tenant, offer.objects.get(name), None, None
         if copy and item and item.retire_on is not None:
-            notice = say.deprecated(offer, name, item.retire_on)
+            notice = say.deprecated(self._cache.available(offer), name, item.retire_on)
         elif copy and copy.retiring and not item:
-            notice = say.retiring(offer, name)
-        elif wait and self.in_use(name) is not None:
+            notice = say.retiring(self._cache.available(offer), name)
+        is_retired_already = copy and copy.retiring and retirement.stays_while_used(offer, name)
+        if wait and not is_retired_already and self.in_use(name) is not None:
             use = tenant.usage.by_class.get(name)
             claims = (use.claims if use else 0) if tenant.usage.is_known else None
             pending = Pending(time.time() + wait, claims, offer.policy.withdrawal == "safe")

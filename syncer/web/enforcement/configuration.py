@@ -12,6 +12,7 @@ from syncer.kube.listing import Collection, read_all
 from syncer.kube.responses import check_object
 from syncer.rules import claims_webhook, objects
 from syncer.rules.admission import PROBE_ANSWER
+from syncer.rules.shards import MAX_SHARDS
 from syncer.rules.status import PENDING, Condition
 from syncer.runtime import timings
 from syncer.runtime.controller import Controller, Failure, RequeueAfter, Result
@@ -34,11 +35,29 @@ log = structlog.get_logger()
 async def remove_all(client: Client, namespace: str) -> list[str]:
     """Of every shard. Returns their names."""
     found: list[Json] = []
-    await read_all(client, Collection(_PLURAL, ()), PATH, found.append)
+    try:
+        await read_all(client, Collection(_PLURAL, ()), PATH, found.append)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        found = await _read_by_name(client)
     ours = [each for each in found if claims_webhook.belongs_to(each, namespace)]
     for each in ours:
         await _delete(client, each)
     return [objects.name_of(each) for each in ours]
+
+
+async def _read_by_name(client: Client) -> list[Json]:
+    """The chart's account may read only the names of its own shards."""
+    found = []
+    for shard in range(MAX_SHARDS):
+        try:
+            found.append(await client.get(PATH, claims_webhook.name_for(shard)))
+        except ApiError as error:
+            if error.status != 403 or not shard:
+                raise
+            break
+    return list(filter(None, found))
 
 
 async def _delete(client: Client, found: Json) -> None:
