@@ -10,9 +10,8 @@ _NAMES_A_KEY = re.compile(r"(?:password|token|user|username)secretkey$")  # an e
 _EMBEDDED = re.compile(
     r"[,; ](?:password|passwd|pwd|accountkey)=[^,; ]|^(?:password|accountkey)=[^,; ]", re.IGNORECASE
 )
-_PATH = re.compile(
-    r"/[-\w.]+(?:/[-\w.]+)+|projects/.*|arn:.*"
-)  # a file, or a key in a key management service
+# A file, or a key in a key management service.
+_PATH = re.compile(r"/[-\w.]+(?:/[-\w.]+)+|projects/.*|arn:.*")
 _SECRET_NAME = re.compile(r"[a-z0-9${}][-a-z0-9.${}/]*")  # with the templates that CSI drivers expand
 _URL_WITH_PASSWORD = re.compile(r"://[^/@:\s]{0,256}:[^/@\s]{1,256}@")
 _MOSTLY_NAMES = ("secret", "credential", "credentials")  # most drivers mean the name of a Secret or a file

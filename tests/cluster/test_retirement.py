@@ -28,7 +28,6 @@ from tests.support.objects import (
     CLASSES,
     DEFAULT,
     NAMESPACE,
-    NAMESPACES,
     PUBLIC,
     SECRETS,
     claim,
@@ -173,6 +172,18 @@ def test_the_operator_hears_of_a_withdrawal_while_there_is_time_to_act(sup, tena
     consistently(lambda: len(tenant.classes()) == 4 and sup.get(CLASSES, "gp2"), 1)
 
 
+def test_a_retiring_copy_in_use_is_not_deleted_under_prompt_without_a_warning(sup, tenant, start):
+    sup.create(CLASSES, published("old"))
+    sup.create(CLASSES, published("new"))
+    sup.register(tenant)
+    use(tenant, "data", "old")
+    start(withdrawDelay="1h").wait_for("synced")
+    sup.patch(CLASSES, "old", annotate({RETIRE_ON: "2020-01-01"}))
+    copy_of(tenant, "old", is_retiring)
+    sup.patch(CLASSES, "old", UNPUBLISH)
+    assert "by 1 claim" in sup.event("WithdrawalPending", "old")["message"]
+
+
 def test_a_class_is_deprecated_until_its_date_and_retires_then_in_either_mode(sup, tenant, other, start):
     marks = {RETIRE_ON: "2999-03-01", SUCCESSOR: "new", "class-syncer/aliases": "gp2", **DEFAULT}
     sup.create(CLASSES, published("old", annotations=marks))
@@ -269,33 +280,3 @@ def test_a_twin_outlasts_the_copy_in_another_shards_tenant(sup, tenant, start):
     tenant.purge(f"{CLAIMS}/data")
     eventually(lambda: not sup.get(CLASSES, "gp2"), 60)
     assert not tenant.get(CLASSES, "gp2")
-
-
-def test_an_alias_that_a_quota_does_not_cover_gets_a_warning(sup, start):
-    limits = {f"{name}.storageclass.storage.k8s.io/requests.storage": "5Gi" for name in ("standard", "gp3")}
-    quotas = f"{NAMESPACES}/default/resourcequotas"
-    sup.create(quotas, {"metadata": {"name": "storage"}, "spec": {"hard": limits}})
-    sup.patch(quotas, "storage/status", {"status": {"hard": limits}})
-    sup.create(CLASSES, published("standard", annotations={"class-syncer/aliases": "gp2, gp3"}))
-    sup.create(CLASSES, published("unlimited", annotations={"class-syncer/aliases": "io1"}))
-    start()
-    assert 'not under "gp2"' in sup.event("PublishWarning", "standard")["message"]
-    come_to_rest(sup)
-    assert len(sup.events("PublishWarning")) == 1
-
-
-def test_what_will_probably_hurt_is_published_with_a_warning(sup, tenant, start):
-    drivers = "/apis/storage.k8s.io/v1/csidrivers"
-    sup.create(CLASSES, published("leaky", parameters={"adminPassword": "hunter2"}))
-    sup.create(CLASSES, published("tidy", parameters={"csi.storage.k8s.io/provisioner-secret-name": "ceph"}))
-    sup.create(
-        drivers, {"metadata": {"name": "counted", "labels": PUBLIC}, "spec": {"storageCapacity": True}}
-    )
-    tenant.adopt(drivers, "counted")
-    sup.register(tenant)
-    daemon = start(kinds=["StorageClass", "CSIDriver"]).wait_for("synced")
-    assert "adminPassword" in sup.event("PublishWarning", "leaky")["message"]
-    assert "places no pod" in sup.event("PublishWarning", "counted")["message"]
-    has_classes(tenant, "leaky", "tidy")
-    assert not sup.events(name="tidy")
-    assert "hunter2" not in json.dumps(sup.events()) + daemon.text()

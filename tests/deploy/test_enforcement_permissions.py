@@ -3,7 +3,7 @@
 import pytest
 
 from tests.cluster.helpers import uid
-from tests.deploy.access import forbidden
+from tests.deploy.access import forbidden, service_account_config
 from tests.deploy.chart import render
 from tests.support.objects import NAMESPACE, RBAC, WEBHOOKS
 from tests.support.waiting import eventually
@@ -36,3 +36,12 @@ def test_it_is_enough_and_the_role_owns_the_configuration(sup, install, run_pod)
     sup.patch(WEBHOOKS, NAME, {"webhooks": []})
     eventually(lambda: sup.get(WEBHOOKS, NAME).get("webhooks"))
     assert forbidden(sup) == set()
+
+
+def test_the_charts_account_can_uninstall_it(sup, install, run_pod, syncer):
+    install(settings={"policies": [{"claims": "enforce"}]})
+    daemon = run_pod()
+    eventually(lambda: daemon.logs(event="claims are enforced in super"))
+    assert daemon.stop() == 0
+    result = syncer("uninstall", "--yes", kubeconfig=service_account_config(sup, NAMESPACE, "class-syncer"))
+    assert (result.returncode, sup.get(WEBHOOKS, NAME)) == (0, None), result.stderr

@@ -25,8 +25,8 @@ def remedy(maker: str, change: str) -> str:
             return f"{change} in volumeClaimTemplates, and recreate any Pending claims and {_STATEFUL_SET}."
         case makers.STATEFUL_SET:
             return (
-                f"{change} in its StatefulSet's volumeClaimTemplates, delete this claim, its pod and "
-                f"{_STATEFUL_SET}, and apply it again."
+                f"{change} in its StatefulSet's volumeClaimTemplates, recreate that with --cascade=orphan, "
+                "and delete this claim and its pod."
             )
         case makers.POD:
             return f"{change} in its pod's ephemeral volumeClaimTemplate, and recreate the pod."

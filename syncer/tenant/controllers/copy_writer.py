@@ -40,6 +40,12 @@ class _Attempt(NamedTuple):
     digest: str  # of the content that was sent
 
 
+class _UsedClasses(NamedTuple):
+    read_at: float
+    took: float
+    names: Set[str]
+
+
 class CopyWriter:
     def __init__(
         self,
@@ -60,11 +66,7 @@ class CopyWriter:
         self._saved_in: dict[str, str] = {}  # the ConfigMap of a copy that is being deleted
         self._replaced: dict[str, bytes] = {}  # deleted copies, whose successors get the tenant's labels
         self._maybe_default: set[str] = set()  # we tried to make these the default, and got no clear answer
-        self._used: tuple[float, float, Set[str]] = (
-            0.0,
-            0.0,
-            frozenset(),
-        )  # when read, in how long, and what
+        self._used = _UsedClasses(0.0, 0.0, frozenset())
 
     def replaced(self, name: str) -> Json | None:
         return orjson.loads(self._replaced[name]) if name in self._replaced else None
@@ -196,7 +198,7 @@ class CopyWriter:
                 raise Retryable("its claims were listed a moment ago", wait)
             read_at = time.monotonic()
             used = (await count_claims(self._tenant.client)).keys() & self._cache.observed.keys()
-            self._used = read_at, time.monotonic() - read_at, used
+            self._used = _UsedClasses(read_at, time.monotonic() - read_at, used)
         return used
 
     async def _save_if_needed(self, offer: Offer, step: Step, obj: Json) -> str | None:

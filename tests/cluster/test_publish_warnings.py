@@ -1,0 +1,46 @@
+"""What will probably hurt is published, and the operator is warned."""
+
+import json
+
+from tests.cluster.helpers import (
+    come_to_rest,
+    has_classes,
+)
+from tests.support.objects import (
+    CLASSES,
+    NAMESPACES,
+    PUBLIC,
+    published,
+)
+
+RETIRE_ON = "class-syncer/retire-on"
+
+
+def test_an_alias_that_a_quota_does_not_cover_gets_a_warning(sup, start):
+    limits = {f"{name}.storageclass.storage.k8s.io/requests.storage": "5Gi" for name in ("standard", "gp3")}
+    quotas = f"{NAMESPACES}/default/resourcequotas"
+    sup.create(quotas, {"metadata": {"name": "storage"}, "spec": {"hard": limits}})
+    sup.patch(quotas, "storage/status", {"status": {"hard": limits}})
+    sup.create(CLASSES, published("standard", annotations={"class-syncer/aliases": "gp2, gp3"}))
+    sup.create(CLASSES, published("unlimited", annotations={"class-syncer/aliases": "io1"}))
+    start()
+    assert 'not under "gp2"' in sup.event("PublishWarning", "standard")["message"]
+    come_to_rest(sup)
+    assert len(sup.events("PublishWarning")) == 1
+
+
+def test_what_will_probably_hurt_is_published_with_a_warning(sup, tenant, start):
+    drivers = "/apis/storage.k8s.io/v1/csidrivers"
+    sup.create(CLASSES, published("leaky", parameters={"adminPassword": "hunter2"}))
+    sup.create(CLASSES, published("tidy", parameters={"csi.storage.k8s.io/provisioner-secret-name": "ceph"}))
+    sup.create(
+        drivers, {"metadata": {"name": "counted", "labels": PUBLIC}, "spec": {"storageCapacity": True}}
+    )
+    tenant.adopt(drivers, "counted")
+    sup.register(tenant)
+    daemon = start(kinds=["StorageClass", "CSIDriver"]).wait_for("synced")
+    assert "adminPassword" in sup.event("PublishWarning", "leaky")["message"]
+    assert "places no pod" in sup.event("PublishWarning", "counted")["message"]
+    has_classes(tenant, "leaky", "tidy")
+    assert not sup.events(name="tidy")
+    assert "hunter2" not in json.dumps(sup.events()) + daemon.text()
