@@ -30,6 +30,7 @@ class Observed(NamedTuple):
     default_choice: str | None
     provisioner: str
     waits_for_pod: bool
+    expandable: bool
     retiring: bool
     was_copy: bool = False  # this same object had our marks until a write such as `kubectl replace`
 
@@ -48,6 +49,7 @@ class Observed(NamedTuple):
             choice and choice[:253],
             str(obj.get("provisioner", ""))[:317],
             waits_for_consumer(obj),
+            obj.get("allowVolumeExpansion") is True,
             objects.RETIRING in marks,
         )
 

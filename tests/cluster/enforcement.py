@@ -1,7 +1,5 @@
 """Stands in for a platform that copies claims into a super cluster which may refuse them."""
 
-
-
 from tests.cluster.test_stalls import marks
 from tests.support.objects import (
     NAMESPACES,

@@ -3,6 +3,7 @@ import dataclasses
 import pytest
 
 from syncer.rules import copies, passwords, retirement, risks
+from syncer.rules.available import AvailableClasses
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.messages import retirement as say
 from syncer.rules.offer import Observed
@@ -47,6 +48,15 @@ PROMPT, SAFE, EMPTY = offer_of(OTHER), offer_of(OTHER, withdrawal="safe"), offer
 )
 def test_the_fate_of_a_copy_that_is_no_longer_offered(offer, found, lingering, in_use, fate):
     assert retirement.fate(offer, found, lingering=lingering, in_use=in_use) is fate
+
+
+@pytest.mark.parametrize("expandable", [False, True])
+def test_resizing_is_promised_only_for_a_class_that_allows_it(expandable):
+    tenant = converged(offer_of(published("old", allowVolumeExpansion=expandable)))
+    available = AvailableClasses(SAFE, {"old": Observed.of(STORAGE_CLASS, tenant["old"])}, {})
+    notices = say.retiring(available, "old"), say.deprecated(available, "old", 0)
+    of_claims = say.claim_retiring(available, "old"), say.claim_deprecated(available, "old", 0)
+    assert {"resized" in text for text in (*of_claims, *(each.message for each in notices))} == {expandable}
 
 
 def test_a_retiring_copy_is_not_the_default_and_comes_back_as_it_was():

@@ -135,6 +135,12 @@ def test_a_claim_whose_class_super_refuses_is_told_of_its_class(name, static):
     assert admission.judge_claim(pending(name, static=static), available) != admission.Answer()
 
 
+@pytest.mark.parametrize(("name", "is_pointed"), [("nfs", True), ("standart", False)])
+def test_a_claim_on_a_missing_class_is_pointed_to_the_saved_manifests(name, is_pointed):
+    [finding] = claims.problems(pending(name), available_with(mode="enforce"))
+    assert ("class-syncer/removed" in finding.message()) == is_pointed
+
+
 def test_topics_name_stored_events_and_must_not_change():
     def topic(claim, counterpart):
         return stalls.judge(claim, counterpart, available_with()).finding.topic

@@ -10,6 +10,7 @@ from syncer.rules.messages.text import SUPER, choices, closing, listed, plain, q
 
 # A plain delete stops its other pods, and with `whenDeleted: Delete` takes their claims too.
 _STATEFUL_SET = "the StatefulSet (with --cascade=orphan)"
+_SAVED = "`kubectl -n kube-system get configmaps -l class-syncer/removed`"
 
 
 def for_claim(text: str, available: AvailableClasses) -> str:
@@ -25,8 +26,8 @@ def remedy(maker: str, change: str) -> str:
             return f"{change} in volumeClaimTemplates, and recreate any Pending claims and {_STATEFUL_SET}."
         case makers.STATEFUL_SET:
             return (
-                f"{change} in its StatefulSet's volumeClaimTemplates, recreate that with --cascade=orphan, "
-                "and delete this claim and its pod."
+                f"{change} in its StatefulSet's volumeClaimTemplates; delete the set (--cascade=orphan), "
+                "this claim and its pod; apply again."
             )
         case makers.POD:
             return f"{change} in its pod's ephemeral volumeClaimTemplate, and recreate the pod."
@@ -47,10 +48,13 @@ def more_templates(count: int) -> str:
     return f"volumeClaimTemplates has more problems than are shown here: {count} more."
 
 
+def _meant(available: AvailableClasses, name: str) -> str | None:
+    """A class that is here was not mistyped."""
+    return closest(name.lower().strip(), available.usable) if available.lacks(name) else None
+
+
 def _not_offered(available: AvailableClasses, name: str, maker: str) -> str:
-    # A class that is here was not mistyped.
-    near = closest(name.lower().strip(), available.usable) if available.lacks(name) else None
-    hint = f" Did you mean {quoted(near)}?" if near else ""
+    hint = f" Did you mean {quoted(near)}?" if (near := _meant(available, name)) else ""
     if available.lacks(name):
         state = "this cluster does not have"
     else:
@@ -64,6 +68,9 @@ def class_not_offered(available: AvailableClasses, name: str, maker: str) -> str
         f"{_not_offered(available, name, maker)} {remedy(maker, 'Name another class')} "
         f"A claim's class cannot be edited, and it may stay Pending{unless}."
     )
+    is_collected = available.offer.policy.mode == "enforce" and available.lacks(name)
+    if is_collected and maker == makers.PERSON and not _meant(available, name):
+        text += f" If you had made that class, it was removed: see {_SAVED}."
     return for_claim(text, available)
 
 

@@ -24,11 +24,17 @@ def instead(offer: Offer, name: str) -> str:
     return quoted(named) if (named := successor(offer, name)) else "another class"
 
 
+def _volumes_stay(available: AvailableClasses, name: str) -> str:
+    copy = available.present.get(name)
+    resized = ", and can still be resized" if copy and copy.expandable else ""
+    return f"Existing volumes keep working{resized}."
+
+
 def deprecated(available: AvailableClasses, name: str, retire_on: float) -> Notice:
     other = instead(available.offer, name)
     text = (
         f"StorageClass {quoted(name)} is deprecated, and retires on {moment(retire_on)}. Use {other} "
-        "for new claims. Existing volumes keep working, and can still be resized after that date."
+        f"for new claims. {_volumes_stay(available, name)}"
     )
     return Notice("Warning", "Deprecated", f"{text} {closing(available)}", f"{retire_on} {other}")
 
@@ -37,7 +43,7 @@ def retiring(available: AvailableClasses, name: str) -> Notice:
     other = instead(available.offer, name)
     text = (
         f"StorageClass {quoted(name)} is retiring: it is no longer offered. Use {other} for "
-        "new claims. It stays for the claims that use it, which can still be resized, and goes with the last."
+        f"new claims. {_volumes_stay(available, name)} The class goes with its last claim."
     )
     return Notice("Warning", "Retiring", f"{text} {closing(available)}")
 
@@ -45,8 +51,7 @@ def retiring(available: AvailableClasses, name: str) -> Notice:
 def claim_deprecated(available: AvailableClasses, name: str, retire_on: float) -> str:
     text = (
         f"This claim's StorageClass {quoted(name)} is deprecated, and retires on {moment(retire_on)}. "
-        f"Use {instead(available.offer, name)} for new claims. Volumes that exist by then keep working, "
-        "and can still be resized."
+        f"Use {instead(available.offer, name)} for new claims. {_volumes_stay(available, name)}"
     )
     return for_claim(text, available)
 
@@ -54,7 +59,6 @@ def claim_deprecated(available: AvailableClasses, name: str, retire_on: float) -
 def claim_retiring(available: AvailableClasses, name: str) -> str:
     text = (
         f"This claim's StorageClass {quoted(name)} is retiring: it is no longer offered. "
-        f"Use {instead(available.offer, name)} for new claims. Existing volumes keep working, and can still "
-        "be resized."
+        f"Use {instead(available.offer, name)} for new claims. {_volumes_stay(available, name)}"
     )
     return for_claim(text, available)

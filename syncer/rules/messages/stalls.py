@@ -9,7 +9,7 @@ from syncer.rules.messages.claims import for_claim, remedy
 from syncer.rules.messages.text import SUPER, contact, plain, quoted
 from syncer.rules.quotas import Shortfall
 
-_CHECK_SYNCER = "Ask an administrator to check this cluster's syncer"
+_CHECK_SYNCER = "Ask an administrator to check the platform's syncer"
 
 
 def _quote(message: str, limit: int) -> str:
@@ -66,7 +66,7 @@ def class_was_lost(available: AvailableClasses, name: str, maker: str) -> str:
 def bound_in_super(available: AvailableClasses) -> str:
     text = (
         f"This claim has its volume in {SUPER}, and is still Pending here. {_CHECK_SYNCER}, "
-        "and keep the claim. The platform's syncer has not copied the binding back."
+        "and keep the claim. That syncer has not copied the binding back."
     )
     return for_claim(text, available)
 
@@ -75,7 +75,7 @@ def no_such_volume(available: AvailableClasses, volume: str, maker: str) -> str:
     named = f"the volume {quoted(volume)}" if volume else "a volume"
     text = (
         f"This claim names {named}, and {SUPER} has no such volume. "
-        f"{remedy(maker, 'For a new volume, replace spec.volumeName with a class')} "
+        f"{remedy(maker, 'For a new volume, drop spec.volumeName and name a class')} "
         "For existing data, ask an administrator: a volume made here cannot be used."
     )
     return for_claim(text, available)
@@ -131,9 +131,9 @@ def _resize(size: int) -> str:
 
 def resize_failed(available: AvailableClasses, size: int, reason: str, message: str) -> str:
     return (
-        f"{_resize(size)} failed with {plain(reason, 64)}: {_quote(message, 600)}. If the size is not the "
-        f"cause, show this to an administrator. It is resized by {SUPER}, and keeps its data and its old "
-        f"size meanwhile.{contact(available)}"
+        f"{_resize(size)} failed with {plain(reason, 64)}: {_quote(message, 600)}. If the size is the "
+        "cause, lower the request; otherwise, or if you may not, ask an administrator. Keep the claim: "
+        f"its volume in {SUPER} has its data and its old size.{contact(available)}"
     )
 
 
