@@ -111,6 +111,7 @@ async def run(
 
         await stop.wait()
         log.info("stopping")
+        await shared.scheduler.finish_urgent_work(timings.DRAIN_TIMEOUT)
         leading.cancel()
         await asyncio.wait([leading])
         await asyncio.gather(elector.release(), fleet.drain())

@@ -11,6 +11,8 @@ import random
 import time
 from enum import IntEnum
 
+from syncer.runtime.tasks import forever
+
 # Work that arrives together is shuffled by up to this long, so that hung neighbours do not come in a row.
 _SHUFFLE = 0.05
 
@@ -35,15 +37,31 @@ class Scheduler:
         self._waiting: list[tuple[float, int, Slot, asyncio.Future[None]]] = []  # a heap
         self._serials = itertools.count()
         self._timer: asyncio.TimerHandle | None = None
+        self._urgent: set[Slot] = set()  # under way, whether or not they still hold their slot
+        self._is_stopping = False
 
     def slot(self, priority: Priority = Priority.NORMAL) -> "Slot":
         """Past the hold limit the block goes on, and its slot is given to the next in line."""
         return Slot(self, priority)
 
+    async def finish_urgent_work(self, seconds: float) -> None:
+        """No more of it begins. A copy that is cut off in mid-write would arrive without its Event."""
+        self._is_stopping, deadline = True, time.monotonic() + seconds
+        while self._urgent and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+
     async def acquire(self, slot: "Slot", priority: Priority) -> None:
         if not self._waiting and len(self._holders) < self._slots:
             self._holders[slot] = _waited() + self._hold_limit
-            return
+        else:
+            await self._wait_in_line(slot, priority)
+        if priority is Priority.HIGH:
+            if self._is_stopping:
+                self.release(slot)
+                await forever()
+            self._urgent.add(slot)
+
+    async def _wait_in_line(self, slot: "Slot", priority: Priority) -> None:
         granted = asyncio.get_running_loop().create_future()
         place = time.monotonic() + priority + random.random() * _SHUFFLE
         heapq.heappush(self._waiting, (place, next(self._serials), slot, granted))
@@ -55,6 +73,7 @@ class Scheduler:
             raise
 
     def release(self, slot: "Slot") -> None:
+        self._urgent.discard(slot)
         if self._holders.pop(slot, None) and self._waiting:
             self._grant()
 

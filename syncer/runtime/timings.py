@@ -49,7 +49,7 @@ RENEW_EVERY = 2
 ACQUIRE_EVERY = 1  # bounds the handover after a clean stop
 LEASE_REQUEST_TIMEOUT = 5
 RELEASE_TIMEOUT = 2
-DRAIN_TIMEOUT = 1.0  # for Events and records at shutdown
+DRAIN_TIMEOUT = 1.0  # at shutdown: for the copies under way, and again for Events and records
 
 # Events and records wait for a pause in a tenant's changes, so that a burst of copies goes first.
 DEBOUNCE = 0.15

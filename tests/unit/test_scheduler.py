@@ -68,3 +68,17 @@ async def test_a_waiter_that_is_cancelled_leaves_its_place_to_the_next(is_grante
     leaving.cancel()
     await staying
     assert began == [(Priority.LOW, 0)]
+
+
+@pytest.mark.parametrize(("takes", "waited"), [(0.3, 0.3), (3600, 1)])
+@virtual_time
+async def test_at_a_stop_urgent_work_may_finish_and_only_other_work_begins(takes, waited):
+    scheduler, began = Scheduler(slots=1, hold_limit=0.05), []
+    async with scoped_tasks() as tasks:
+        tasks.create_task(work(scheduler, Priority.HIGH, takes, []))
+        for priority in (Priority.HIGH, Priority.LOW):
+            tasks.create_task(work(scheduler, priority, 0, began))
+        await asyncio.sleep(0)
+        await scheduler.finish_urgent_work(1)
+    assert time.monotonic() == pytest.approx(waited, abs=0.03)
+    assert [priority for priority, _ in began] == [Priority.LOW]
