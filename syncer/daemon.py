@@ -95,8 +95,8 @@ async def run(
                 certificate.follow_folder(folder) if folder else certificate.keep_secret(client, namespace)
             )
         log.info("started", version=__version__, shard=str(options.shard), super=client.endpoint.server)
-        memory.tune()
 
+        tasks.create_task(memory.keep_small())
         tasks.create_task(measure_loop_lag())
         tasks.create_task(follow_settings(options.settings_file, in_super.update_settings))
         tasks.create_task(reporter.recorder.controller.run())

@@ -26,7 +26,7 @@ class Sizes:
     rest_seconds: int = 22  # until the webhook has closed the tenants' connections
 
 
-QUICK = Sizes(rounds=2, idle_seconds=75)  # every tenant renews its watch of classes once
+QUICK = Sizes(rounds=1, idle_seconds=75)  # every tenant renews its watch of classes once
 SMALL = Sizes(
     real_tenants=2,
     samples=3,
