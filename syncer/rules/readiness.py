@@ -35,11 +35,15 @@ def ready(conditions: Conditions, is_paused: bool = False) -> Verdict:
 
 
 def verdicts(tenant: str, policy: str, conditions: Conditions, is_paused: bool) -> dict[str, Verdict]:
-    """Ready, and each type of condition. The webhook's is left out until it has been checked."""
+    """Ready, and each type of condition that applies. The webhook's is left out until it has been checked."""
     found = {READY: ready(conditions, is_paused)}
     is_connected = derive.worst_connection(conditions) is None
     for type_ in Type:
-        if is_paused or not (is_connected or type_ is Type.CONNECTED):
+        if type_ is Type.CLAIMS_ENFORCED:  # it rests on super alone, whatever the tenant's state
+            if enforced := derive.first(conditions, type_):
+                why = plain(enforced.message, _LONGEST_MESSAGE)
+                found[type_.value] = Verdict("True" if enforced.status else "False", enforced.reason, why)
+        elif is_paused or not (is_connected or type_ is Type.CONNECTED):
             if type_ is not Type.WEBHOOK_REACHABLE:
                 found[type_.value] = _PAUSED._replace(message="") if is_paused else _NOT_CONNECTED
         elif problem := _problem(conditions.get(type_, {})):

@@ -27,6 +27,7 @@ from tests.support.objects import (
     storage_class,
 )
 from tests.support.proxy import Proxy
+from tests.support.statuses import install_crd, named, status_of
 from tests.support.waiting import eventually
 
 NAME = "class-syncer-claims"
@@ -79,6 +80,19 @@ def test_a_tenant_without_its_webhook_gets_no_hidden_or_private_class(source, su
     assert not copy_up(sup, source, "red", unsaved("offered", "standard"))
     assert not copy_up(sup, source, "red", unsaved("classless", ""))
     sup.create(CLAIMS, claim("supers-own", storageClassName="internal"))
+
+
+def test_only_a_tenant_under_enforce_has_the_condition(sup, tenant, start):
+    def enforced(status):
+        return named(status["conditions"], "type").get("ClaimsEnforced", {}).get("reason")
+
+    install_crd(sup)
+    platforms.vcluster(sup, "red", tenant.config())
+    daemon = start(admission=True, sources=["vcluster"], policies=[ENFORCE])
+    status_of(sup, "platform/red", lambda status: enforced(status) == "Enforced")
+    daemon.stop()
+    start(admission=True, sources=["vcluster"])
+    status_of(sup, "platform/red", lambda status: not enforced(status))
 
 
 def test_only_an_empty_beta_annotation_can_be_changed_afterwards(sup):

@@ -61,6 +61,16 @@ def test_every_type_of_condition_is_reported(type_):
     assert (found[type_].status, "the cause" in found[type_].message) == ("False", True)
 
 
+@pytest.mark.parametrize("outage", [{}, {Type.CONNECTED: {"x": Condition("Unreachable")}}])
+@pytest.mark.parametrize(
+    "condition", [Condition("Unverified", "why", status=True), Condition("NoAdmission", "why"), None]
+)
+def test_enforcement_is_reported_as_it_is_in_super_and_only_where_it_is_asked_for(condition, outage):
+    conditions = outage | ({Type.CLAIMS_ENFORCED: {"x": condition}} if condition else {})
+    found = verdicts("a/b", "gold", conditions, False).get("ClaimsEnforced")
+    assert (found and found[:2]) == (condition and (str(condition.status), condition.reason))
+
+
 def test_the_transition_time_moves_only_with_the_status():
     stored = build.with_conditions({}, {"Ready": Verdict("False", "One")}, EARLY)
     for verdict, time in ((Verdict("False", "Two"), EARLY), (None, EARLY), (Verdict("True", "Two"), LATE)):
