@@ -134,6 +134,17 @@ def test_a_wrong_installation_raises_the_alerts_that_name_its_faults(sup, tenant
     eventually(lambda: prometheus.query('ALERTS{alertname="ClassSyncerWorkBlocked",reason="RemovalBlocked"}'))
 
 
+@pytest.mark.parametrize(("withdrawal", "alert"), [("safe", "WithdrawalHeld"), ("prompt", "NothingOffered")])
+def test_a_slip_that_leaves_a_tenant_no_class_raises_an_alert(withdrawal, alert, sup, tenant, start, scrape):
+    sup.register(tenant)
+    sup.create(CLASSES, published("fast"))
+    prometheus = scrape(start(withdrawal=withdrawal, withdrawDelay="0s").wait_for("synced"))
+    eventually(lambda: prometheus.query("syncer_published_objects > 0"))
+    prometheus.expect()
+    sup.delete(CLASSES, "fast")
+    prometheus.expect(alert)
+
+
 def test_every_alert_has_its_runbook_entry_and_no_entry_is_left_over():
     headings = re.findall(r"(?m)^### (ClassSyncer\w+)$", (ROOT / "docs/runbook.md").read_text())
     assert headings == [alert["alert"] for alert in ALERTS]
