@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import resource
 import shutil
 import ssl
 import subprocess
@@ -22,16 +23,25 @@ def run(*command, **options):
 def buildah_environment(folder):
     """Images and containers are kept in `folder`, apart from this machine's own."""
     assert os.geteuid() == 0, "debootstrap, and buildah without an engine, need root"
-    programs = binaries.fetch("buildah==1.43.0")
+    programs = binaries.fetch("buildah==1.43.0", "netavark==1.17.2")
     storage, policy = folder / "storage.conf", folder / ".config/containers/policy.json"
     storage.write_text(f'[storage]\ndriver = "vfs"\ngraphroot = "{folder}/graph"\nrunroot = "{folder}/run"\n')
     policy.parent.mkdir(parents=True)
     policy.write_text('{"default": [{"type": "insecureAcceptAnything"}]}')
+    # It looks for netavark even where it sets up no network, and asks for higher limits than a VM may give.
+    limits = {"nproc": resource.RLIMIT_NPROC, "nofile": resource.RLIMIT_NOFILE}
+    ulimits = ["{}={}:{}".format(name, *resource.getrlimit(limit)) for name, limit in limits.items()]
+    engine = folder / "containers.conf"
+    engine.write_text(
+        f"[containers]\ndefault_ulimits = {ulimits}\n"
+        f'[engine]\nhelper_binaries_dir = ["{programs.parent}/lib/podman"]\n'
+    )
     return {
         **os.environ,
         "PATH": f"{programs}:{os.environ['PATH']}",
         "HOME": str(folder),
         "BUILDAH_ISOLATION": "chroot",
+        "CONTAINERS_CONF": str(engine),
         "CONTAINERS_STORAGE_CONF": str(storage),
     }
 

@@ -1,6 +1,7 @@
 """`make image`, and the tour with its daemon running from that image."""
 
 import contextlib
+import os
 import re
 from pathlib import Path
 
@@ -39,13 +40,7 @@ def test_the_tour_plays_with_the_daemon_from_the_image_as_its_own_user(tmp_path,
     state.mkdir()
     # The tour writes the daemon's kubeconfig and settings for root alone, just before it starts it.
     program = [
-        *(
-            "env",
-            *(
-                f"{key}={environment[key]}"
-                for key in ("PATH", "HOME", "BUILDAH_ISOLATION", "CONTAINERS_STORAGE_CONF")
-            ),
-        ),
+        *("env", *(f"{key}={value}" for key, value in environment.items() if os.getenv(key) != value)),
         *("sh", "-c", 'chmod -R a+rX "$0" && exec "$@"', state),
         *("buildah", "run", f"--volume={state}:{state}:ro", container, "--", entrypoint),
     ]
