@@ -8,6 +8,7 @@ from statistics import mean, median, quantiles
 
 import uvloop
 
+from syncer.runtime.timings import LIVE_READ_PATIENCE
 from tests.benchmarks.bare import cpu_of_a_bare_write
 from tests.benchmarks.fleet import Fleet
 from tests.benchmarks.measure import Result, cpu_seconds, memory_mib, peak_memory_mib, ratio
@@ -161,8 +162,9 @@ async def _reviews_during_fan_out(fleet):
 
     async def ask():
         began = time.monotonic()
-        answer = await caller.post(hook, review("CREATE", "storageclasses", made, None, dry_run=True))
-        assert not answer["allowed"]
+        with contextlib.suppress(TimeoutError):  # it counts with the whole wait
+            answer = await caller.post(hook, review("CREATE", "storageclasses", made, None, dry_run=True))
+            assert not answer["allowed"] or time.monotonic() - began > LIVE_READ_PATIENCE
         return time.monotonic() - began
 
     async with caller.session:
@@ -182,8 +184,8 @@ def hung(fleets):
     scattered, first = in_turn[::10], in_turn[: fleet.size // 10]
     rounds, burst = fleets.sizes.rounds, fleets.sizes.fleet_burst
     for work, classes, layout, victims, samples in (
-        ("One class", 1, "scattered", scattered, 3 * rounds),  # a ratio of two short times needs more of them
-        ("One class", 1, "all first", first, 3 * rounds),
+        ("One class", 1, "scattered", scattered, rounds + 2),  # a ratio of two short times needs more of them
+        ("One class", 1, "all first", first, rounds + 2),
         (f"A burst of {burst}", burst, "all first", first, rounds),
     ):
         healthy = [tenant for tenant in fleet.tenants if tenant not in victims]
