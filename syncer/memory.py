@@ -5,18 +5,21 @@ import ctypes
 import gc
 import platform
 import sys
+import time
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 _EVERY = 30
-_GROWTH = 1.25
+_CALM_BELOW = 0.1  # of a core
+_GROWTH_WHEN_CALM, _GROWTH_WHEN_BUSY = 1.25, 2
 _NEVER = 2**30
 
 
 async def keep_small() -> None:
     """Start it when everything is imported.
 
-    A full collection stops 1,000 tenants for a second, and Python would start one in the middle of a fan-out,
-    to find nothing. So it collects only young objects, and a full collection waits until the heap has grown.
+    A full collection stops 1,000 tenants for a second. Python would start one in the middle of a fan-out, to
+    find nothing, and admission would wait that long. So Python collects only young objects, and a full
+    collection waits until the heap has grown and, unless it has doubled, for a calm moment.
     """
     gc.freeze()  # what is loaded by now lives for good, and need not be scanned again
     gc.set_threshold(2000, 2, _NEVER)
@@ -28,8 +31,11 @@ async def keep_small() -> None:
         glibc.mallopt(_M_TRIM_THRESHOLD, 128 * 1024)
     collected_at = sys.getallocatedblocks()
     while True:
-        await asyncio.sleep(_EVERY)
-        if sys.getallocatedblocks() > _GROWTH * collected_at:
+        await asyncio.sleep(_EVERY - 1)
+        cpu = time.process_time()
+        await asyncio.sleep(1)
+        allowed = _GROWTH_WHEN_CALM if time.process_time() - cpu < _CALM_BELOW else _GROWTH_WHEN_BUSY
+        if sys.getallocatedblocks() > allowed * collected_at:
             gc.collect()
             collected_at = sys.getallocatedblocks()
         if glibc:

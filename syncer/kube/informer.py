@@ -32,7 +32,7 @@ from syncer.runtime.signals import Wakeup
 T = TypeVar("T")
 
 _SHORT_WATCHES_REPORTED = 3  # in a row
-_CHANGES_BETWEEN_YIELDS = 5000
+_CHANGES_BETWEEN_YIELDS = 500
 
 
 class Informer(Generic[T]):

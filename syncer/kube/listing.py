@@ -14,7 +14,7 @@ from syncer.kube.responses import MAX_OBJECT
 _PAGE_OVERHEAD = 2**16
 _PAGE_SIZE, _SMALL_PAGE, _IN_SMALL_PAGES = 500, 4, 16
 _MAX_EMPTY_PAGES = 1000
-_YIELD_EVERY = 0.02
+_YIELD_EVERY = 0.005  # another tenant's copy needs about ten turns of the loop, and waits this long in each
 _LONGEST_KEY = 63 + 1 + 253
 _METADATA_ONLY = {
     "Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
