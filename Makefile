@@ -24,7 +24,7 @@ unit: .venv/dev.installed
 	$(BIN)/pytest tests/unit $(ARGS)
 
 soak: .venv/dev.installed
-	$(BIN)/pytest -m soak --timeout=3600 $(ARGS)
+	$(BIN)/pytest -m soak --numprocesses=2 --dist=worksteal --timeout=3600 $(ARGS)
 
 bench: .venv/dev.installed .venv/bench.installed
 	$(BIN)/python -m tests.benchmarks $(ARGS)
