@@ -41,7 +41,8 @@ def verdicts(tenant: str, policy: str, conditions: Conditions, is_paused: bool) 
     for type_ in Type:
         if type_ is Type.CLAIMS_ENFORCED:  # it rests on super alone, whatever the tenant's state
             if enforced := derive.first(conditions, type_):
-                why = plain(enforced.message, _LONGEST_MESSAGE)
+                notice = derive.lasting_notice(tenant, policy, conditions, type_)
+                why = notice.message if notice else plain(enforced.message, _LONGEST_MESSAGE)
                 found[type_.value] = Verdict("True" if enforced.status else "False", enforced.reason, why)
         elif is_paused or not (is_connected or type_ is Type.CONNECTED):
             if type_ is not Type.WEBHOOK_REACHABLE:

@@ -10,7 +10,7 @@ from syncer.rules.available import AvailableClasses
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.offer import Observed
 from syncer.rules.readiness import Verdict, ready, verdicts
-from syncer.rules.status import PENDING, Condition, Type
+from syncer.rules.status import PENDING, Condition, Type, lasting_notice
 from syncer.rules.tenant_status import Refusals
 from syncer.settings import OBJECT_NAME
 from tests.support.objects import local_storage, published, storage_class
@@ -69,6 +69,12 @@ def test_enforcement_is_reported_as_it_is_in_super_and_only_where_it_is_asked_fo
     conditions = outage | ({Type.CLAIMS_ENFORCED: {"x": condition}} if condition else {})
     found = verdicts("a/b", "gold", conditions, False).get("ClaimsEnforced")
     assert (found and found[:2]) == (condition and (str(condition.status), condition.reason))
+
+
+def test_a_false_enforcement_condition_says_what_the_operators_event_says():
+    conditions = {Type.CLAIMS_ENFORCED: {"x": Condition("NoAdmission", "the cause")}}
+    event = lasting_notice("a/b", "gold", conditions, Type.CLAIMS_ENFORCED)
+    assert verdicts("a/b", "gold", conditions, False)["ClaimsEnforced"].message == event.message
 
 
 def test_the_transition_time_moves_only_with_the_status():
