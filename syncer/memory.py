@@ -22,7 +22,7 @@ async def keep_small() -> None:
     collection waits until the heap has grown and, unless it has doubled, for a calm moment.
     """
     gc.freeze()  # what is loaded by now lives for good, and need not be scanned again
-    gc.set_threshold(2000, 2, _NEVER)
+    gc.set_threshold(1000, _NEVER, _NEVER)
     glibc = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
     if glibc:
         # Each TLS connection has a buffer of 256 KiB and uses little of it. The rest costs nothing if the
@@ -38,5 +38,6 @@ async def keep_small() -> None:
         if sys.getallocatedblocks() > allowed * collected_at:
             gc.collect()
             collected_at = sys.getallocatedblocks()
+        gc.collect(0)  # at rest nothing triggers it, and young objects would pile up for one long pause
         if glibc:
             glibc.malloc_trim(0)

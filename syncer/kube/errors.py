@@ -1,8 +1,5 @@
 """The ways in which talking to an apiserver fails."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-
 from syncer.runtime.retry import Retryable
 
 
@@ -59,11 +56,13 @@ class OverLimit(KubeError):
     """The text names the limit."""
 
 
-@contextmanager
-def parsing() -> Iterator[None]:
+class parsing:
     """Around code that takes apart a server's answer, and nothing else: it would hide our own defects."""
-    try:
-        yield
-    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
-        what = f"{type(error).__name__}: {error!s:.120}"
-        raise Unreachable(f"the answer is not what an apiserver sends ({what})") from None
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
+        if isinstance(error, (LookupError, TypeError, ValueError, AttributeError, OverflowError)):
+            what = f"{type(error).__name__}: {error!s:.120}"
+            raise Unreachable(f"the answer is not what an apiserver sends ({what})") from None

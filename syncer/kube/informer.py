@@ -28,11 +28,11 @@ from syncer.runtime import timings
 from syncer.runtime.retry import Defect, Retryable, retrying
 from syncer.runtime.scheduler import Priority, Scheduler
 from syncer.runtime.signals import Wakeup
+from syncer.runtime.timeslice import TimeSlice
 
 T = TypeVar("T")
 
 _SHORT_WATCHES_REPORTED = 3  # in a row
-_CHANGES_BETWEEN_YIELDS = 500
 
 
 class Informer(Generic[T]):
@@ -140,6 +140,8 @@ class Informer(Generic[T]):
             async with asyncio.timeout(None) as self._watching:
                 while time.monotonic() < self._relist_at:
                     await self._watch()
+                    if self._scheduler:  # tenants renew together, so an idle process wakes less often
+                        await asyncio.sleep(-time.monotonic() % 1)
         except TimeoutError:  # `relist` was called
             self._short_watches = 0
         except KubeError as error:
@@ -199,11 +201,11 @@ class Informer(Generic[T]):
         self._ahead = {key: version for key, version in self._ahead.items() if version > self._version}
         self.path, self.last_contact = path, time.time()
         self._relist_at = time.monotonic() + random.uniform(*timings.RELIST)
-        for count, key in enumerate([*(self.items.keys() - fresh.keys()), *fresh], 1):
+        time_slice = TimeSlice()
+        for key in [*(self.items.keys() - fresh.keys()), *fresh]:
             if key not in self._ahead:
                 self._store(key, fresh.get(key))
-            if count % _CHANGES_BETWEEN_YIELDS == 0:
-                await asyncio.sleep(0)
+            await time_slice.yield_if_used()
         self.was_listed, self._list_error = True, None
         self._on_status()
 

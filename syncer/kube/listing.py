@@ -1,7 +1,6 @@
 """Reading a whole collection, page by page."""
 
 import asyncio
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
@@ -10,11 +9,11 @@ import orjson
 from syncer.kube.client import Client, Json, Query
 from syncer.kube.errors import OverLimit, Unreachable, parsing
 from syncer.kube.responses import MAX_OBJECT
+from syncer.runtime.timeslice import TimeSlice
 
 _PAGE_OVERHEAD = 2**16
 _PAGE_SIZE, _SMALL_PAGE, _IN_SMALL_PAGES = 500, 4, 16
 _MAX_EMPTY_PAGES = 1000
-_YIELD_EVERY = 0.005  # another tenant's copy needs about ten turns of the loop, and waits this long in each
 _LONGEST_KEY = 63 + 1 + 253
 _METADATA_ONLY = {
     "Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
@@ -73,7 +72,7 @@ async def read_all(
                 raise
             page_size = max(1, limit // 8)
             continue
-        yield_at = time.monotonic() + _YIELD_EVERY
+        time_slice = TimeSlice()
         with parsing():
             items, metadata = page["items"] or [], page["metadata"]
             count += len(items)
@@ -82,9 +81,7 @@ async def read_all(
                 raise client.reader.too_large()
             for item in items:
                 take(item)
-                if time.monotonic() > yield_at:
-                    await asyncio.sleep(0)
-                    yield_at = time.monotonic() + _YIELD_EVERY
+                await time_slice.yield_if_used()
             if not metadata.get("continue"):
                 return str(int(metadata["resourceVersion"]))
             position = {"continue": str(metadata["continue"])}

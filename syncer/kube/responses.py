@@ -20,11 +20,12 @@ MAX_OBJECT = 4 * MIB
 # super, so a limit that one of them could pass would let one tenant make super unreadable.
 _MAX_OBJECT_IN_SUPER = 16 * MIB
 _MAX_KEYS = 400_000
+_LARGE, _PAUSE_BEFORE_LARGE = 256 * 1024, 0.01
 
 
-def check_complexity(text: bytes | bytearray) -> None:
+def _check_complexity(text: bytearray) -> None:
     """Keys and containers cost the most to parse, and parsing blocks the event loop."""
-    if len(text) > _MAX_KEYS and sum(map(text.count, (b'":', b"{", b"["))) > _MAX_KEYS:
+    if sum(map(text.count, (b'":', b"{", b"["))) > _MAX_KEYS:
         raise OverLimit(f"an object has more keys and containers than the limit of {_MAX_KEYS:,}")
 
 
@@ -34,6 +35,7 @@ class Reader:
     def __init__(self, *, is_tenant: bool) -> None:
         self.max_object = MAX_OBJECT if is_tenant else _MAX_OBJECT_IN_SUPER
         self._pace = TokenBucket(burst=32 * MIB, per_second=16 * MIB) if is_tenant else None
+        self._large = asyncio.Lock()
 
     def too_large(self) -> OverLimit:
         return OverLimit(f"an object is larger than the limit of {self.max_object // MIB} MiB")
@@ -44,7 +46,7 @@ class Reader:
             text += chunk
             if len(text) > (max_bytes or self.max_object):
                 raise self.too_large()
-        return self._parse(text)
+        return await self.parse(text)
 
     async def events(self, response: aiohttp.ClientResponse, handle: Callable[[Json], None]) -> None:
         buffer = bytearray()
@@ -56,7 +58,7 @@ class Reader:
             if max(map(len, [buffer, *lines])) > self.max_object:
                 raise self.too_large()
             for line in filter(None, lines):
-                handle(self._parse(line))
+                handle(await self.parse(line))
             chunk, lines, line = b"", [], bytearray()  # an idle watch must not keep its last event
             await asyncio.sleep(0)  # a flood is always readable, and would never let others run
         if buffer:
@@ -80,9 +82,12 @@ class Reader:
             await self._pace.take(len(chunk))
         return chunk
 
-    def _parse(self, text: bytearray) -> Json:
-        if self._pace:
-            check_complexity(text)
+    async def parse(self, text: bytearray) -> Json:
+        """A tenant's large objects take turns, with a pause between: several at once would stop the loop."""
+        if self._pace and len(text) > _LARGE:
+            async with self._large:
+                await asyncio.sleep(_PAUSE_BEFORE_LARGE)
+            _check_complexity(text)
         with parsing():
             document = orjson.loads(text)
             if not isinstance(document, dict):

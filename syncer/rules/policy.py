@@ -1,7 +1,7 @@
 """Which policy a tenant has, and what exceptions add to it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
 from syncer.rules.objects import ALIAS, ALIAS_OF, Json, annotations, labels, name_of, selects
@@ -39,10 +39,14 @@ class Policy:
     withdraw_delay: float
     withdrawal: Withdrawal
     stall_after: float
-    rules: PolicySettings = field(hash=False)  # a selector holds a dict
+    rules: PolicySettings
     keep: Keep  # that of `rules`, with what exceptions add
     also_offered: frozenset[str] = frozenset()  # the StorageClasses that exceptions add
     exceptions: tuple[str, ...] = ()  # their names
+
+    def __hash__(self) -> int:
+        """Of what mostly differs, since every reconcile looks up its policy's offer."""
+        return hash((self.name, self.mode, self.exceptions))
 
     def copy_labels(self, kind: str) -> dict[str, str | None]:
         """The platform's labels for a copy. None means that the label must be absent."""

@@ -54,7 +54,7 @@ class Controller:
         # A read begun after this monotonic time is newer than whatever queued the present key.
         self.batch_began = 0.0
         self._name, self._reconcile, self._log = name, reconcile, log
-        self._scheduler, self._priority, self._backoff = scheduler, priority, backoff
+        self._scheduler, self.priority, self._backoff = scheduler, priority, backoff
         self._on_result, self._on_idle = on_result, on_idle
         self._is_working = False
 
@@ -79,11 +79,20 @@ class Controller:
             self._on_idle(False)
             for key in keys:
                 async with self._slot():
+                    self._take_again(key)  # this reconcile also serves for what came while it waited
                     await self._process(key)
+                    # A write mostly queues its own key. That second look need not wait in line again.
+                    if not self.queue.debounce and self._take_again(key):
+                        await self._process(key)
                     await asyncio.sleep(0)  # a reconcile that makes no request would never yield
 
+    def _take_again(self, key: str) -> bool:
+        if was_ready := self.queue.take_if_ready(key):
+            self.batch_began = time.monotonic()
+        return was_ready
+
     def _slot(self) -> contextlib.AbstractAsyncContextManager[None]:
-        return self._scheduler.slot(self._priority) if self._scheduler else contextlib.nullcontext()
+        return self._scheduler.slot(self.priority) if self._scheduler else contextlib.nullcontext()
 
     async def _process(self, key: str) -> None:
         try:

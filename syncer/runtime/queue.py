@@ -13,7 +13,7 @@ class WorkQueue:
 
     def __init__(self, debounce: float = 0.0) -> None:
         """With `debounce`, `take` waits until no key has been added for that long, up to a limit."""
-        self._debounce, self._last_added = debounce, -math.inf
+        self.debounce, self._last_added = debounce, -math.inf
         self._ready: dict[str, None] = {}
         self._due: dict[str, float] = {}  # the earliest time asked for each key
         self._timers: list[tuple[float, str]] = []  # a heap, in which only entries equal to _due count
@@ -54,12 +54,17 @@ class WorkQueue:
         self._due.pop(key, None)
         self._backing_off.discard(key)
 
+    def take_if_ready(self, key: str) -> bool:
+        was_ready = key in self._ready
+        self._ready.pop(key, None)
+        return was_ready
+
     async def take(self) -> list[str]:
         """Every key that is due, in the order of arrival."""
         while not self._collect_due():
             await self._wakeup.wait(_until(self._timers[0][0]) if self._timers else None)
         deadline = time.monotonic() + timings.LONGEST_DEBOUNCE
-        while (quiet := min(self._last_added + self._debounce, deadline)) > time.monotonic():
+        while (quiet := min(self._last_added + self.debounce, deadline)) > time.monotonic():
             await self._wakeup.wait(_until(quiet))
         keys, self._ready = list(self._ready), {}
         return keys

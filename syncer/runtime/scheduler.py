@@ -26,8 +26,8 @@ class Priority(IntEnum):
     """The value is the seconds for which more urgent work may overtake it, so nothing starves."""
 
     HIGH = 0  # copies
-    NORMAL = 5  # connecting
-    LOW = 40  # whatever else a tenant needs: it is at most this late, and only while the fleet is flat out
+    NORMAL = 30  # connecting, and what else `synced` waits for
+    LOW = 60  # whatever else a tenant needs: it is at most this late, and only while the fleet is flat out
 
 
 class Scheduler:
@@ -38,7 +38,7 @@ class Scheduler:
         self._serials = itertools.count()
         self._timer: asyncio.TimerHandle | None = None
         self._urgent: set[Slot] = set()  # under way, whether or not they still hold their slot
-        self._is_stopping = False
+        self._has_just_granted = self._is_stopping = False
 
     def slot(self, priority: Priority = Priority.NORMAL) -> "Slot":
         """Past the hold limit the block goes on, and its slot is given to the next in line."""
@@ -51,15 +51,20 @@ class Scheduler:
             await asyncio.sleep(0.02)
 
     async def acquire(self, slot: "Slot", priority: Priority) -> None:
-        if not self._waiting and len(self._holders) < self._slots:
-            self._holders[slot] = _waited() + self._hold_limit
-        else:
+        if self._waiting or self._has_just_granted or len(self._holders) >= self._slots:
             await self._wait_in_line(slot, priority)
+        else:
+            self._hand_to(slot)
         if priority is Priority.HIGH:
             if self._is_stopping:
                 self.release(slot)
                 await forever()
             self._urgent.add(slot)
+
+    def release(self, slot: "Slot") -> None:
+        self._urgent.discard(slot)
+        if self._holders.pop(slot, None) is not None:
+            self._grant()
 
     async def _wait_in_line(self, slot: "Slot", priority: Priority) -> None:
         granted = asyncio.get_running_loop().create_future()
@@ -72,25 +77,39 @@ class Scheduler:
             self.release(slot)
             raise
 
-    def release(self, slot: "Slot") -> None:
-        self._urgent.discard(slot)
-        if self._holders.pop(slot, None) and self._waiting:
-            self._grant()
-
     def _grant(self) -> None:
-        now = _waited()
-        while self._waiting and len(self._holders) < self._slots:
+        while self._waiting and not self._has_just_granted and self._make_room():
             *_, slot, granted = heapq.heappop(self._waiting)
             if not granted.cancelled():
-                self._holders[slot] = now + self._hold_limit
                 granted.set_result(None)
-        if self._waiting and self._timer is None:
-            wait = max(next(iter(self._holders.values())) - now, 0.001)
-            self._timer = asyncio.get_running_loop().call_later(wait, self._expire)
+                self._hand_to(slot)
+
+    def _make_room(self) -> bool:
+        """If no slot is free or overdue, `_grant` is called again when one is."""
+        if len(self._holders) < self._slots:
+            return True
+        oldest, until = next(iter(self._holders.items()))
+        if (wait := until - _waited()) <= 0:
+            del self._holders[oldest]
+        elif self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(max(wait, 0.001), self._expire)
+        return wait <= 0
+
+    def _hand_to(self, slot: "Slot") -> None:
+        """The next slot follows two turns of the event loop later, so that work under way goes first.
+
+        With all slots granted at once, admission in a fan-out to 1,000 tenants takes twice as long.
+        """
+        self._holders[slot], self._has_just_granted = _waited() + self._hold_limit, True
+        loop = asyncio.get_running_loop()
+        loop.call_soon(loop.call_soon, self._grant_next)
+
+    def _grant_next(self) -> None:
+        self._has_just_granted = False
+        self._grant()
 
     def _expire(self) -> None:
-        now, self._timer = _waited(), None
-        self._holders = {holder: until for holder, until in self._holders.items() if until > now}
+        self._timer = None
         self._grant()
 
 

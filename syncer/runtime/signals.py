@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Callable
 from typing import Generic, ParamSpec
 
+from syncer.runtime.timeslice import TimeSlice
+
 P = ParamSpec("P")
 
 
@@ -47,6 +49,14 @@ class Signal(Generic[P]):
     def fire(self, *args: P.args, **kwargs: P.kwargs) -> None:
         for listener in self._listeners.values():
             listener(*args, **kwargs)
+
+    async def fire_gradually(self, *args: P.args, **kwargs: P.kwargs) -> None:
+        """For a signal that every tenant hears: waking 1,000 at once stops the loop for 0.3 s."""
+        time_slice = TimeSlice()
+        for connection, listener in list(self._listeners.items()):
+            if connection in self._listeners:
+                listener(*args, **kwargs)
+                await time_slice.yield_if_used()
 
     async def until(self, holds: Callable[[], bool]) -> None:
         """Wait for a condition that can change only when this signal fires."""

@@ -142,7 +142,7 @@ class Catalog:
                 self.is_ready, self._ready_since = True, time.monotonic()
                 self.status_changed.fire()
         elif (source := self._public(self.informer.items.get(name))) or name in self._versions:
-            self._take_in(name, source)
+            await self._take_in(name, source)
         self.touched.fire()
         item = self.published.get(name)
         if item is None or item.retire_on is None:
@@ -150,7 +150,7 @@ class Catalog:
         # In steps, since the wall clock can jump, and the monotonic one does not count a suspension.
         return RequeueAfter(min(item.retire_on - time.time() + 0.01, timings.RETIREMENT_CHECK))
 
-    def _take_in(self, name: str, source: Json | None) -> None:
+    async def _take_in(self, name: str, source: Json | None) -> None:
         item, why_too_large = self._publish(source) if source else (None, None)
         why_not = why_too_large or (source and self.kind.why_unpublishable(source))
         if item and item == self.published.get(name) and not item.is_retired(time.time()):
@@ -177,7 +177,7 @@ class Catalog:
         elif was_published:
             self._note_gone(name, was_published["metadata"]["uid"])
         self._offers.clear()
-        self.changed.fire(name)
+        await self.changed.fire_gradually(name)
 
     def _publish(self, source: Json) -> tuple[Published | None, str | None]:
         item = copies.publish(self.kind, source, self._settings.drop_metadata)

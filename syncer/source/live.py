@@ -42,7 +42,8 @@ class LiveRead(Generic[T]):
         await self._pace.take()
         began, result = time.monotonic(), None
         try:
-            result = await asyncio.wait_for(self._read(), timings.LIVE_READ_TIMEOUT)
+            async with asyncio.timeout(timings.LIVE_READ_TIMEOUT):
+                result = await self._read()
         except (KubeError, TimeoutError) as error:  # the callers retry, if they still need it
             if not self._is_failing:
                 what = "cannot confirm against super; nothing is removed or refused meanwhile"

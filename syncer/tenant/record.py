@@ -57,6 +57,7 @@ class Record:
         self._summarize, self.summary, self._is_new_leader = summarize, "", summarize is not None
         if summarize:
             self._tenant.status.set_condition(Type.RECONCILED, "record", PENDING)
+            self.controller.priority = Priority.NORMAL  # `synced` waits for this
             self.controller.queue.add_now(_RESYNC)
 
     def summary_changed(self) -> None:
@@ -87,6 +88,7 @@ class Record:
                 self._unwritten = [*entries, *self._unwritten][-decision_log.MAX_LINES :]
 
     async def _reconcile(self, key: str) -> Result:
+        self.controller.priority = Priority.LOW
         is_resync = key == _RESYNC and self._summarize is not None
         if (
             is_resync

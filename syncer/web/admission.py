@@ -11,7 +11,7 @@ from aiohttp.http import HttpProcessingError
 from syncer import telemetry
 from syncer.kube.client import Json
 from syncer.kube.errors import OverLimit, Unreachable, parsing
-from syncer.kube.responses import check_complexity
+from syncer.kube.responses import Reader
 from syncer.rules import admission, objects
 from syncer.rules.admission import Answer
 from syncer.rules.kinds import STORAGE_CLASS
@@ -34,6 +34,7 @@ class _Refused(Exception):
 class AdmissionEndpoint:
     def __init__(self, workers: Mapping[str, Worker]) -> None:
         self._workers = workers
+        self._reader = Reader(is_tenant=True)  # for tenants that are not connected
         self._allowances: weakref.WeakKeyDictionary[Worker, TokenBucket] = weakref.WeakKeyDictionary()
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
@@ -43,7 +44,8 @@ class AdmissionEndpoint:
                 raise _Refused(404, "not found")
             if request.method != "POST":
                 raise _Refused(405, "send a POST")
-            review = _parse(await self._read(request, worker))
+            reader = worker.session.tenant.client.reader if worker.session else self._reader
+            review = await _parse(reader, await self._read(request, worker))
         except _Refused as error:
             telemetry.ADMISSIONS.labels("", "throttled" if error.status == 429 else "invalid").inc()
             return web.Response(status=error.status, text=error.text + "\n")
@@ -73,11 +75,11 @@ class AdmissionEndpoint:
         raise _Refused(429, "this tenant is over the limit of 200 requests or 6 MiB a second")
 
 
-def _parse(body: bytearray) -> Review:
+async def _parse(reader: Reader, body: bytearray) -> Review:
     try:
-        check_complexity(body)
+        document = await reader.parse(body)
         with parsing():
-            return Review.of(orjson.loads(body)["request"])
+            return Review.of(document["request"])
     except OverLimit as error:
         raise _Refused(413, str(error)) from None
     except Unreachable:

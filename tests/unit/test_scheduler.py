@@ -18,9 +18,26 @@ async def work(scheduler, priority, seconds, began):
 async def test_no_more_than_the_slots_run_at_once_and_the_urgent_go_first():
     scheduler, began = Scheduler(slots=2, hold_limit=1), []
     arrivals = [Priority.LOW] * 4 + [Priority.NORMAL] * 2 + [Priority.HIGH] * 2
-    await asyncio.gather(*(work(scheduler, priority, 0.01, began) for priority in arrivals))
-    order = [(Priority.LOW, 0), (Priority.HIGH, 0.01), (Priority.NORMAL, 0.02), (Priority.LOW, 0.03)]
+    async with asyncio.TaskGroup() as tasks, scheduler.slot(), scheduler.slot():
+        for priority in arrivals:
+            tasks.create_task(work(scheduler, priority, 0.01, began))
+        await asyncio.sleep(0.01)
+    order = [(Priority.HIGH, 0.01), (Priority.NORMAL, 0.02), (Priority.LOW, 0.03), (Priority.LOW, 0.04)]
     assert began == [each for each in order for _ in range(2)]
+
+
+@virtual_time
+async def test_other_tasks_run_between_the_beginnings_of_work_that_arrives_together():
+    scheduler, began = Scheduler(slots=16, hold_limit=1), []
+    async with scoped_tasks() as tasks:
+        for _ in range(16):
+            tasks.create_task(work(scheduler, Priority.HIGH, 1, began))
+        seen = [0]
+        while len(began) < 16:
+            await asyncio.sleep(0)
+            seen.append(len(began))
+    assert set(seen) == set(range(17))
+    assert time.monotonic() == 0
 
 
 @virtual_time

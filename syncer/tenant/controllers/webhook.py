@@ -74,7 +74,7 @@ class WebhookController:
         self._tenant, self._address, self._classes = tenant, address, classes
         self._conflicts, self._resync_interval = conflicts, resync_interval
         self._controller = tenant.controller(
-            "webhook", self._reconcile, Priority.LOW, on_result=self._on_result
+            "webhook", self._reconcile, Priority.NORMAL, on_result=self._on_result
         )
         self._written_bundle: bytes | None = None  # all that ever changes in what we want
         self._missed_probes = 0
@@ -87,6 +87,7 @@ class WebhookController:
             await self._controller.run()
 
     async def _reconcile(self, key: str) -> Result:
+        self._controller.priority = Priority.LOW  # only the first holds up `synced`
         await self._classes.until_readable()
         if key == _PROBE:
             return await self._probe()
