@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple, Self
 
+import orjson
+
 from syncer.rules import makers, objects
 from syncer.rules.claims import Claim
 from syncer.rules.kinds import STORAGE_CLASS
@@ -46,7 +48,7 @@ class Review(NamedTuple):
         )
         if kind == STORAGE_CLASS.name:
             for obj in filter(None, (new, old)):
-                objects.digest([objects.name_of(obj), STORAGE_CLASS.spec(obj)])  # raises if nested too deeply
+                orjson.dumps([objects.name_of(obj), STORAGE_CLASS.spec(obj)])  # raises if nested too deeply
         return cls(
             "" + request["uid"],
             kind,

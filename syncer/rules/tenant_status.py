@@ -148,9 +148,9 @@ def with_demand(stored: Json, available: AvailableClasses, usage: Usage | None, 
     """Counts the claims that name a missing class. Drops offered names, and refusals from before `since`."""
     requests = {each["name"]: each for each in stored.get("requests", [])}
     if usage is not None:
-        lacking = filter(available.lacks, usage)
-        named = heapq.nsmallest(MOST_REQUESTS, lacking, key=lambda name: (-usage[name][0], name))
-        missing = {plain(name): usage[name] for name in named}
+        present, offered = available.present, available.offer.objects
+        lacking = ((-use[0], n) for n, use in usage.items() if n not in present and n not in offered)
+        missing = {plain(name): usage[name] for _, name in heapq.nsmallest(MOST_REQUESTS, lacking)}
         for name in requests.keys() | missing.keys():
             old, counts = requests.get(name, {"name": name}), _counts(*missing.get(name, (0, 0)))
             last = now if counts["claims"] > old.get("claims", 0) else old["last"]

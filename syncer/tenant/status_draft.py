@@ -80,10 +80,10 @@ class StatusDraft:
 
     def fingerprints(self) -> tuple[int, int]:
         """Of what changes with no signal from the worker: for the conditions, and for the counts."""
-        policy, usage = self.worker.member.policy, self._usage()
+        policy, session = self.worker.member.policy, self.worker.session
         return (
-            hash((policy and (policy.name, policy.mode), usage is None)),
-            hash(frozenset(usage.items())) if usage else 0,
+            hash((policy and (policy.name, policy.mode), self._usage() is None)),
+            session.tenant.usage.generation if session else 0,
         )
 
     def seconds_to_wait(self, stored: Json, fleet_started_by: float) -> float:

@@ -35,6 +35,7 @@ class Usage:
     def __init__(self) -> None:
         self.is_known = self.has_failed = False
         self.by_class: dict[str, Use] = {}  # also the names that claims ask for and the tenant lacks
+        self.generation = 0  # grows with each change of `by_class`
         self.changed: Signal[[str | None]] = Signal()  # with a class, or None for a change of status
 
     def is_unused(self, name: str) -> bool:
@@ -48,8 +49,12 @@ class Usage:
     def reset(self) -> None:
         self.set_status(is_known=False, has_failed=False)
         self.by_class.clear()
+        self.generation += 1
 
     def replace(self, old: Claim | None, new: Claim | None) -> None:
+        if old and new and (old.class_name, old.size) == (new.class_name, new.size):
+            return
+        self.generation += 1
         for claim, sign in ((new, 1), (old, -1)):
             if claim and (name := claim.class_name):
                 before = self.by_class.pop(name, Use())

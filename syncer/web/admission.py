@@ -21,6 +21,8 @@ from syncer.tenant.worker import Worker
 
 MAX_REQUEST = 8 * 2**20
 _TOO_LARGE = "an admission request may be at most 8 MiB"
+# Lower than for a stored object: anyone in a tenant can send a request that no apiserver has validated.
+_MAX_KEYS = 100_000
 _READ_WITHIN = 2.0  # the apiserver has given up by then
 _BYTES_PER_TOKEN = 32 * 1024
 _KINDS = (STORAGE_CLASS.name, CLAIM, STATEFUL_SET)
@@ -77,7 +79,7 @@ class AdmissionEndpoint:
 
 async def _parse(reader: Reader, body: bytearray) -> Review:
     try:
-        document = await reader.parse(body)
+        document = await reader.parse(body, _MAX_KEYS)
         with parsing():
             return Review.of(document["request"])
     except OverLimit as error:

@@ -22,7 +22,7 @@ from tests.support.objects import CLASSES, DEFAULT, NAMESPACES, WEBHOOKS, claim,
 _HEALTHY = 3
 _ROOM = 150  # of the classes that a tenant may have: for its copies, and for the large ones
 _OPTIONS = ["ab"] * 300_000
-_LABELS = {f"k{number}": "" for number in range(90_000)}  # with managedFields, most of an object's limits
+_LABELS = {f"k{number}": "" for number in range(65_000)}  # with managedFields, most of an object's limits
 _HUGE = [f"huge-{number}" for number in range(8)]
 _LABELLED = [f"labelled-{number}" for number in range(4)]
 _FORGED = [f"forged-{number}" for number in range(36)]
@@ -117,12 +117,17 @@ def _update(tenant, copies, done):
 
 
 def _questions():
-    labelled = local_storage(labels=_LABELS)
+    keys = {f"k{number}": "" for number in range(99_000)}
     asked = [
-        ("CREATE", "storageclasses", local_storage(mountOptions=_OPTIONS * 5), None),
-        ("CREATE", "storageclasses", local_storage(allowedTopologies=[{}] * 390_000), None),
-        ("CREATE", "storageclasses", local_storage(parameters=_LABELS), None),
-        ("UPDATE", "storageclasses", labelled, forged_copy("local-storage", mountOptions=_OPTIONS)),
+        ("CREATE", "storageclasses", local_storage(mountOptions=_OPTIONS * 5), None),  # past the limit
+        ("CREATE", "storageclasses", local_storage(allowedTopologies=[{}] * 99_000), None),
+        ("CREATE", "storageclasses", local_storage(parameters=keys, mountOptions=_OPTIONS), None),
+        (
+            "UPDATE",
+            "storageclasses",
+            local_storage(labels=keys),
+            forged_copy("local-storage", mountOptions=_OPTIONS),
+        ),
         ("CREATE", "persistentvolumeclaims", claim("data", storageClassName="a" * 199), None),
         ("CREATE", "persistentvolumeclaims", claim("data", storageClassName="a" * 2**22), None),
     ]

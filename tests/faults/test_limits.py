@@ -130,20 +130,22 @@ def test_a_large_object_that_arrives_by_the_watch(sup, capped, simulator):
     says(daemon, tenant_id, "4 MiB")
 
 
-def with_containers(count):
-    return storage_class("crowded", allowedTopologies=[{}] * count)
+@pytest.mark.parametrize(
+    ("field", "item", "limit"), [("allowedTopologies", {}, 200_000), ("mountOptions", "", 800_000)]
+)
+def test_containers_and_values_in_one_object(sup, capped, simulator, field, item, limit):
+    def crowded(count):
+        return storage_class("crowded", **{field: [item] * count})
 
-
-def test_keys_and_containers_in_one_object(sup, capped, simulator):
     under, over, growing = simulator.tenants(3)
-    under.preload(CLASSES, with_containers(399_000), ["crowded"])
-    over.preload(CLASSES, with_containers(400_001), ["crowded"])
+    under.preload(CLASSES, crowded(limit - 1000), ["crowded"])
+    over.preload(CLASSES, crowded(limit + 1), ["crowded"])
     ids = [sup.register(tenant) for tenant in (under, over, growing)]
     daemon = capped(mode="allow")
     eventually(lambda: under.get(CLASSES, "fast") and growing.watches("storageclasses"))
-    growing.preload(CLASSES, with_containers(400_001), ["crowded"])
+    growing.preload(CLASSES, crowded(limit + 1), ["crowded"])
     daemon.wait_for("invalid", 2)
-    assert all(says(daemon, tenant_id, "400,000") for tenant_id in ids[1:])
+    assert all(says(daemon, tenant_id, f"{limit:,}") for tenant_id in ids[1:])
     eventually(lambda: daemon.metric("syncer_tenant_synced", tenant=ids[0]) == 1)
 
 
@@ -200,8 +202,8 @@ def test_an_admission_request(sup, capped, simulator):
     url = urlsplit(target["url"])
     trust = ssl.create_default_context(cadata=base64.b64decode(target["caBundle"]).decode())
 
-    def ask(size, chunked=False, containers=0):
-        asked = local_storage(allowedTopologies=[{}] * containers)
+    def ask(size, chunked=False, containers=0, values=0):
+        asked = local_storage(allowedTopologies=[{}] * containers, mountOptions=["a"] * values)
         question = json.dumps(review("CREATE", "storageclasses", asked, None, dry_run=True))
         body = iter([question.ljust(size).encode()]) if chunked else question.ljust(size)
         with contextlib.closing(
@@ -222,8 +224,10 @@ def test_an_admission_request(sup, capped, simulator):
     eventually(lambda: answers(413, "8 MiB", 8 * MIB + 1))
     eventually(lambda: answers(413, "8 MiB", 8 * MIB + 1, "chunked"))
     eventually(lambda: answers(200, '"allowed":false', 8 * MIB))
-    eventually(lambda: answers(413, "400,000", 0, False, 400_001))
-    eventually(lambda: answers(200, '"allowed":false', 0, False, 399_000))
+    eventually(lambda: answers(413, "100,000", 0, False, 100_001))
+    eventually(lambda: answers(200, '"allowed":false', 0, False, 99_000))
+    eventually(lambda: answers(413, "400,000", 0, False, 0, 400_001))
+    eventually(lambda: answers(200, '"allowed":false', 0, False, 0, 399_000))
 
 
 def test_a_small_kubeconfig_that_expands_without_end(sup, capped):
