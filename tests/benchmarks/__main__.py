@@ -42,6 +42,7 @@ def parse():
     size.add_argument("--quick", action="store_true", help=f"under ten minutes: {' and '.join(QUICK_ROWS)}")
     size.add_argument("--small", action="store_true", help="a check of the rows, at sizes that judge nothing")
     parser.add_argument("--against", default=FORMAT_1, metavar="COMMIT", help="default: %(default)s")
+    parser.add_argument("--without-status", action="store_true", help="leave out the TenantStatus CRD")
     parser.add_argument("--plot", metavar="FILE", type=Path, help="draw memory and CPU against tenants")
     parser.add_argument("--idle-seconds", type=int, metavar="N", help=f"default: {Sizes.idle_seconds}")
     options = parser.parse_args()
@@ -81,7 +82,14 @@ def main():
         if rows := [row for row in REAL if row.__name__ in options.rows]:
             with real.RealFleet(planes, sup, sizes) as fleet:
                 report(rows, fleet.start(), "real", not options.small)
-        with simulated.Fleets(sup, Path(folder), sizes, yardstick, bool(options.plot)) as fleets:
+        with simulated.Fleets(
+            sup,
+            Path(folder),
+            sizes,
+            yardstick,
+            plotting=bool(options.plot),
+            with_statuses=not options.without_status,
+        ) as fleets:
             rows = [row for row in SIMULATED if row.__name__ in options.rows]
             report(rows, fleets, "simulated", not options.small)
     if options.plot:

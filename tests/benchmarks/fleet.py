@@ -37,13 +37,14 @@ class Fleet(contextlib.ExitStack):
         self.name = f"fleet-{next(_numbers)}"
         self.statuses = statuses.STATUSES.replace("/class-syncer/", f"/{self.name}/")
         self._clusters = platforms.VIRTUALCLUSTERS.replace(platforms.HOME, self.name)
-        self._folder, self.daemon = folder / self.name, None
+        self._folder, self.daemon, self.has_statuses = folder / self.name, None, True
 
     def start(self):
         return self.prepare().first_sync()
 
     def prepare(self):
-        for definition in (platforms.VIRTUALCLUSTER_CRD, yaml.safe_load(statuses.CRD_TEXT)):
+        optional = [yaml.safe_load(statuses.CRD_TEXT)] if self.has_statuses else []
+        for definition in (platforms.VIRTUALCLUSTER_CRD, *optional):
             if not self.sup.get(CRDS, definition["metadata"]["name"]):
                 self.sup.install(definition)
         self.simulator = self.enter_context(Simulator(self._folder / "simulator"))
@@ -87,7 +88,8 @@ class Fleet(contextlib.ExitStack):
             self.daemon.kill()
             self.simulator.empty()
             self.sup.must("DELETE", f"{CLASSES}?labelSelector=fleet={self.name}")
-            self.sup.must("DELETE", self.statuses)
+            if self.has_statuses:
+                self.sup.must("DELETE", self.statuses)
 
     def register(self, tenant):
         root = f"root-{tenant.name}"

@@ -23,13 +23,15 @@ _REVIEWS_PER_SECOND = 100
 class Fleets(contextlib.ExitStack):
     """Holds the large fleet that rows share, and the points for the plot."""
 
-    def __init__(self, sup, folder, sizes, yardstick, plotting):
+    def __init__(self, sup, folder, sizes, yardstick, *, plotting, with_statuses):
         super().__init__()
         self._sup, self._folder, self.sizes, self.plotting = sup, folder, sizes, plotting
-        self.yardstick, self.points = yardstick, []
+        self.yardstick, self.points, self._with_statuses = yardstick, [], with_statuses
 
     def new(self, size, classes=None, *flags, **settings):
-        return Fleet(self._sup, self._folder, size, classes or self.sizes.classes, *flags, **settings)
+        fleet = Fleet(self._sup, self._folder, size, classes or self.sizes.classes, *flags, **settings)
+        fleet.has_statuses = self._with_statuses
+        return fleet
 
     @functools.cached_property
     def large(self):
@@ -150,6 +152,8 @@ def admission(fleets):
     for spacing, samples in _spaced(fleets, measured):
         waits = [wait * 1e3 for sample in samples for wait in sample]
         detail = f"{len(waits)} refusals; median {median(waits):.1f} ms, longest {max(waits):.0f} ms"
+        late = sum(wait > LIVE_READ_PATIENCE * 1e3 for wait in waits)
+        detail += f"; {late} too late to be sure of a refusal"
         p99 = quantiles(waits, n=100, method="inclusive")[98]
         yield Result(f"Admission p99 in a fan-out, {spacing}", p99, 100, "ms", detail)
 

@@ -1,7 +1,10 @@
 """The controller loop, its queue, retries and leadership, on virtual time."""
 
 import asyncio
+import contextlib
+import itertools
 import time
+from unittest import mock
 
 import pytest
 import structlog
@@ -13,6 +16,8 @@ from syncer.runtime.controller import Controller, RequeueAfter
 from syncer.runtime.leadership import Leadership
 from syncer.runtime.queue import WorkQueue
 from syncer.runtime.retry import Defect, Retryable, retrying
+from syncer.runtime.scheduler import for_fleet
+from syncer.runtime.signals import Signal
 from syncer.runtime.tasks import forever, scoped_tasks
 from tests.unit.virtual_time import virtual_time
 
@@ -88,6 +93,31 @@ async def test_a_defect_is_logged_counted_and_retried_and_other_keys_go_on():
     assert [type(error) for error in errors] == [Defect, type(None)]
     assert counted("faulty", "error") == 1
     assert idle == [False, False, True]
+
+
+@virtual_time
+async def test_a_key_that_queues_itself_gets_one_more_look_and_then_waits_behind_the_others():
+    seen = []
+
+    async def reconcile(key):
+        seen.append(key)
+        if key == "busy" and len(seen) < 5:
+            controller.queue.add(key)
+
+    controller = Controller("again", reconcile, log, scheduler=for_fleet())
+    await run_for(1, controller, "busy", "other")
+    assert seen == ["busy", "busy", "other", "busy", "busy"]
+
+
+async def test_a_gradual_signal_lets_other_work_in_and_skips_a_listener_that_has_left():
+    signal, heard, leaving = Signal(), [], contextlib.ExitStack()
+    with signal.connected(lambda: heard.append("first")), leaving:
+        leaving.enter_context(signal.connected(lambda: heard.append("gone")))
+        with signal.connected(lambda: heard.append("last")):
+            asyncio.get_running_loop().call_soon(leaving.close)
+            with mock.patch("syncer.runtime.timeslice.time", monotonic=itertools.count().__next__):
+                await signal.fire_gradually()
+    assert heard == ["first", "last"]
 
 
 @virtual_time

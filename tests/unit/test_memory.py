@@ -1,6 +1,7 @@
 import asyncio
 import gc
 import sys
+import time
 import weakref
 
 import pytest
@@ -23,8 +24,12 @@ def collector_as_it_was():
     gc.unfreeze()
 
 
+@pytest.mark.parametrize(("busy", "too_little", "enough"), [(0, 0.1, 0.4), (1, 0.5, 1.2)])
 @virtual_time
-async def test_old_garbage_is_collected_once_the_heap_has_grown():
+async def test_old_garbage_waits_for_growth_and_for_more_while_busy(monkeypatch, busy, too_little, enough):
+    monkeypatch.setattr(time, "process_time", lambda: busy * time.monotonic())
+    gc.collect()
+    blocks = sys.getallocatedblocks()
     async with scoped_tasks() as tasks:
         tasks.create_task(memory.keep_small())
         await asyncio.sleep(1)
@@ -32,8 +37,9 @@ async def test_old_garbage_is_collected_once_the_heap_has_grown():
         gc.collect()  # it is old now
         garbage = weakref.ref(cycle)
         del cycle
+        growth = [object() for _ in range(int(blocks * too_little))]
         await asyncio.sleep(300)
         assert garbage()
-        _growth = [object() for _ in range(sys.getallocatedblocks())]
+        growth += [object() for _ in range(int(blocks * (enough - too_little)))]
         await asyncio.sleep(60)
         assert not garbage()
