@@ -57,7 +57,10 @@ class OverLimit(KubeError):
 
 
 class parsing:
-    """Around code that takes apart a server's answer, and nothing else: it would hide our own defects."""
+    """Around code that takes apart a server's answer, and nothing else: it would hide our own defects.
+
+    It is a class because it runs for every event, and `contextmanager` costs several times as much.
+    """
 
     def __enter__(self) -> None:
         pass

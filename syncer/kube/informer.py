@@ -130,7 +130,8 @@ class Informer(Generic[T]):
         async with self._slot(self._priority):
             await self._catch_up()
         if self._priority is not Priority.LOW:
-            # The watch takes the connection, and the next request needs a handshake. So urgent ones go first.
+            # The watch keeps this connection, and the tenant's next request would need a handshake. So in a
+            # busy fleet the watch waits, and the first copies are written on the connection of the list.
             async with self._slot(Priority.LOW):
                 if not self._relist_at:
                     return
@@ -203,7 +204,7 @@ class Informer(Generic[T]):
         self._relist_at = time.monotonic() + random.uniform(*timings.RELIST)
         time_slice = TimeSlice()
         for key in [*(self.items.keys() - fresh.keys()), *fresh]:
-            if key not in self._ahead:
+            if self._ahead.get(key, 0) <= self._version:
                 self._store(key, fresh.get(key))
             await time_slice.yield_if_used()
         self.was_listed, self._list_error = True, None

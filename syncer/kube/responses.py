@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 import aiohttp
 import orjson
 
+from syncer import jsontext
 from syncer.kube.errors import ApiError, OverLimit, Unreachable, parsing
 from syncer.runtime import timings
 from syncer.runtime.ratelimit import TokenBucket
@@ -19,17 +20,7 @@ MAX_OBJECT = 4 * MIB
 # etcd stores up to 1.5 MiB, and JSON can take six bytes for one. Tenants' objects are reflected into
 # super, so a limit that one of them could pass would let one tenant make super unreadable.
 _MAX_OBJECT_IN_SUPER = 16 * MIB
-_MAX_KEYS = 200_000
-_VALUES_PER_KEY = 4  # in the cost of parsing
 _LARGE, _PAUSE_BEFORE_LARGE = 256 * 1024, 0.01
-
-
-def _check_complexity(text: bytearray, max_keys: int) -> None:
-    """Parsing blocks the event loop, for a time that depends on these counts more than on the size."""
-    if sum(map(text.count, (b'":', b"{", b"["))) > max_keys:
-        raise OverLimit(f"an object has more keys and containers than the limit of {max_keys:,}")
-    if text.count(b",") > (max_values := _VALUES_PER_KEY * max_keys):
-        raise OverLimit(f"an object has more values than the limit of {max_values:,}")
 
 
 class Reader:
@@ -85,12 +76,13 @@ class Reader:
             await self._pace.take(len(chunk))
         return chunk
 
-    async def parse(self, text: bytearray, max_keys: int = _MAX_KEYS) -> Json:
+    async def parse(self, text: bytearray, max_keys: int = jsontext.MAX_KEYS) -> Json:
         """A tenant's large objects take turns, with a pause between: several at once would stop the loop."""
         if self._pace and len(text) > _LARGE:
             async with self._large:
                 await asyncio.sleep(_PAUSE_BEFORE_LARGE)
-            _check_complexity(text, max_keys)
+            if why := jsontext.why_too_complex(text, max_keys):
+                raise OverLimit(f"an object has {why}")
         with parsing():
             document = orjson.loads(text)
             if not isinstance(document, dict):

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
+from syncer import jsontext
 from syncer.moments import parse_moment
 from syncer.rules import objects
 from syncer.rules.kinds import Kind
@@ -16,6 +17,8 @@ MARKS = frozenset({MANAGED, FINGERPRINT, REVISION, DEFAULT_CHOICE, objects.RETIR
 MAX_METADATA_KEYS = 10_000
 _MAX_ANNOTATION_BYTES = 256 * 1024
 _MAX_COPY_BYTES = 3 * 2**20
+# A copy must be readable in the tenant, with the tenant's labels and the managedFields for all of them.
+_MAX_COPY_KEYS = jsontext.MAX_KEYS - 5 * MAX_METADATA_KEYS
 
 Change = tuple[str, str]  # a section ("spec", "labels", "annotations" or "default") and a key in it
 
@@ -170,8 +173,10 @@ def why_too_large(kind: Kind, wanted: Published) -> str | None:
         )
     if has_too_many_keys(largest):
         return f"it has more labels and annotations than the limit of {MAX_METADATA_KEYS:,}"
-    if objects.as_text(largest, _MAX_COPY_BYTES) is None:
+    if (text := objects.as_text(largest, _MAX_COPY_BYTES)) is None:
         return "a copy would be larger than the 3 MiB that an apiserver accepts"
+    if why := jsontext.why_too_complex(text, _MAX_COPY_KEYS):
+        return f"a copy would have {why}"
     return None
 
 

@@ -45,7 +45,7 @@ class Policy:
     exceptions: tuple[str, ...] = ()  # their names
 
     def __hash__(self) -> int:
-        """Of what mostly differs, since every reconcile looks up its policy's offer."""
+        """Only three fields are hashed, since every reconcile looks up its offer by policy."""
         return hash((self.name, self.mode, self.exceptions))
 
     def copy_labels(self, kind: str) -> dict[str, str | None]:

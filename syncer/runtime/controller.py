@@ -52,7 +52,7 @@ class Controller:
         self.queue = WorkQueue(debounce)
         self.failures: dict[str, Failure] = {}
         # A read begun after this monotonic time is newer than whatever queued the present key.
-        self.batch_began = 0.0
+        self.queued_before = 0.0
         self._name, self._reconcile, self._log = name, reconcile, log
         self._scheduler, self.priority, self._backoff = scheduler, priority, backoff
         self._on_result, self._on_idle = on_result, on_idle
@@ -75,9 +75,10 @@ class Controller:
             if self.is_idle:
                 self._on_idle(True)
             keys = await self.queue.take()
-            self._is_working, self.batch_began = True, time.monotonic()
+            self._is_working, batch_began = True, time.monotonic()
             self._on_idle(False)
             for key in keys:
+                self.queued_before = batch_began  # so that one live read serves a whole batch
                 async with self._slot():
                     self._take_again(key)  # this reconcile also serves for what came while it waited
                     await self._process(key)
@@ -88,7 +89,7 @@ class Controller:
 
     def _take_again(self, key: str) -> bool:
         if was_ready := self.queue.take_if_ready(key):
-            self.batch_began = time.monotonic()
+            self.queued_before = time.monotonic()
         return was_ready
 
     def _slot(self) -> contextlib.AbstractAsyncContextManager[None]:

@@ -27,7 +27,7 @@ class Priority(IntEnum):
 
     HIGH = 0  # copies
     NORMAL = 30  # connecting, and what else `synced` waits for
-    LOW = 60  # whatever else a tenant needs: it is at most this late, and only while the fleet is flat out
+    LOW = 60  # whatever else a tenant needs; it is late only while the fleet is flat out
 
 
 class Scheduler:

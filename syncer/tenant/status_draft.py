@@ -79,7 +79,7 @@ class StatusDraft:
                 history.refusals[name] = Refusals(new.times + (old.times if old else 0), new.last)
 
     def fingerprints(self) -> tuple[int, int]:
-        """Of what changes with no signal from the worker: for the conditions, and for the counts."""
+        """Two numbers to poll: one changes with the policy or the claims' readability, one with usage."""
         policy, session = self.worker.member.policy, self.worker.session
         return (
             hash((policy and (policy.name, policy.mode), self._usage() is None)),

@@ -8,7 +8,7 @@ import orjson
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from syncer import telemetry
+from syncer import jsontext, telemetry
 from syncer.kube.client import Json
 from syncer.kube.errors import OverLimit, Unreachable, parsing
 from syncer.kube.responses import Reader
@@ -22,7 +22,7 @@ from syncer.tenant.worker import Worker
 MAX_REQUEST = 8 * 2**20
 _TOO_LARGE = "an admission request may be at most 8 MiB"
 # Lower than for a stored object: anyone in a tenant can send a request that no apiserver has validated.
-_MAX_KEYS = 100_000
+_MAX_KEYS = jsontext.MAX_KEYS // 2
 _READ_WITHIN = 2.0  # the apiserver has given up by then
 _BYTES_PER_TOKEN = 32 * 1024
 _KINDS = (STORAGE_CLASS.name, CLAIM, STATEFUL_SET)

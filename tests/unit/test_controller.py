@@ -109,6 +109,21 @@ async def test_a_key_that_queues_itself_gets_one_more_look_and_then_waits_behind
     assert seen == ["busy", "busy", "other", "busy", "busy"]
 
 
+@virtual_time
+async def test_a_second_look_needs_a_newer_read_and_the_rest_of_its_batch_does_not():
+    seen = []
+
+    async def reconcile(key):
+        seen.append((key, round(controller.queued_before)))
+        await asyncio.sleep(1)
+        if len(seen) == 1:
+            controller.queue.add(key)
+
+    controller = Controller("reads", reconcile, log)
+    await run_for(5, controller, "a", "b")
+    assert seen == [("a", 0), ("a", 1), ("b", 0)]
+
+
 async def test_a_gradual_signal_lets_other_work_in_and_skips_a_listener_that_has_left():
     signal, heard, leaving = Signal(), [], contextlib.ExitStack()
     with signal.connected(lambda: heard.append("first")), leaving:

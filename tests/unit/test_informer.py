@@ -148,6 +148,19 @@ async def test_an_event_older_than_our_own_write_is_ignored():
 
 
 @virtual_time
+async def test_the_late_reply_to_a_delete_does_not_hide_its_successor_from_a_list():
+    def on_change(key, _):
+        if key == "first":
+            informer.learn_gone("a", "10")
+
+    async with informing(server := Server(), on_change=on_change) as informer:
+        server.version, server.items = 20, [widget("first", 15), widget("a", 12)]
+        informer.relist()
+        await asyncio.sleep(1)
+        assert informer.items == {"first": "15", "a": "12"}
+
+
+@virtual_time
 async def test_a_defect_in_a_callback_is_not_taken_for_the_servers_fault():
     on_change = mock.Mock(side_effect=[KeyError("bug"), None])
     with capture_logs() as lines:

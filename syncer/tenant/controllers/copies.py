@@ -147,7 +147,7 @@ class CopyController:
         entry = self._cache.get(name)
         is_ours = entry is None or not self._offer().is_tenant_made(entry.found)
         obj = await self._cache.load(name) if is_ours else None
-        offer, entry, began = self._offer(), self._cache.get(name), self._controller.batch_began
+        offer, entry, began = self._offer(), self._cache.get(name), self._controller.queued_before
         ownership = offer.ownership(entry.found) if entry else None
         self._writer.observe(offer, name, entry, obj)
 
@@ -214,7 +214,7 @@ class CopyController:
             self._writer.settled(name)
             found = self._cache.observed.get(name)
             if found and found.public:  # another syncer's copy, of a class that we may not have seen yet
-                await self._writer.check_super(offer, name, self._controller.batch_began)
+                await self._writer.check_super(offer, name, self._controller.queued_before)
         finalizers = (obj and objects.is_deleting(obj) and obj["metadata"].get("finalizers")) or []
         self._report(name, say.lasting_notice(self._cache.available(offer), name, step, finalizers))
         return (

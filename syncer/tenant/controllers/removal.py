@@ -145,7 +145,7 @@ class RemovalController:
         return Present(name, uid, manifest.digest, ownership, objects.is_deleting(obj))
 
     async def _save_or_remove(self, offer: Offer, step: removal.Step, obj: Json, manifest: Manifest) -> None:
-        saved, name, began = step.saved, step.saved.name, self._controller.batch_began
+        saved, name, began = step.saved, step.saved.name, self._controller.queued_before
         if not manifest.fits:
             self._too_large[name] = obj["metadata"]["resourceVersion"]
             self._set_blocked(name, say.removal_blocked(offer, name, say.too_large_to_save()))
@@ -170,7 +170,7 @@ class RemovalController:
             await self._archive.write(saved, manifest, say.why_saved(self._cache.available(offer), name))
 
     async def _confirm(self, offer: Offer, name: str) -> None:
-        if not await self._tenant.may_delete(self._catalog, offer, name, self._controller.batch_began):
+        if not await self._tenant.may_delete(self._catalog, offer, name, self._controller.queued_before):
             raise Retryable("live super has not confirmed the removal")
 
     async def _delete(self, obj: Json) -> None:

@@ -87,7 +87,6 @@ class WebhookController:
             await self._controller.run()
 
     async def _reconcile(self, key: str) -> Result:
-        self._controller.priority = Priority.LOW  # only the first holds up `synced`
         await self._classes.until_readable()
         if key == _PROBE:
             return await self._probe()
@@ -116,7 +115,7 @@ class WebhookController:
             self._missed_probes = 0
             self._controller.queue.add_after(_PROBE, _PROBE_PAUSES[0])
         self._written_bundle = bundle
-        self._tenant.status.set_condition(Type.RECONCILED, "webhook", None)
+        self._stop_holding_up_synced()
         return RequeueAfter(self._resync_interval())
 
     async def _probe(self) -> Result:
@@ -140,7 +139,11 @@ class WebhookController:
             return
         if failure.in_a_row >= _REPORTED_AFTER or failure.error.status == 403:
             self._set_reachable(f"its configuration cannot be kept: {failure.error}")
-            self._tenant.status.set_condition(Type.RECONCILED, "webhook", None)
+            self._stop_holding_up_synced()
+
+    def _stop_holding_up_synced(self) -> None:
+        self._controller.priority = Priority.LOW
+        self._tenant.status.set_condition(Type.RECONCILED, "webhook", None)
 
     def _set_reachable(self, why_not: str | None) -> None:
         status, log = self._tenant.status, self._tenant.log
