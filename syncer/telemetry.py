@@ -80,7 +80,7 @@ def configure_logging(level: str, form: str | None = None) -> None:
     libraries = logging.StreamHandler()
     libraries.setFormatter(structlog.stdlib.ProcessorFormatter(processors=[_drop_record, *steps]))
     logging.basicConfig(handlers=[libraries], level=max(threshold, logging.WARNING), force=True)
-    logging.getLogger("asyncio").addFilter(_is_news)
+    logging.getLogger("asyncio").addFilter(is_news)
     # These report other people's malformed requests with a traceback each, and repeat errors that we raise.
     for noisy in ("aiohttp.server", "kubernetes_asyncio"):
         logging.getLogger(noisy).setLevel(logging.CRITICAL)
@@ -89,7 +89,7 @@ def configure_logging(level: str, form: str | None = None) -> None:
 _drop_record = structlog.stdlib.ProcessorFormatter.remove_processors_meta
 
 
-def _is_news(record: logging.LogRecord) -> bool:
+def is_news(record: logging.LogRecord) -> bool:
     """uvloop reports a fatal error when it finishes a TLS read on a connection that is closed already."""
     error = record.exc_info[1] if record.exc_info else None
     is_closed = isinstance(error, RuntimeError) and "the handler is closed" in str(error)

@@ -14,6 +14,7 @@ from tests.support.waiting import eventually
 class Sizes:
     real_tenants: int = 8
     samples: int = 30
+    burst_samples: int = 10  # a burst is long enough to vary less
     rounds: int = 3  # of fan-outs
     burst: int = 50
     tenants: int = 1000
@@ -30,6 +31,7 @@ QUICK = Sizes(rounds=1, idle_seconds=75)  # every tenant renews its watch of cla
 SMALL = Sizes(
     real_tenants=2,
     samples=3,
+    burst_samples=3,
     rounds=1,
     burst=10,
     tenants=50,

@@ -100,7 +100,7 @@ def one(fleet):
 
 def burst(fleet):
     count, floor, daemon = fleet.sizes.burst, [], []
-    for _ in range(fleet.sizes.samples):
+    for _ in range(fleet.sizes.burst_samples):
         floor.append(fleet.floor(count))
         daemon.append(fleet.synced(count))
         fleet.clear()
@@ -111,7 +111,7 @@ def frozen(fleet):
     victim, *healthy = fleet.tenants
     for work, count in (("One class", 1), (f"A burst of {fleet.sizes.burst}", fleet.sizes.burst)):
         usual, beside_frozen = [], []
-        for _ in range(fleet.sizes.samples):
+        for _ in range(fleet.sizes.samples if count == 1 else fleet.sizes.burst_samples):
             usual.append(fleet.synced(count, healthy))
             fleet.wait_for_reports("Published", fleet.latest, [victim])
             fleet.clear()

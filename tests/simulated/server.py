@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import logging
 import ssl
 import sys
 import time
@@ -11,6 +12,7 @@ import orjson
 import uvloop
 from aiohttp import web
 
+from syncer import telemetry
 from tests.simulated import api
 from tests.simulated.kinds import Refusal
 from tests.simulated.network import network
@@ -111,4 +113,5 @@ async def main(port, ca, pair):
 
 if __name__ == "__main__":
     gc.disable()  # a collection over every tenant's objects would pass for a delay of the daemon's
+    logging.getLogger("asyncio").addFilter(telemetry.is_news)
     uvloop.run(main(*sys.argv[1:]))
