@@ -51,7 +51,7 @@ class Scheduler:
             await asyncio.sleep(0.02)
 
     async def acquire(self, slot: "Slot", priority: Priority) -> None:
-        if self._waiting or self._has_just_granted or len(self._holders) >= self._slots:
+        if self._waiting or len(self._holders) >= self._slots:
             await self._wait_in_line(slot, priority)
         else:
             self._hand_to(slot)
@@ -96,13 +96,15 @@ class Scheduler:
         return wait <= 0
 
     def _hand_to(self, slot: "Slot") -> None:
-        """The next slot follows two turns of the event loop later, so that work under way goes first.
+        """In a long line, the next slot follows two turns of the event loop later: work under way goes first.
 
-        With all slots granted at once, admission in a fan-out to 1,000 tenants takes twice as long.
+        Without that pause, admission in a fan-out to 1,000 tenants takes twice as long. With it in a short
+        line, a class takes a fifth longer to reach 8 tenants.
         """
-        self._holders[slot], self._has_just_granted = _waited() + self._hold_limit, True
-        loop = asyncio.get_running_loop()
-        loop.call_soon(loop.call_soon, self._grant_next)
+        self._holders[slot] = _waited() + self._hold_limit
+        if len(self._waiting) >= self._slots:
+            self._has_just_granted, loop = True, asyncio.get_running_loop()
+            loop.call_soon(loop.call_soon, self._grant_next)
 
     def _grant_next(self) -> None:
         self._has_just_granted = False

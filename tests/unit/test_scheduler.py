@@ -27,16 +27,21 @@ async def test_no_more_than_the_slots_run_at_once_and_the_urgent_go_first():
 
 
 @virtual_time
-async def test_other_tasks_run_between_the_beginnings_of_work_that_arrives_together():
+async def test_a_long_line_begins_one_by_one_and_a_short_one_at_once():
     scheduler, began = Scheduler(slots=16, hold_limit=1), []
     async with scoped_tasks() as tasks:
-        for _ in range(16):
+        held, seen = [scheduler.slot() for _ in range(16)], {0}
+        for slot in held:
+            await scheduler.acquire(slot, Priority.NORMAL)
+        for _ in range(16 + 8):
             tasks.create_task(work(scheduler, Priority.HIGH, 1, began))
-        seen = [0]
+        await asyncio.sleep(0)
+        for slot in held:
+            slot.release()
         while len(began) < 16:
             await asyncio.sleep(0)
-            seen.append(len(began))
-    assert set(seen) == set(range(17))
+            seen.add(len(began))
+    assert seen == {*range(9), 16}
     assert time.monotonic() == 0
 
 
