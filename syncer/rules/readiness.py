@@ -20,6 +20,7 @@ class Verdict(NamedTuple):
 _PAUSED = Verdict("Unknown", "Paused", "The tenant is paused or asleep, so it is not contacted.")
 _NOT_CONNECTED = Verdict("Unknown", "NotConnected")
 _AS_EXPECTED = Verdict("True", "AsExpected")
+UNCHECKED = Verdict("Unknown", "Unchecked")  # never stored: the last verdict stays
 
 
 def ready(conditions: Conditions, is_paused: bool = False) -> Verdict:
@@ -34,8 +35,10 @@ def ready(conditions: Conditions, is_paused: bool = False) -> Verdict:
     return Verdict("True", "Synced", "Everything that is offered is there.")
 
 
-def verdicts(tenant: str, policy: str, conditions: Conditions, is_paused: bool) -> dict[str, Verdict]:
-    """Ready, and each type of condition that applies. The webhook's is left out until it has been checked."""
+def verdicts(
+    tenant: str, policy: str, conditions: Conditions, is_paused: bool, has_webhook: bool = False
+) -> dict[str, Verdict]:
+    """Ready, and each type of condition that applies."""
     found = {READY: ready(conditions, is_paused)}
     is_connected = derive.worst_connection(conditions) is None
     for type_ in Type:
@@ -55,6 +58,8 @@ def verdicts(tenant: str, policy: str, conditions: Conditions, is_paused: bool) 
             found[type_.value] = problem._replace(message=notice.message) if notice else problem
         elif type_ is not Type.WEBHOOK_REACHABLE or derive.webhook_reachable(conditions):
             found[type_.value] = _AS_EXPECTED
+        elif has_webhook:
+            found[type_.value] = UNCHECKED
     return found
 
 

@@ -12,7 +12,7 @@ from syncer.rules.available import AvailableClasses
 from syncer.rules.messages.text import plain
 from syncer.rules.objects import Json, digest
 from syncer.rules.offer import Ownership
-from syncer.rules.readiness import READY, Verdict
+from syncer.rules.readiness import READY, UNCHECKED, Verdict
 from syncer.rules.status import State, Type
 
 GROUP = "class-syncer.tenancy.x-k8s.io"
@@ -54,12 +54,12 @@ def decision(time: str, reason: str, about: Json, message: str) -> Json:
     return {"time": time, "reason": reason, "kind": about["kind"], "name": plain(name, 320), "message": text}
 
 
-def with_conditions(stored: Json, verdicts: Mapping[str, Verdict | None], now: str) -> Json:
-    """A verdict of None has not been reached yet. The transition time moves only with the status."""
+def with_conditions(stored: Json, verdicts: Mapping[str, Verdict], now: str) -> Json:
+    """The transition time moves only with the status."""
     conditions, earlier = [], {each["type"]: each for each in stored.get("conditions", [])}
     for type_, verdict in verdicts.items():
         old = earlier.get(type_, {})
-        if verdict:
+        if verdict != UNCHECKED:
             since = old["lastTransitionTime"] if old.get("status") == verdict.status else f"{now[:19]}Z"
             conditions.append({"type": type_, **verdict._asdict(), "lastTransitionTime": since})
         elif old:
@@ -69,7 +69,7 @@ def with_conditions(stored: Json, verdicts: Mapping[str, Verdict | None], now: s
 
 def with_unknown_registration(stored: Json, now: str) -> Json:
     why = "Its registration cannot be read in the super cluster. The daemon's log says why."
-    kept: dict[str, Verdict | None] = {each["type"]: None for each in stored.get("conditions", [])}
+    kept = {each["type"]: UNCHECKED for each in stored.get("conditions", [])}
     return with_conditions(stored, kept | {READY: Verdict("Unknown", "RegistrationUnreadable", why)}, now)
 
 

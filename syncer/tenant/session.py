@@ -77,6 +77,10 @@ class Session:
                 if shared.webhook and tenant.registration.claim_scope:
                     self.refusals = RefusalController(tenant, *self.classes)
 
+    @property
+    def has_webhook(self) -> bool:
+        return bool(self.classes and self._shared.webhook)
+
     async def run(self) -> None:
         """Every replica watches the classes, answers admission and records its refusals."""
         async with asyncio.TaskGroup() as tasks:
@@ -96,7 +100,7 @@ class Session:
                     await self.classes.catalog.until_ready()
                     await self.classes.cache.until_readable()
                     self._start_class_controllers(*self.classes, archive, tasks)
-                if not (self.classes and self._shared.webhook):
+                if not self.has_webhook:
                     tasks.create_task(webhook.remove_leftover(self.tenant))
                 for catalog in self._shared.catalogs:
                     status.set_condition(Type.RECONCILED, catalog.kind.name, PENDING)
@@ -158,7 +162,6 @@ class Session:
 
     def _summary(self) -> Summary:
         catalogs, classes = self._shared.catalogs, self.classes.cache if self.classes else None
-        has_webhook = bool(classes and self._shared.webhook)
         return Summary(
             self.tenant,
             self._record,
@@ -166,7 +169,7 @@ class Session:
             classes,
             self._new_conflicts(catalogs[0]),
             self._shared.quotas,
-            has_webhook=has_webhook,
+            has_webhook=self.has_webhook,
         )
 
     def _new_cache(self, catalog: Catalog) -> Cache:

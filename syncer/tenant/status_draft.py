@@ -10,7 +10,7 @@ from syncer.rules import decision_log, readiness
 from syncer.rules import tenant_status as build
 from syncer.rules.available import AvailableClasses
 from syncer.rules.messages.text import plain
-from syncer.rules.readiness import READY, Verdict
+from syncer.rules.readiness import READY, UNCHECKED, Verdict
 from syncer.rules.status import Type
 from syncer.rules.tenant_status import Refusals
 from syncer.runtime import timings
@@ -91,8 +91,12 @@ class StatusDraft:
         worker, moment = self.worker, time.monotonic()
         if worker.state != "syncing":
             self._syncing_since, self._settled_at = 0.0, self._settled_at or moment
-            is_same = stored.get("state") == worker.state
-            return self._settled_at + timings.STATUS_REDISCOVERY - moment if is_same else 0.0
+            if stored.get("state") != worker.state:
+                return 0.0
+            # The work that finds a problem again may be in line behind the start of every other tenant.
+            had_problem = any(each["status"] == "False" for each in stored.get("conditions", []))
+            until = self._settled_at + timings.STATUS_REDISCOVERY
+            return (max(until, fleet_started_by) if had_problem else until) - moment
         if stored.get("state") in build.UNHEALTHY and STARTING in worker.status.conditions[Type.RECONCILED]:
             return timings.STATUS_PATIENCE  # nothing shows yet that the outage is over
         self._syncing_since = self._syncing_since or moment
@@ -109,13 +113,14 @@ class StatusDraft:
         worker, moment = self.worker, now()
         (registration, policy, _), conditions = worker.member, worker.status.conditions
         name = policy.name if policy else ""
-        found = readiness.verdicts(registration.id, name, conditions, worker.member.is_paused)
-        verdicts: dict[str, Verdict | None] = dict(found)
+        has_webhook = worker.session is not None and worker.session.has_webhook
+        found = readiness.verdicts(registration.id, name, conditions, worker.member.is_paused, has_webhook)
+        verdicts = dict(found)
         if found[Type.CLAIMS_EXPLAINED].status == "True" and self._usage() is None:
-            verdicts[Type.CLAIMS_EXPLAINED.value] = None
+            verdicts[Type.CLAIMS_EXPLAINED.value] = UNCHECKED
         if worker.state == "syncing" and STARTING in conditions[Type.RECONCILED]:
             waits_for = "a first answer from the tenant" if policy else "the labels that decide its policy"
-            verdicts = {type_: Verdict("Unknown", "Starting") for type_ in found}
+            verdicts = {type_: Verdict("Unknown", "Starting") for type_ in found if found[type_] != UNCHECKED}
             verdicts[READY] = Verdict("False", "Starting", f"Waiting for {waits_for}.")
         if super_error and worker.state in ("syncing", "synced"):
             verdicts[READY] = Verdict("False", "SuperUnreadable", super_error)

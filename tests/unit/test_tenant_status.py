@@ -9,7 +9,7 @@ from syncer.rules import usage
 from syncer.rules.available import AvailableClasses
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.offer import Observed
-from syncer.rules.readiness import Verdict, ready, verdicts
+from syncer.rules.readiness import UNCHECKED, Verdict, ready, verdicts
 from syncer.rules.status import PENDING, Condition, Type, lasting_notice
 from syncer.rules.tenant_status import Refusals
 from syncer.settings import OBJECT_NAME
@@ -79,7 +79,11 @@ def test_a_false_enforcement_condition_says_what_the_operators_event_says():
 
 def test_the_transition_time_moves_only_with_the_status():
     stored = build.with_conditions({}, {"Ready": Verdict("False", "One")}, EARLY)
-    for verdict, time in ((Verdict("False", "Two"), EARLY), (None, EARLY), (Verdict("True", "Two"), LATE)):
+    for verdict, time in (
+        (Verdict("False", "Two"), EARLY),
+        (UNCHECKED, EARLY),
+        (Verdict("True", "Two"), LATE),
+    ):
         [found] = build.with_conditions(stored, {"Ready": verdict}, LATE)["conditions"]
         assert found["lastTransitionTime"] == time.replace(".000", "")
 
