@@ -9,7 +9,6 @@ import pytest
 import yaml
 
 from syncer.rules.shards import Shard
-from syncer.runtime import timings
 from syncer.sandbox.process import free_port
 from tests.cluster.helpers import has_classes
 from tests.support.objects import (
@@ -25,6 +24,7 @@ from tests.support.objects import (
     published,
 )
 from tests.support.statuses import (
+    ALL_DELAYS,
     GROUP,
     STATUSES,
     install_crd,
@@ -38,7 +38,6 @@ from tests.support.waiting import consistently, eventually
 
 GIB = 2**30
 # Long enough for every delayed write of a daemon that has just synced.
-ALL_DELAYS = timings.STATUS_DELAY + timings.STATUS_REDISCOVERY + timings.STATUS_COUNTS_DELAY + 1
 ALL_BUT_STATUSES = (["", "storage.k8s.io", "coordination.k8s.io", "tenancy.x-k8s.io"], ["*"], ["*"])
 
 

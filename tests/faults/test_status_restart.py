@@ -4,10 +4,8 @@ import math
 
 from tests.faults import injections as faults
 from tests.faults.settling import relaunch
-from tests.support.statuses import install_crd, named, status_of
+from tests.support.statuses import ALL_DELAYS, install_crd, named, status_of
 from tests.support.waiting import consistently
-
-ALL_DELAYS = 12
 
 
 def webhook(status):

@@ -4,12 +4,15 @@ from importlib import resources
 
 import yaml
 
+from syncer.runtime import timings
 from tests.support.objects import NAMESPACE
 from tests.support.waiting import eventually
 
 CRD_TEXT = resources.files("syncer.sandbox").joinpath("tenantstatus-crd.yaml").read_text()
 GROUP = "class-syncer.tenancy.x-k8s.io"
 STATUSES = f"/apis/{GROUP}/v1alpha1/namespaces/{NAMESPACE}/tenantstatuses"
+# Longer than a status can trail its tenant.
+ALL_DELAYS = timings.STATUS_DELAY + timings.STATUS_REDISCOVERY + timings.STATUS_COUNTS_DELAY + 2
 
 
 def install_crd(sup):
