@@ -17,6 +17,10 @@ class ApiError(KubeError):
         self.status, self.message, self.reason = status, message, reason
 
     @property
+    def is_refusal(self) -> bool:
+        return self.status < 500 and self.status not in (404, 409, 429)
+
+    @property
     def is_unauthorized(self) -> bool:
         """Credentials or RBAC, as against an admission plugin, which also answers 403."""
         return self.status == 401 or (self.status == 403 and "is forbidden: User " in self.message)

@@ -3,8 +3,8 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import Awaitable, Callable
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Any, NamedTuple, ParamSpec
 
 from structlog.typing import FilteringBoundLogger
 
@@ -13,6 +13,9 @@ from syncer.runtime import timings
 from syncer.runtime.queue import WorkQueue
 from syncer.runtime.retry import Retryable, report_defect
 from syncer.runtime.scheduler import Priority, Scheduler
+from syncer.runtime.signals import Signal
+
+P = ParamSpec("P")
 
 
 class RequeueAfter(NamedTuple):
@@ -28,12 +31,36 @@ class Failure(NamedTuple):
     error: Retryable
     in_a_row: int
 
+    @property
+    def is_lasting(self) -> bool:
+        """Worth reporting. Conflicts and server errors get about 8 s, since most pass by themselves."""
+        return self.in_a_row >= (3 if self.error.is_refusal else 6)
+
+
+class _Watch(NamedTuple):
+    source: Signal[Any]
+    queue: WorkQueue
+    to_keys: Callable[..., Iterable[str]] | str
+    after: float
+    reset_backoff: bool
+
+    def __call__(self, *args: object) -> None:
+        for key in [self.to_keys] if isinstance(self.to_keys, str) else self.to_keys(*args):
+            if self.after:
+                self.queue.add_after(key, self.after)
+            elif self.reset_backoff:
+                self.queue.add_now(key)
+            else:
+                self.queue.add(key)
+
 
 class Controller:
     """Calls `reconcile(key)` for one key at a time. If that raises, the key is retried with backoff.
 
+    `failure_message` is logged when a failure begins to last, once however many keys fail.
     `on_result(key, failure)` follows each failure, and with None the success that ends them.
     `on_idle(is_idle)` follows each change of `is_idle`.
+    `on_pass()` is called whenever every key has been reconciled or has a lasting failure.
     """
 
     def __init__(
@@ -46,8 +73,10 @@ class Controller:
         priority: Priority = Priority.NORMAL,
         debounce: float = 0.0,
         backoff: timings.Backoff = timings.REQUEUE,
+        failure_message: str = "",
         on_result: Callable[[str, Failure | None], None] = lambda *_: None,
         on_idle: Callable[[bool], None] = lambda _: None,
+        on_pass: Callable[[], None] = lambda: None,
     ) -> None:
         self.queue = WorkQueue(debounce)
         self.failures: dict[str, Failure] = {}
@@ -55,8 +84,24 @@ class Controller:
         self.queued_before = 0.0
         self._name, self._reconcile, self._log = name, reconcile, log
         self._scheduler, self.priority, self._backoff = scheduler, priority, backoff
-        self._on_result, self._on_idle = on_result, on_idle
+        self._on_result, self._on_idle, self._on_pass = on_result, on_idle, on_pass
+        self._failure_message, self._failure_is_logged = failure_message, False
+        self._watches: list[_Watch] = []
         self._is_working = False
+
+    def watch(
+        self,
+        source: Signal[P],
+        to_keys: Callable[P, Iterable[str]] | str,
+        *,
+        after: float = 0.0,
+        reset_backoff: bool = False,
+    ) -> None:
+        """While `run` runs, each signal queues one fixed key, or the keys that `to_keys` maps it to.
+
+        `after` delays them. `reset_backoff` is for a change that may end a key's failure.
+        """
+        self._watches.append(_Watch(source, self.queue, to_keys, after, reset_backoff))
 
     @property
     def is_idle(self) -> bool:
@@ -66,14 +111,23 @@ class Controller:
     def forget(self, key: str) -> None:
         """Stop retrying or requeuing a key."""
         self.queue.forget(key)
-        if self.failures.pop(key, None):
-            self._on_result(key, None)
+        self._clear_failure(key)
 
-    async def run(self) -> None:
+    async def run(self, *first_keys: str) -> None:
+        with contextlib.ExitStack() as connections:
+            for watch in self._watches:
+                connections.enter_context(watch.source.connected(watch))
+            for key in first_keys:
+                self.queue.add_now(key)
+            await self._work()
+
+    async def _work(self) -> None:
         while True:
             self._is_working = False
             if self.is_idle:
                 self._on_idle(True)
+            if not self.queue and all(failure.is_lasting for failure in self.failures.values()):
+                self._on_pass()
             keys = await self.queue.take()
             self._is_working, batch_began = True, time.monotonic()
             self._on_idle(False)
@@ -107,8 +161,7 @@ class Controller:
             telemetry.count_reconcile(self._name, "ok")
             again = result.seconds if result else None
             self._log.debug("reconciled", controller=self._name, key=key, requeue_after=again)
-            if key in self.failures:
-                self.forget(key)
+            self._clear_failure(key)
             if again is not None:
                 self.queue.add_after(key, again)
 
@@ -118,4 +171,12 @@ class Controller:
         delay = max(self._backoff.delay(failure.in_a_row), error.retry_after)
         self._log.debug("reconcile failed", controller=self._name, key=key, error=str(error), after=delay)
         self.queue.back_off(key, delay)
+        if failure.is_lasting and self._failure_message and not self._failure_is_logged:
+            self._failure_is_logged = True
+            self._log.warning(self._failure_message, name=key, error=str(error))
         self._on_result(key, failure)
+
+    def _clear_failure(self, key: str) -> None:
+        if self.failures.pop(key, None):
+            self._failure_is_logged &= bool(self.failures)
+            self._on_result(key, None)

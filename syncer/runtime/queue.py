@@ -31,12 +31,14 @@ class WorkQueue:
 
     def add_now(self, key: str) -> None:
         """Also ends a backoff, for a key whose circumstances have changed."""
-        self._backing_off.discard(key)
+        if key in self._backing_off:
+            self.forget(key)
         self.add(key)
 
     def add_after(self, key: str, seconds: float) -> None:
+        """A key that is backing off keeps its time."""
         due = time.monotonic() + seconds
-        if due < self._due.get(key, math.inf):
+        if key not in self._backing_off and due < self._due.get(key, math.inf):
             self._due[key] = due
             heapq.heappush(self._timers, (due, key))
             if len(self._timers) > 2 * len(self._due) + 16:
@@ -46,8 +48,8 @@ class WorkQueue:
     def back_off(self, key: str, seconds: float) -> None:
         self._ready.pop(key, None)
         self.forget(key)
-        self._backing_off.add(key)
         self.add_after(key, seconds)
+        self._backing_off.add(key)
 
     def forget(self, key: str) -> None:
         """Cancel the key's timer."""

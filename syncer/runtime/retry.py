@@ -18,6 +18,11 @@ class Retryable(Exception):
         super().__init__(message)
         self.retry_after = retry_after
 
+    @property
+    def is_refusal(self) -> bool:
+        """Whether trying again will probably give the same answer."""
+        return False
+
     def without_frames(self) -> Self:
         """For keeping. The traceback and the error behind this one can hold whole responses."""
         self.__traceback__ = self.__context__ = None

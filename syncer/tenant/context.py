@@ -47,13 +47,28 @@ class Tenant:
         priority: Priority,
         *,
         debounce: float = 0.0,
+        kind: str = "",
+        first_pass: Callable[[], bool] | None = None,
+        failure_message: str = "",
         on_result: Callable[[str, Failure | None], None] = lambda *_: None,
         on_idle: Callable[[bool], None] = lambda _: None,
     ) -> Controller:
-        """A controller that shares the fleet's scheduler, and whose defects show in this tenant's status."""
+        """A controller that shares the fleet's scheduler, and whose defects show in this tenant's status.
+
+        With `first_pass`, it is in `status.unchecked` until it has run out of work while that holds.
+        `kind` tells controllers of one name apart.
+        """
+        subject = f"{name} {kind}".rstrip()
+        if first_pass:
+            self.status.unchecked.add(subject)
+
+        def note_pass() -> None:
+            if first_pass and subject in self.status.unchecked and first_pass():
+                self.status.unchecked.remove(subject)
+                self.status.checked.fire()
 
         def note_result(key: str, failure: Failure | None) -> None:
-            self.status.set_defect(f"{name} {key}", failure.error if failure else None)
+            self.status.set_defect(f"{subject} {key}", failure.error if failure else None)
             on_result(key, failure)
 
         return Controller(
@@ -63,8 +78,10 @@ class Tenant:
             scheduler=self.scheduler,
             priority=priority,
             debounce=debounce,
+            failure_message=failure_message,
             on_result=note_result,
             on_idle=on_idle,
+            on_pass=note_pass,
         )
 
     async def may_delete(self, catalog: Catalog, offer: Offer, name: str, since: float) -> bool:

@@ -22,6 +22,8 @@ class Status:
         self.conditions: dict[Type, dict[str, Condition]] = {}
         # With the type, the subject, and the old and new condition.
         self.changed: Signal[[Type, str, Condition | None, Condition | None]] = Signal()
+        self.unchecked: set[str] = set()  # controllers that have yet to finish their first pass
+        self.checked: Signal[[]] = Signal()  # one of them has
         self.decided: Signal[[Event]] = Signal()  # this replica has made a decision in the tenant
         self.refused: Signal[[str]] = Signal()  # this replica has refused a request for a class of this name
         # True after TenantUnhealthy, False after TenantRecovered, None if this leader has said neither.

@@ -11,6 +11,7 @@ import structlog
 from prometheus_client import REGISTRY
 from structlog.testing import capture_logs
 
+from syncer.kube.errors import ApiError
 from syncer.runtime import timings
 from syncer.runtime.controller import Controller, RequeueAfter
 from syncer.runtime.leadership import Leadership
@@ -229,3 +230,77 @@ async def test_a_cancellation_is_not_lost_while_scoped_tasks_are_ending(rounds):
     task.cancel()
     await asyncio.wait([task], timeout=60)
     assert task.cancelled()
+
+
+@virtual_time
+async def test_a_timer_does_not_shorten_retry_after():
+    script = Script(Retryable("busy", retry_after=60))
+    controller = Controller("patient", script, log)
+    asyncio.get_running_loop().call_later(0.1, controller.queue.add_after, "key", 1)
+    await run_for(100, controller, "key")
+    assert script.times == [0, 60]
+
+
+@virtual_time
+async def test_a_timer_that_is_set_during_a_retry_outlasts_its_success():
+    times = []
+
+    async def reconcile(key):
+        times.append(time.monotonic())
+        if len(times) == 1:
+            raise Retryable("once")
+        if len(times) == 2:
+            controller.queue.add_after(key, 2)
+
+    controller = Controller("recovering", reconcile, log)
+    await run_for(100, controller, "key")
+    assert times == [0, 0.25, 2.25]
+
+
+@virtual_time
+async def test_watches_queue_their_keys_while_the_controller_runs():
+    seen, named, reloaded = [], Signal(), Signal()
+
+    async def reconcile(key):
+        seen.append((key, time.monotonic()))
+
+    controller = Controller("watching", reconcile, log)
+    controller.watch(named, lambda name: [name, name.upper()])
+    controller.watch(reloaded, "all", after=5)
+    async with scoped_tasks() as tasks:
+        tasks.create_task(controller.run("first"))
+        await asyncio.sleep(1)
+        named.fire("a")
+        reloaded.fire()
+        await asyncio.sleep(10)
+    named.fire("late")
+    assert (seen, len(controller.queue)) == ([("first", 0), ("a", 1), ("A", 1), ("all", 6)], 0)
+
+
+@pytest.mark.parametrize(("reset_backoff", "times"), [(False, [0, 60]), (True, [0, 1])])
+@virtual_time
+async def test_a_watch_ends_a_backoff_only_if_it_says_so(reset_backoff, times):
+    script, changed = Script(Retryable("busy", retry_after=60)), Signal()
+    controller = Controller("backing-off", script, log)
+    controller.watch(changed, "key", reset_backoff=reset_backoff)
+    asyncio.get_running_loop().call_later(1, changed.fire)
+    await run_for(100, controller, "key")
+    assert script.times == times
+
+
+@pytest.mark.parametrize(("status", "tries"), [(403, 3), (500, 6), (409, 6)])
+@virtual_time
+async def test_a_lasting_failure_is_logged_once_and_no_longer_holds_up_the_first_pass(status, tries):
+    passes = []
+
+    async def reconcile(_):
+        raise ApiError(status, "no")
+
+    def note_pass():
+        passes.append(controller.failures["b"].in_a_row)
+
+    controller = Controller("failing", reconcile, log, failure_message="cannot", on_pass=note_pass)
+    with capture_logs() as lines:
+        await run_for(600, controller, "a", "b")
+    assert [line["name"] for line in lines if line["event"] == "cannot"] == ["a"]
+    assert passes[0] == tries
