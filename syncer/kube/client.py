@@ -1,7 +1,9 @@
 """Requests to one apiserver, on plain dicts, each with a deadline and a size limit."""
 
 import functools
+import time
 from collections.abc import Awaitable, Callable, Mapping
+from email.utils import mktime_tz, parsedate_tz
 from typing import Literal, Self, TypeVar
 from urllib.parse import quote, urlencode
 
@@ -21,6 +23,7 @@ T = TypeVar("T")
 Query = Mapping[str, str | int]
 
 DRY_RUN = {"dryRun": "All"}
+_CLOCK_TOLERANCE = 5  # seconds; a Date header has no fractions, and takes a moment to arrive
 _METHODS = {"get": "GET", "list": "GET", "watch": "GET", "create": "POST", "update": "PUT"}
 
 
@@ -43,6 +46,7 @@ class Client:
         self._target, self.reader = target, Reader(is_tenant=target == "tenant")
         check = functools.partial(verify, self) if verify else None
         self.connections = Connections(endpoint, check, one_at_a_time=target == "tenant")
+        self._date, self._date_at = "", 0.0  # the last Date header, and when it came
 
     async def __aenter__(self) -> Self:
         return self
@@ -53,6 +57,14 @@ class Client:
     @property
     def endpoint(self) -> Endpoint:
         return self.connections.endpoint
+
+    def now(self) -> float:
+        """Unix time, by super's clock if ours disagrees. For decisions that cannot be undone."""
+        ours = time.time()
+        if date := parsedate_tz(self._date):
+            theirs = mktime_tz(date) + 0.5 + time.monotonic() - self._date_at
+            return theirs if abs(theirs - ours) > _CLOCK_TOLERANCE else ours
+        return ours
 
     async def get(self, collection: str, name: str) -> Json | None:
         """None only if the apiserver itself says that there is no such object."""
@@ -139,6 +151,8 @@ class Client:
         def answered(response: aiohttp.ClientResponse) -> Awaitable[T]:
             nonlocal was_answered
             was_answered = True
+            if self._target == "super":
+                self._date, self._date_at = response.headers.get("Date", ""), time.monotonic()
             _counter(self._target, counted_as, response.status).inc()
             return read(response) if response.status < 300 else self.reader.raise_error(response)
 
