@@ -110,7 +110,7 @@ class Settings(_Section):
     mode: _Mode = "enforce"
     grace_period: Duration = 300.0
     withdraw_delay: Duration = 30.0
-    withdrawal: _Withdrawal = "prompt"
+    withdrawal: _Withdrawal = "safe"
     stall_after: Duration = 120.0
     drop_metadata: tuple[Text, ...] = ()
     policies: tuple[PolicySettings, ...] = ()
