@@ -7,13 +7,15 @@ from fnmatch import fnmatchcase
 
 from syncer import jsontext
 from syncer.moments import parse_moment
-from syncer.rules import objects
+from syncer.rules import objects, passwords
 from syncer.rules.kinds import Kind
 from syncer.rules.objects import COPIED_KEYS, DEFAULT_CHOICE, FINGERPRINT, MANAGED, PUBLIC, REVISION, Json
 from syncer.rules.tracking import is_tracking
 
 SECTIONS = ("labels", "annotations")
 MARKS = frozenset({MANAGED, FINGERPRINT, REVISION, DEFAULT_CHOICE, objects.RETIRING, *COPIED_KEYS.values()})
+# A successor may be a class that the tenant is not offered.
+_STAY_IN_SUPER = (PUBLIC, objects.SUCCESSOR, objects.ALLOW_SECRETS, objects.ALIAS_FINGERPRINT)
 MAX_METADATA_KEYS = 10_000
 _MAX_ANNOTATION_BYTES = 256 * 1024
 _MAX_COPY_BYTES = 3 * 2**20
@@ -71,10 +73,7 @@ def publish(kind: Kind, source: Json, drop: Sequence[str] = ()) -> Published | N
     if not asks_to_be_published(kind, source) or kind.why_unpublishable(source):
         return None
     spec, fingerprint = kind.spec(source), kind.fingerprint(source)
-    # A successor may be a class that this tenant is not offered.
-    copied = {
-        section: portable(kind, source, section, (*drop, PUBLIC, objects.SUCCESSOR)) for section in SECTIONS
-    }
+    copied = {section: portable(kind, source, section, (*drop, *_STAY_IN_SUPER)) for section in SECTIONS}
     revision = objects.digest([spec, copied])
     marks = key_lists(copied)
     metadata = {
@@ -162,9 +161,22 @@ def content_digest(kind: Kind, obj: Json) -> str:
     return objects.digest([kind.is_default(obj), *(values(kind, obj, part) for part in ("spec", *SECTIONS))])
 
 
-def why_too_large(kind: Kind, wanted: Published) -> str | None:
-    """Why no tenant could store this copy, with all our marks on it."""
-    largest = with_default(kind, build(kind, wanted, None, {}), True, "x" * 253, wanted.source)
+def why_held(kind: Kind, wanted: Published) -> str | None:
+    """Why this copy must not be written. Earlier copies then stay as they are."""
+    copy = build(kind, wanted, None, {})
+    if why := _why_too_large(with_default(kind, copy, True, "x" * 253, wanted.source)):
+        return why
+    is_allowed = objects.annotations(wanted.source).get(objects.ALLOW_SECRETS) == "true"
+    if not is_allowed and (places := passwords.suspects(copy)):
+        return (
+            f"it seems to hold a password, which tenants could read ({', '.join(places[:5])}). Move that to "
+            f'a Secret or, if tenants may read it, set the annotation {objects.ALLOW_SECRETS}: "true"'
+        )
+    return None
+
+
+def _why_too_large(largest: Json) -> str | None:
+    """`largest` is a copy with every mark that it can get."""
     size = sum(len(key) + len(value.encode()) for key, value in objects.annotations(largest).items())
     if size > _MAX_ANNOTATION_BYTES:
         return (

@@ -16,6 +16,9 @@ FINGERPRINT = "class-syncer/fingerprint"
 ALIASES = "class-syncer/aliases"
 ALIAS = "class-syncer/alias"
 ALIAS_OF = "class-syncer/alias-of"
+# On a twin: a hash of its name and immutable fields, so that a renamed clone is not taken for it.
+ALIAS_FINGERPRINT = "class-syncer/alias-fingerprint"
+ALLOW_SECRETS = "class-syncer/allow-secrets"
 RETIRE_ON = "class-syncer/retire-on"
 SUCCESSOR = "class-syncer/successor"
 # On a copy: it is no longer offered, and stays for the claims that use it.

@@ -151,8 +151,8 @@ class Catalog:
         return RequeueAfter(min(item.retire_on - time.time() + 0.01, timings.RETIREMENT_CHECK))
 
     async def _take_in(self, name: str, source: Json | None) -> None:
-        item, why_too_large = self._publish(source) if source else (None, None)
-        why_not = why_too_large or (source and self.kind.why_unpublishable(source))
+        item, why_held = self._publish(source) if source else (None, None)
+        why_not = why_held or (source and self.kind.why_unpublishable(source))
         if item and item == self.published.get(name) and not item.is_retired(time.time()):
             return
         before = self.published.get(name) or self._retired.get(name)
@@ -172,7 +172,7 @@ class Catalog:
             self.unpublishable[name] = why_not
         if item:
             (self._retired if item.is_retired(time.time()) else self.published)[name] = item
-        elif source and why_too_large:
+        elif source and why_held:
             self._held[name] = source
         elif was_published:
             self._note_gone(name, was_published["metadata"]["uid"])
@@ -181,7 +181,7 @@ class Catalog:
 
     def _publish(self, source: Json) -> tuple[Published | None, str | None]:
         item = copies.publish(self.kind, source, self._settings.drop_metadata)
-        why = copies.why_too_large(self.kind, item) if item else None
+        why = copies.why_held(self.kind, item) if item else None
         return None if why else item, why
 
     def _note_gone(self, name: str, uid: str) -> None:
