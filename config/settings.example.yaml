@@ -1,14 +1,15 @@
 # Settings for `syncer run --config`. Every key is optional; docs/reference.md has the defaults.
+# An empty file is an error: write {} to ask for the defaults.
 # The daemon follows changes to this file, but for sources and kinds. Check it with `syncer validate --config`.
 
 contact: "storage@example.com" # ends every refusal and warning
 sources: [secret, virtualcluster, vcluster] # also k3k, cluster-api, kamaji. Of two with one id, the earlier wins
 kinds: [StorageClass, VolumeSnapshotClass, CustomResourceDefinition]
 
-mode: enforce # for tenant-made classes. enforce: refuse and remove; warn: only explain; allow: say nothing
+mode: enforce # for tenant-made classes. enforce: refuse, and remove if unused; warn: only explain; allow: say nothing
 gracePeriod: 5m # from the notice to the removal
 withdrawDelay: 30s # longer than a chart upgrade takes to delete and recreate a class
-withdrawal: safe # a copy stays while claims use it, and no tenant is left without a class. Or: prompt
+withdrawal: safe # the default: a copy stays while claims use it, and so does a tenant's last class. Or: prompt
 stallAfter: 2m # how long a claim waits for its provisioner in super before the tenant is told
 dropMetadata: ["finance.example.com/*"] # label and annotation keys that stay in super
 

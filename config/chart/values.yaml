@@ -6,8 +6,10 @@ image:
 imagePullSecrets: []
 
 # The daemon's settings file. RBAC follows its sources, kinds and policies; only the first two restart the pods.
-settings:
-  mode: warn  # a first install removes no tenant-made class
+settings: {}
+  # mode: warn         # the chart's default: a first install removes no tenant-made class
+  # sources: [secret]  # the chart's default, with virtualcluster where the cluster serves that API
+  # withdrawal: safe   # the daemon's default: a class that is no longer offered stays while claims use it
 
 shards: 1    # each serves its share of the tenants
 replicas: 2  # for each shard: all answer admission, and the leader syncs
@@ -15,7 +17,7 @@ logLevel: info
 
 # These features are switched by their permissions.
 rbac:
-  aliases: true              # write StorageClasses in super
+  aliases: true              # write StorageClasses in super, and list claims there to see which are in use
   provisioningStalled: true  # read claims and Events in super, for virtualcluster, vcluster and k3k
   quotas: true               # read ResourceQuotas in super, and tell tenants what is left of theirs
 
@@ -56,13 +58,13 @@ dashboard:
   labels:
     grafana_dashboard: "1"
 
+# Keeps the pods that platforms sync from tenants off the metrics port, which names every tenant.
 networkPolicy:
-  enabled: false
-  # NetworkPolicy peers. An empty list admits everyone.
-  metricsFrom:
-    - namespaceSelector:
-        matchLabels:
-          kubernetes.io/metadata.name: monitoring
+  enabled: true
+  # NetworkPolicy peers that may scrape. An empty list admits every pod. No selector admits a tenant's pod.
+  # A scraper outside the pod network needs an ipBlock.
+  metricsFrom: []
+  # NetworkPolicy peers that may call the webhook. An empty list admits everyone.
   webhookFrom: []
   # Egress rules, which must cover DNS, super and every tenant. An empty list limits nothing.
   egress: []

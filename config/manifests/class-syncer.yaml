@@ -1,5 +1,36 @@
 # Rendered from config/chart by `make manifests`. Do not edit.
 ---
+# Source: class-syncer/templates/network-policy.yaml
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: class-syncer
+  namespace: "class-syncer"
+  labels:
+    app.kubernetes.io/name: class-syncer
+spec:
+  podSelector:
+    matchLabels:
+      app.kubernetes.io/name: class-syncer
+  policyTypes: [Ingress]
+  ingress:
+    # The kubelet's probes need no rule: a pod's own node always reaches it.
+    - ports: [{port: metrics}]
+      from:
+        - namespaceSelector:
+            matchExpressions:
+            - key: policy.k3k.io/policy-name
+              operator: DoesNotExist
+          podSelector:
+            matchExpressions:
+            - key: vcluster.loft.sh/managed-by
+              operator: DoesNotExist
+            - key: tenancy.x-k8s.io/vcname
+              operator: DoesNotExist
+            - key: k3k.io/clusterName
+              operator: DoesNotExist
+    - ports: [{port: webhook}]
+---
 # Source: class-syncer/templates/disruption-budget.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -35,6 +66,8 @@ metadata:
 data:
   settings.yaml: |
     mode: warn
+    sources:
+    - secret
 ---
 # Source: class-syncer/templates/status-crd.yaml
 apiVersion: apiextensions.k8s.io/v1
@@ -177,20 +210,12 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [create, update, delete]
-  - apiGroups: [""]
-    resources: [events]
-    verbs: [list, watch]
+  # An alias's class is deleted only when no claim in super names it.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
-    verbs: [list, watch]
-  - apiGroups: [""]
-    resources: [secrets]
-    verbs: [list, watch]
+    verbs: [list]
   - apiGroups: ["storage.k8s.io"]
     resources: [storageclasses]
-    verbs: [list, watch]
-  - apiGroups: ["tenancy.x-k8s.io"]
-    resources: [virtualclusters]
     verbs: [list, watch]
 ---
 # Source: class-syncer/templates/rbac-quotas.yaml
@@ -370,7 +395,7 @@ spec:
         app.kubernetes.io/name: class-syncer
         class-syncer/shard: "0"
       annotations:
-        checksum/settings: "5b03635c0c688528d892ebd7e816daa3efe5a0f421937bea165e62d6fbcd14f5"
+        checksum/settings: "f5091a664f55bb9f43e846d182ac36daad4399141275ec43e9fe75f7c187153e"
     spec:
       serviceAccountName: class-syncer
       enableServiceLinks: false
@@ -380,7 +405,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: syncer
-          image: "class-syncer:0.1.0"
+          image: "class-syncer:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - run

@@ -1,18 +1,21 @@
-"""The chart, through real helm. As a program, it renders the plain manifests."""
+"""The chart, through real helm. As a program, it writes the chart's version and the plain manifests."""
 
 import json
+import re
 import subprocess
 import tempfile
 from pathlib import Path
 
 import yaml
 
+from syncer import __version__
 from syncer.sandbox import binaries
 from tests.support.daemon import sealed_environment
 from tests.support.objects import NAMESPACE
 
 ROOT = Path(__file__).parents[2]
 CHART = "config/chart"
+CHART_FILE = ROOT / CHART / "Chart.yaml"
 MANIFESTS = ROOT / "config/manifests/class-syncer.yaml"
 MONITORING = ROOT / CHART / "monitoring"
 
@@ -47,9 +50,14 @@ def render(kind, **values):
     return {item["metadata"]["name"]: item for item in objects if item and item["kind"] == kind}
 
 
+def versioned_chart_file():
+    return re.sub(r"(?m)^(version|appVersion): .*", rf'\1: "{__version__}"', CHART_FILE.read_text())
+
+
 def plain_manifests():
     return f"# Rendered from {CHART} by `make manifests`. Do not edit.\n{template().stdout}"
 
 
 if __name__ == "__main__":
+    CHART_FILE.write_text(versioned_chart_file())
     MANIFESTS.write_text(plain_manifests())

@@ -13,10 +13,9 @@ VALUES_SCHEMA = ROOT / CHART / "values.schema.json"
 
 def settings_schema():
     model = Settings.model_json_schema()
-    return {
-        "description": "Made from the daemon's model by `make manifests`. Do not edit.",
-        **_or_null(_for_helm(model, model["$defs"])),
-    }
+    schema = _or_null(_for_helm(model, model["$defs"]))
+    schema["patternProperties"][any_case("mode")]["pattern"] += "|^ *$"  # the chart fills in a blank mode
+    return {"description": "Made from the daemon's model by `make manifests`. Do not edit.", **schema}
 
 
 def _for_helm(schema, definitions):

@@ -37,7 +37,8 @@ def test_the_oldest_kubernetes_accepts_the_plain_manifests(oldest):
 
 def test_the_chart_passes_lint_and_runs_this_version():
     helm("lint", "--strict", CHART)
-    assert yaml.safe_load((ROOT / CHART / "Chart.yaml").read_text())["appVersion"] == __version__
+    chart = yaml.safe_load((ROOT / CHART / "Chart.yaml").read_text())
+    assert chart["version"] == chart["appVersion"] == __version__, "run `make manifests`"
 
 
 def test_the_pod_passes_the_restricted_profile(sup, install):
@@ -64,12 +65,12 @@ def test_the_command_in_the_notes_enforces_without_a_restart_and_keeps_other_val
     policies = [{"name": "none", "defaultClass": "", "tenantSelector": {}}]
     notes = install(settings={**given, "policies": policies})
     settings, pod = state()
-    assert settings == {"mode": "warn", "policies": policies}
+    assert settings == {"mode": "warn", "sources": ["secret"], "policies": policies}
 
     [command] = [shlex.split(line) for line in notes.splitlines() if line.strip().startswith("helm ")]
     assert "helm upgrade" not in helm(*command[1:], cluster=sup).stdout
     settings, new_pod = state()
-    assert settings == {"mode": "enforce", "policies": policies}
+    assert settings == {"mode": "enforce", "sources": ["secret"], "policies": policies}
     assert new_pod == pod
 
 
@@ -134,10 +135,10 @@ def test_each_shard_gets_its_own_url():
     assert urls == ["https://syncer-0.example.com", "https://syncer-1.example.com"]
 
 
-@pytest.mark.parametrize(("value", "used"), [(8443, 8443), (None, 9443)])
-def test_the_webhooks_port_moves_in_the_pod_and_its_url_stays(value, used):
+@pytest.mark.parametrize(("webhook", "used"), [({"port": 8443}, 8443), ({}, 9443)])
+def test_the_webhooks_port_moves_in_the_pod_and_its_url_stays(webhook, used):
     """vcluster's network policy allows 8443, and a policy sees the pod's port, not the Service's."""
-    values = {"webhook": {"port": value}}
+    values = {"webhook": webhook}
     deployment = render("Deployment", **values)["class-syncer"]
     [container] = deployment["spec"]["template"]["spec"]["containers"]
     [service_port] = render("Service", **values)["class-syncer"]["spec"]["ports"]
@@ -174,13 +175,19 @@ def test_with_every_feature_off_no_secret_is_read_across_super_and_no_class_is_w
     assert "--webhook-url" not in flags(render("Deployment", **values)["class-syncer"])
 
 
-def test_claims_in_super_are_read_only_for_provisioning_stalled():
-    def reads_claims(**values):
-        return ("list", "persistentvolumeclaims") in granted(*render("ClusterRole", **values).values())
-
-    assert reads_claims()
-    assert not reads_claims(rbac={"provisioningStalled": False})
-    assert not reads_claims(settings={"sources": ["secret", "cluster-api"]})
+@pytest.mark.parametrize(
+    ("source", "rbac", "verbs"),
+    [
+        ("vcluster", {"aliases": False}, {"list", "watch"}),
+        ("vcluster", {"provisioningStalled": False}, {"list"}),
+        ("vcluster", {"aliases": False, "provisioningStalled": False}, set()),
+        ("cluster-api", {}, {"list"}),
+        ("cluster-api", {"aliases": False}, set()),
+    ],
+)
+def test_claims_in_super_are_listed_for_aliases_and_watched_for_provisioning_stalled(source, rbac, verbs):
+    grants = granted(*render("ClusterRole", settings={"sources": [source]}, rbac=rbac).values())
+    assert {verb for verb, resource in grants if resource == "persistentvolumeclaims"} == verbs
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,7 @@ def refuses(tenant, name):
 def test_the_chart_knows_each_source_and_whether_it_has_counterparts():
     for name, platform in PLATFORMS.items():
         grants = granted(*render("ClusterRole", settings={"sources": [name]}).values())
-        assert (("list", "persistentvolumeclaims") in grants) == platform.has_counterparts, name
+        assert (("watch", "persistentvolumeclaims") in grants) == platform.has_counterparts, name
 
 
 def test_an_install_with_no_values_syncs_warns_and_removes_nothing(sup, tenant, install, run_pod):

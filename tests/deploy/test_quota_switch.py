@@ -11,7 +11,7 @@ from tests.deploy.chart import render
     [
         ({}, True),
         ({"rbac": {"quotas": False}}, False),
-        ({"rbac": {"aliases": False}}, True),
+        ({"rbac": {"aliases": False}, "settings": {"sources": ["vcluster"]}}, True),
         ({"rbac": {"aliases": False}, "settings": {"sources": ["secret"]}}, False),
         ({"settings": {"kinds": ["PriorityClass"]}}, False),
     ],

@@ -68,7 +68,7 @@ def test_the_schema_is_the_one_made_from_the_model():
     [
         pytest.param(UNTIDY, id="untidy"),
         pytest.param((ROOT / "config/settings.example.yaml").read_text(), id="example"),
-        "mode:\nsources:\nkinds:\npolicies:\nexceptions:",
+        "mode: allow\nsources: [k3k]\nkinds:\npolicies:\nexceptions:",
     ],
 )
 def test_what_the_daemon_accepts_passes_helm_with_its_meaning(text, tmp_path):
@@ -76,10 +76,10 @@ def test_what_the_daemon_accepts_passes_helm_with_its_meaning(text, tmp_path):
     assert as_daemon(rendered) == as_daemon(text)
 
 
-def test_empty_settings_mean_the_charts_own_which_remove_nothing(tmp_path):
-    assert (
-        as_daemon(objects_of(through_helm("", tmp_path))["ConfigMap"]["data"]["settings.yaml"]).mode == "warn"
-    )
+@pytest.mark.parametrize("text", ["", "mode:\nsources:"])
+def test_empty_settings_mean_the_charts_own_which_remove_nothing(text, tmp_path):
+    rendered = objects_of(through_helm(text, tmp_path))["ConfigMap"]["data"]["settings.yaml"]
+    assert as_daemon(rendered) == as_daemon("mode: warn\nsources: [secret]")
 
 
 def test_rbac_reads_settings_as_the_daemon_does(tmp_path):
@@ -139,6 +139,6 @@ def test_only_sources_and_kinds_restart_the_pods():
 
     usual = pod()
     live = {"mode": "enforce", "exceptions": [{"tenants": ["*"]}], "policies": [{"paused": True}]}
-    assert pod(**live, Kinds=["storageclass"], sources=["secret", "virtualcluster"]) == usual
-    assert pod(sources=["virtualcluster", "secret"]) != usual
+    assert pod(**live, Kinds=["storageclass"], sources=["secret"]) == usual
+    assert pod(sources=["k3k", "secret"]) != pod(sources=["secret", "k3k"]) != usual
     assert pod(kinds=["StorageClass", "CSIDriver"]) == pod(kinds=["CSIDriver", "StorageClass"]) != usual

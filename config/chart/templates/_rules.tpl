@@ -20,8 +20,15 @@ cluster-api: {reads: [clusters.cluster.x-k8s.io, secrets]}
 kamaji: {reads: [tenantcontrolplanes.kamaji.clastix.io, secrets]}
 {{- end }}
 
-{{/* The daemon's own defaults, for the settings that decide RBAC. */}}
+{{/*
+Takes the root context. Gives the defaults of the settings that decide RBAC.
+virtualcluster reads every Secret, so it needs its kind to be served: other projects share its API group.
+A cluster lists its kinds, but `helm template --api-versions` may name the group's version alone.
+*/}}
 {{- define "syncer.defaults" -}}
+{{- $api := "tenancy.x-k8s.io/v1alpha1" }}
+{{- $served := .Capabilities.APIVersions }}
+{{- $versionAlone := and ($served.Has $api) (not (contains (print $api "/") (toJson $served))) -}}
 kinds: [StorageClass]
-sources: [secret, virtualcluster]
+sources: [secret{{ if or ($served.Has (print $api "/VirtualCluster")) $versionAlone }}, virtualcluster{{ end }}]
 {{- end }}

@@ -3,35 +3,31 @@
 {{/* Takes a mapping. Gives it as YAML, with its keys in lower case and without those that are empty. */}}
 {{- define "syncer.lowerKeys" -}}
 {{- $result := dict }}
+{{- $spellings := dict }}
 {{- range $key, $value := . }}
 {{- if not (kindIs "invalid" $value) }}
-{{- $_ := set $result ($key | trim | lower) $value }}
+{{- $lower := $key | trim | lower }}
+{{- if hasKey $spellings $lower }}
+{{- fail (printf "settings: %s and %s are one key; keep one" (get $spellings $lower) $key) }}
+{{- end }}
+{{- $_ := set $spellings $lower $key }}
+{{- $_ := set $result $lower $value }}
 {{- end }}
 {{- end }}
 {{- toYaml $result }}
 {{- end }}
 
 {{/*
-Takes the root context, and gives the daemon's settings file.
-Helm sets the chart's `mode: warn` beside a user's `Mode`, and the daemon refuses a key that is given twice.
+Takes the root context, and gives the daemon's settings file. The mode and the sources are always in it,
+because the daemon's own defaults would enforce, and ask for more than the RBAC grants.
 */}}
 {{- define "syncer.settings" -}}
-{{- $given := .Values.settings }}
-{{- if kindIs "invalid" $given }}
-{{- $given = dict "mode" "warn" }}
-{{- end }}
-{{- $settings := deepCopy $given }}
-{{- $spellings := dict }}
-{{- range $key, $value := $given }}
-{{- $lower := $key | trim | lower }}
-{{- if not (and (eq $key "mode") (eq (toString $value) "warn")) }}
-{{- if hasKey $spellings $lower }}
-{{- fail (printf "settings: %s and %s are one key; keep one" (get $spellings $lower) $key) }}
-{{- end }}
-{{- $_ := set $spellings $lower $key }}
-{{- if eq $lower "mode" }}
-{{- $_ := set (unset $settings $key) "mode" $value }}
-{{- end }}
+{{- $mode := (include "syncer.lowerKeys" .Values.settings | fromYaml).mode | default "" | trim | lower }}
+{{- $sources := (include "syncer.sourcesAndKinds" . | fromYaml).sources }}
+{{- $settings := dict "mode" ($mode | default "warn") "sources" $sources }}
+{{- range $key, $value := .Values.settings }}
+{{- if not (or (kindIs "invalid" $value) (has ($key | trim | lower) (list "mode" "sources"))) }}
+{{- $_ := set $settings $key $value }}
 {{- end }}
 {{- end }}
 {{- toYaml $settings }}
@@ -59,4 +55,30 @@ Helm sets the chart's `mode: warn` beside a user's `Mode`, and the daemon refuse
 {{- end }}
 {{- /* Of two sources the earlier wins, so their order counts. That of kinds does not. */}}
 {{- set $result "kinds" (sortAlpha $result.kinds) | toYaml }}
+{{- end }}
+
+{{/* Takes the root context. Gives, as key=value, the label values in selectors that Helm did not read as text. */}}
+{{- define "syncer.unquotedLabels" -}}
+{{- $found := list }}
+{{- range (include "syncer.lowerKeys" .Values.settings | fromYaml).policies }}
+{{- $policy := include "syncer.lowerKeys" . | fromYaml }}
+{{- range pick $policy "tenantselector" "namespaceselector" "classselector" }}
+{{- $selector := include "syncer.lowerKeys" . | fromYaml }}
+{{- $requirements := list }}
+{{- range $key, $value := $selector.matchlabels }}
+{{- $requirements = append $requirements (dict "key" $key "values" (list $value)) }}
+{{- end }}
+{{- range $selector.matchexpressions }}
+{{- $requirements = append $requirements (include "syncer.lowerKeys" . | fromYaml) }}
+{{- end }}
+{{- range $each := $requirements }}
+{{- range $each.values }}
+{{- if not (kindIs "string" .) }}
+{{- $found = append $found (printf "%v=%s" $each.key (toYaml .)) }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- end }}
+{{- uniq $found | join ", " }}
 {{- end }}

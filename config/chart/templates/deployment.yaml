@@ -1,7 +1,5 @@
 {{- $webhook := .Values.webhook }}
 {{- $certSecret := and $webhook.enabled $webhook.certSecret }}
-{{- /* An upgrade with --reuse-values does not see new defaults. */}}
-{{- $webhookPort := $webhook.port | default 9443 }}
 {{- range $shard := until (int .Values.shards) }}
 {{- with $ }}
 ---
@@ -51,7 +49,7 @@ spec:
             - --log-level={{ .Values.logLevel }}
             - --metrics-bind-address=:8080
             {{- if $webhook.enabled }}
-            - --webhook-bind-address=:{{ $webhookPort }}
+            - --webhook-bind-address=:{{ $webhook.port }}
             - --webhook-url={{ include "syncer.webhookUrl" (list . $shard) }}
             {{- end }}
             {{- if $certSecret }}
@@ -62,7 +60,7 @@ spec:
               containerPort: 8080
             {{- if $webhook.enabled }}
             - name: webhook
-              containerPort: {{ $webhookPort }}
+              containerPort: {{ $webhook.port }}
             {{- end }}
           readinessProbe:
             httpGet:

@@ -5,8 +5,7 @@
 {{- range $settings.sources }}
 {{- $needed = or $needed (dig . "counterparts" false $sources) }}
 {{- end }}
-{{- /* With --reuse-values, an older release has no such value. */}}
-{{- if and (dig "quotas" true .Values.rbac) $needed (has "StorageClass" $settings.kinds) }}
+{{- if and .Values.rbac.quotas $needed (has "StorageClass" $settings.kinds) }}
 {{- $name := printf "class-syncer:%s:quotas" .Release.Namespace -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -48,6 +48,10 @@ rules:
   - apiGroups: [storage.k8s.io]
     resources: [storageclasses]
     verbs: [create, update, delete]
+  # An alias's class is deleted only when no claim in super names it.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [list]
   {{- end }}
   {{- range uniq $watched | sortAlpha }}
   {{- $parts := splitList "." . }}
