@@ -1,5 +1,5 @@
-"""A light stand-in for tenant apiservers, for sizes at which real ones do not fit on a machine.
+"""A light stand-in for apiservers: for fleets too large for real ones, and for tests on virtual time.
 
-It speaks HTTP/1.1 and JSON, and knows only the kinds that the daemon uses. It has no RBAC, no
-mutating admission and little validation. test_contract.py holds it to what a real apiserver does.
+It speaks HTTP/1.1 and JSON, and knows only the kinds that the daemon uses. It has no mutating webhooks,
+no quota admission, no pruning and little validation. test_contract.py holds it to what a real apiserver does.
 """

@@ -8,7 +8,7 @@ import uuid
 import aiohttp
 import orjson
 
-from tests.simulated.kinds import KINDS, Refusal, typed
+from tests.simulated.kinds import BUILT_IN, Refusal, typed
 from tests.simulated.network import network
 
 _IDLE_SECONDS = 90  # as Go's transport
@@ -22,9 +22,10 @@ def _trusting(bundle):
 
 
 def review(operation, resource, new, old, dry_run, options=()):
-    group, _, version = KINDS[resource][0].rpartition("/")
+    [of_kind] = [kind for kind in BUILT_IN if kind.plural == resource]
+    group, _, version = of_kind.api_version.rpartition("/")
     metadata = (new or old)["metadata"]
-    kind = {"group": group, "version": version, "kind": KINDS[resource][1]}
+    kind = {"group": group, "version": version, "kind": of_kind.name}
     target = {"group": group, "version": version, "resource": resource}
     request = {
         "uid": str(uuid.uuid4()),
@@ -35,8 +36,8 @@ def review(operation, resource, new, old, dry_run, options=()):
         **{key: metadata[key] for key in ("name", "namespace") if key in metadata},
         "operation": operation,
         "userInfo": {"username": "admin", "groups": ["system:masters", "system:authenticated"]},
-        "object": new and typed(resource, new),
-        "oldObject": old and typed(resource, old),
+        "object": new and typed(of_kind, new),
+        "oldObject": old and typed(of_kind, old),
         "dryRun": dry_run,
         "options": {"kind": f"{operation.title()}Options", "apiVersion": "meta.k8s.io/v1", **dict(options)},
     }

@@ -42,9 +42,11 @@ class Server:
             await network.connect(request.task)
             await network.travel()
         await tenant.awake.wait()
+        if about_itself := api.discovery(tenant, request.path):
+            return api.reply(200, about_itself)
         call = None
         try:
-            call = api.call_for(request.path)
+            call = api.call_for(tenant, request.path)
             response = await api.serve(tenant, call, request)
         except Refusal as refusal:
             response = api.reply(refusal.code, refusal.status)
@@ -87,7 +89,8 @@ class Server:
         network.round_trip = round_trip
 
     async def control_preload(self, tenant, path, body, names):
-        self._tenant(tenant).preload(api.call_for(path), body, names)
+        found = self._tenant(tenant)
+        found.preload(api.call_for(found, path), body, names)
 
     async def control_preload_each(self, tenant, path, bodies):
         for body in bodies:

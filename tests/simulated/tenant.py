@@ -8,17 +8,25 @@ from dataclasses import dataclass, field
 from tests.simulated import admission, kinds
 from tests.simulated.kinds import Refusal
 from tests.simulated.store import Store
+from tests.support.objects import DEFAULT
+
+_BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
 
 
 @dataclass
 class Call:
-    resource: str
+    kind: kinds.Kind
     namespace: str = ""
     name: str = ""
+    subresource: str = ""
     manager: str = "kube-apiserver"
     dry_run: bool = False
     options: dict = field(default_factory=dict)
     warnings: list = field(default_factory=list)
+
+    @property
+    def resource(self):
+        return self.kind.resource
 
     @property
     def key(self):
@@ -26,7 +34,7 @@ class Call:
 
     def refusal(self, code, reason, problem):
         message = f'{self.resource} "{self.name}" {problem}'
-        return Refusal(code, reason, message, kinds.about(self.resource, self.name))
+        return Refusal(code, reason, message, kinds.about(self.kind, self.name))
 
 
 class Tenant:
@@ -36,8 +44,15 @@ class Tenant:
         self.writes = []
         self.awake = asyncio.Event()
         self.awake.set()
-        for namespace in ("default", "kube-system"):
-            self.preload(Call("namespaces"), {"metadata": {}}, [namespace])
+        self.preload(Call(self.kind("v1", "namespaces")), {"metadata": {}}, ["default", "kube-system"])
+
+    def served(self):
+        yield from kinds.BUILT_IN
+        for definition in self.store.objects["customresourcedefinitions"].values():
+            yield from kinds.defined_by(definition)
+
+    def kind(self, api_version, plural):
+        return next((k for k in self.served() if (k.api_version, k.plural) == (api_version, plural)), None)
 
     @functools.cached_property
     def _caller(self):
@@ -62,6 +77,10 @@ class Tenant:
     async def create(self, call, body):
         metadata = body["metadata"]
         call.name = metadata.get("name") or metadata["generateName"] + uuid.uuid4().hex[:5]
+        if call.kind.has_status:
+            body = {**body, "status": None}
+        if call.resource == "persistentvolumeclaims":
+            body = self._as_admitted(body)
         item = self._new(call, body)
         await self._admit(call, "CREATE", item, None)
         if call.key in self.store.objects[call.resource]:
@@ -71,6 +90,9 @@ class Tenant:
 
     async def update(self, call, body):
         old = self._current(call, body["metadata"])
+        if call.kind.has_status:
+            rest, status = (old, body) if call.subresource else (body, old)
+            body = {**rest, "status": status.get("status")}
         item = kinds.with_defaults(call.resource, body)
         item["metadata"] |= {
             key: value for key, value in old["metadata"].items() if key in (*kinds.SERVER_OWNED, "namespace")
@@ -81,7 +103,7 @@ class Tenant:
         await self._admit(call, "UPDATE", item, old)
         self._current(call, old["metadata"])
         if item != old:
-            item["metadata"]["managedFields"] = kinds.managed_fields(call.resource, item, call.manager)
+            item["metadata"]["managedFields"] = kinds.managed_fields(call.kind, old, item, call.manager)
             released = "deletionTimestamp" in item["metadata"] and "finalizers" not in item["metadata"]
             self._commit(call, None if released else item)
         return item
@@ -100,6 +122,22 @@ class Tenant:
             self._commit(call, old)
         return old
 
+    def _as_admitted(self, claim):
+        """What the built-in admission plugins add to a new claim: a finalizer, and the default class."""
+        metadata = claim["metadata"]
+        added = {
+            "metadata": {"finalizers": [*metadata.get("finalizers", ()), "kubernetes.io/pvc-protection"]}
+        }
+        defaults = [
+            (item["metadata"]["creationTimestamp"], name)
+            for (_, name), item in sorted(self.store.objects["storageclasses"].items())
+            if DEFAULT.items() <= item["metadata"].get("annotations", {}).items()
+        ]
+        names_a_class = "storageClassName" in claim["spec"] or _BETA_CLASS in metadata.get("annotations", {})
+        if defaults and not names_a_class:
+            added["spec"] = {"storageClassName": max(defaults, key=lambda each: each[0])[1]}
+        return kinds.merged(claim, added)
+
     def _new(self, call, body):
         item = kinds.with_defaults(call.resource, body)
         item["metadata"] |= {
@@ -107,7 +145,7 @@ class Tenant:
             **({"namespace": call.namespace} if call.namespace else {}),
             "uid": str(uuid.uuid4()),
             "creationTimestamp": kinds.now(),
-            "managedFields": kinds.managed_fields(call.resource, item, call.manager),
+            "managedFields": kinds.managed_fields(call.kind, {"metadata": {}}, item, call.manager),
         }
         return item
 

@@ -6,7 +6,17 @@ import json
 import pytest
 
 from tests.simulated.webhook import class_webhook, refuse
-from tests.support.objects import CLAIMS, CLASSES, CONFIG_MAPS, NAMESPACES, WEBHOOKS, claim, storage_class
+from tests.support.objects import (
+    CLAIMS,
+    CLASSES,
+    CONFIG_MAPS,
+    DEFAULT,
+    NAMESPACES,
+    WEBHOOKS,
+    claim,
+    crd,
+    storage_class,
+)
 from tests.support.waiting import eventually
 
 DRY_RUN = f"{CLASSES}?dryRun=All"
@@ -123,6 +133,49 @@ def test_namespaced_objects_are_found_by_namespace_and_label(cluster):
     cluster.create(CLAIMS, claim("data"))
     [found] = cluster.items("/api/v1/persistentvolumeclaims")
     assert (found["metadata"]["namespace"], found["status"]) == ("default", {"phase": "Pending"})
+
+
+def test_a_new_claim_gets_the_default_class_and_its_status_is_written_apart(cluster):
+    cluster.create(CLASSES, storage_class("fast", annotations=DEFAULT))
+    dry_run = f"{CLAIMS}?dryRun=All"
+    eventually(lambda: cluster.must("POST", dry_run, claim("data"))["spec"].get("storageClassName") == "fast")
+    bound = {"status": {"phase": "Bound"}}
+    made = cluster.create(CLAIMS, {**claim("data", storageClassName=""), **bound})
+    assert (made["spec"]["storageClassName"], made["status"]) == ("", {"phase": "Pending"})
+    assert made["metadata"]["finalizers"] == ["kubernetes.io/pvc-protection"]
+    assert cluster.patch(CLAIMS, "data", bound)["status"] == {"phase": "Pending"}
+    changed = cluster.patch(CLAIMS, "data/status", {**bound, "spec": {"volumeName": "pv"}})
+    assert (changed["status"], changed["spec"]) == (bound["status"], made["spec"])
+
+
+def test_a_secret_is_stored_encoded(cluster):
+    secret = {"metadata": {"name": "key"}, "stringData": {"a": "b"}}
+    made = cluster.create(f"{NAMESPACES}/default/secrets", secret)
+    assert (made["type"], made["data"], made.get("stringData")) == ("Opaque", {"a": "Yg=="}, None)
+
+
+def test_a_field_belongs_to_whoever_last_changed_it(cluster):
+    cluster.create(f"{CLASSES}?fieldManager=me", storage_class("fast", {"a": "1", "b": "1", "c": "1"}))
+    cluster.patch(CLASSES, "fast?fieldManager=remover", {"metadata": {"labels": {"c": None}}})
+    changed = cluster.patch(CLASSES, "fast?fieldManager=you", {"metadata": {"labels": {"a": "1", "b": "2"}}})
+    owned = {
+        entry["manager"]: entry["fieldsV1"]["f:metadata"]["f:labels"].keys() - {"."}
+        for entry in changed["metadata"]["managedFields"]
+    }
+    assert owned == {"me": {"f:a"}, "you": {"f:b"}}
+
+
+def test_a_crd_is_served_and_discovered(cluster):
+    api = "/apis/example.com/v1alpha1"
+    widgets = f"{api}/namespaces/default/widgets"
+    assert cluster.call("GET", widgets)[0] == 404
+    cluster.install(crd("example.com", "Widget", "widgets", "v1alpha1"))
+    widget = {"apiVersion": "example.com/v1alpha1", "kind": "Widget", "status": {"size": 1}}
+    cluster.create(widgets, {**widget, "metadata": {"name": "one"}})
+    [found] = cluster.items(f"{api}/widgets")
+    assert widget.items() <= found.items()
+    eventually(lambda: "example.com" in [group["name"] for group in cluster.must("GET", "/apis")["groups"]])
+    eventually(lambda: [each["name"] for each in cluster.must("GET", api)["resources"]] == ["widgets"])
 
 
 def test_a_webhook_is_asked_before_the_store_and_its_refusal_is_passed_on(cluster):
