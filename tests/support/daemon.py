@@ -34,6 +34,15 @@ def common_flags(folder, kubeconfig, settings):
     return [f"--kubeconfig={folder / 'kubeconfig'}", f"--config={folder / 'settings.yaml'}"]
 
 
+def run_flags(folder, kubeconfig, settings, port, webhook_port, admission):
+    return [
+        *common_flags(folder, kubeconfig, settings),
+        f"--metrics-bind-address=127.0.0.1:{port}",
+        f"--webhook-bind-address=127.0.0.1:{webhook_port}",
+        *([f"--webhook-url=https://127.0.0.1:{webhook_port}"] if admission else []),
+    ]
+
+
 def run_command(folder, *words):
     return subprocess.run(
         [*SYNCER, *words], capture_output=True, text=True, env=sealed_environment(folder), check=False
@@ -47,15 +56,8 @@ class Daemon:
         self._patch = patch
         self.port = free_port()
         self.webhook_port = free_port()
-        self.command = [
-            *(patch.command if patch else program),
-            "run",
-            *common_flags(folder, kubeconfig, settings),
-            f"--metrics-bind-address=127.0.0.1:{self.port}",
-            f"--webhook-bind-address=127.0.0.1:{self.webhook_port}",
-            *([f"--webhook-url=https://127.0.0.1:{self.webhook_port}"] if admission else []),
-            *flags,
-        ]
+        words = run_flags(folder, kubeconfig, settings, self.port, self.webhook_port, admission)
+        self.command = [*(patch.command if patch else program), "run", *words, *flags]
         self.process = Process(self.command, folder / "syncer.log", sealed_environment(folder))
         self.pid = self.process.popen.pid
 
