@@ -104,7 +104,7 @@ async def run(
         tasks.create_task(enforcement.run(leadership))
         if in_super.classes:
             tasks.create_task(quotas.run())
-        tasks.create_task(leadership.during(lambda: _lead(in_super, shared, fleet, options.shard)))
+        tasks.create_task(leadership.during(lambda: _lead(in_super, shared, options.shard)))
         leading = tasks.create_task(
             elector.run(leadership.hold) if options.leader_elect else leadership.hold()
         )
@@ -117,7 +117,7 @@ async def run(
         await asyncio.gather(elector.release(), fleet.drain())
 
 
-async def _lead(in_super: Super, shared: Dependencies, fleet: Fleet, shard: Shard) -> None:
+async def _lead(in_super: Super, shared: Dependencies, shard: Shard) -> None:
     """The leader's work in super. What concerns no one tenant is left to the first shard."""
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(shared.counterparts.run())
@@ -126,10 +126,7 @@ async def _lead(in_super: Super, shared: Dependencies, fleet: Fleet, shard: Shar
             for catalog in in_super.catalogs:
                 tasks.create_task(PublishWarnings(catalog, shared.quotas, shared.reporter).run())
             if in_super.classes:
-                aliases = AliasController(
-                    in_super.client, in_super.classes, shared.reporter, shared.withdrawals, fleet.has_copies
-                )
-                tasks.create_task(aliases.run())
+                tasks.create_task(AliasController(in_super.client, in_super.classes, shared.reporter).run())
 
 
 def _export_metrics(in_super: Super, leadership: Leadership, fleet: Fleet, shard: Shard) -> None:

@@ -54,19 +54,6 @@ class Fleet:
                 ):
                     await asyncio.sleep(0.02)
 
-    def has_copies(self, name: str) -> bool:
-        """Whether a tenant may have a copy of this class. One whose classes are unknown may."""
-        if (
-            not self._super.roster.settled.is_set()
-            or self._members is not self._super.roster.members
-            or not self._controller.is_idle
-        ):
-            return True
-        found = ((worker.has_class(name), worker) for worker in self.workers.values())
-        if any(worker.state != "invalid" if has_it is None else has_it for has_it, worker in found):
-            return True
-        return any(self._statuses.shows_copy(id_, name) for id_ in self._members.keys() - self.workers.keys())
-
     def _roster_changed(self) -> None:
         before, self._members = self._members, self._super.roster.members
         for id_ in [*(before.keys() - self._members.keys()), *self._members]:

@@ -22,6 +22,11 @@ def class_of(claim: Json) -> str | None:
     return name
 
 
+def classes_named_by(claim: Json) -> set[str | None]:
+    """In the annotation or the field. Platforms and drivers differ in which they read."""
+    return {class_of(claim), claim["spec"].get("storageClassName")}
+
+
 class Claim(NamedTuple):
     uid: str
     created: float

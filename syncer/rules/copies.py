@@ -65,6 +65,25 @@ def portable(kind: Kind, source: Json, section: str, drop: Sequence[str] = ()) -
     }
 
 
+def without_default_marks(obj: Json) -> Json:
+    """Beside Kubernetes' annotations, tools such as KubeVirt have their own, and new ones keep appearing."""
+
+    def is_mark(section: str, key: str, value: str) -> bool:
+        name = key.rpartition("/")[2].lower()
+        says_so = section == "annotations" and "default" in name and value.lower() == "true"
+        return key not in MARKS and (says_so or "is-default" in name)
+
+    kept = {
+        section: {
+            key: value
+            for key, value in (obj["metadata"].get(section) or {}).items()
+            if not is_mark(section, key, value)
+        }
+        for section in SECTIONS
+    }
+    return {**obj, "metadata": obj["metadata"] | kept}
+
+
 def key_lists(copied: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
     return {COPIED_KEYS[section]: ",".join(sorted(keys)) for section, keys in copied.items() if keys}
 
@@ -143,12 +162,13 @@ def for_create(obj: Json) -> Json:
 
 
 def changes(kind: Kind, before: Json, after: Json) -> list[Change]:
-    found = [("default", "")] if kind.is_default(before) != kind.is_default(after) else []
+    moves_default = kind.is_default(before) != kind.is_default(after)
+    found, covered = ([("default", "")], kind.default_annotations) if moves_default else ([], ())
     for section in ("spec", *SECTIONS):
         old, new = values(kind, before, section), values(kind, after, section)
         if old != new:
             keys = (key for key in old.keys() | new.keys() if old.get(key) != new.get(key))
-            found += [(section, key) for key in sorted(keys) if key not in kind.default_annotations]
+            found += [(section, key) for key in sorted(keys) if key not in covered]
     return found
 
 

@@ -41,12 +41,6 @@ def condition(status: Json, type_: str) -> Json:
     return next((each for each in status.get("conditions", []) if each["type"] == type_), {})
 
 
-def may_have_copy(status: Json, name: str) -> bool:
-    if "classes" not in status:
-        return status.get("state") != "invalid"
-    return any(each["name"] == name and each["status"] != "tenant-made" for each in status["classes"])
-
-
 def decision(time: str, reason: str, about: Json, message: str) -> Json:
     """An entry of `recent`."""
     name = "/".join(filter(None, (about.get("namespace"), about["name"])))

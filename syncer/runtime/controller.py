@@ -38,13 +38,13 @@ class Failure(NamedTuple):
 
 
 class _Watch(NamedTuple):
-    source: Signal[Any]
+    source: Signal[...]
     queue: WorkQueue
     to_keys: Callable[..., Iterable[str]] | str
     after: float
     reset_backoff: bool
 
-    def __call__(self, *args: object) -> None:
+    def enqueue(self, *args: Any) -> None:
         for key in [self.to_keys] if isinstance(self.to_keys, str) else self.to_keys(*args):
             if self.after:
                 self.queue.add_after(key, self.after)
@@ -116,7 +116,7 @@ class Controller:
     async def run(self, *first_keys: str) -> None:
         with contextlib.ExitStack() as connections:
             for watch in self._watches:
-                connections.enter_context(watch.source.connected(watch))
+                connections.enter_context(watch.source.connected(watch.enqueue))
             for key in first_keys:
                 self.queue.add_now(key)
             await self._work()

@@ -1,128 +1,140 @@
-"""Keeps a twin in super under each alias of a published class."""
-
-import time
-from collections.abc import Callable
+"""Keeps a twin in super under each alias of a published class. It asks no tenant anything."""
 
 import structlog
 
-from syncer.kube.client import Client, Json
-from syncer.kube.errors import ApiError, KubeError
-from syncer.rules import aliases, copies, objects
+from syncer.kube.client import Client, Json, core
+from syncer.kube.errors import KubeError
+from syncer.kube.listing import Collection, read_all
+from syncer.rules import aliases, claims, copies, objects
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.messages import operator
+from syncer.rules.messages.text import Notice
 from syncer.runtime import timings
 from syncer.runtime.controller import Controller, RequeueAfter, Result
 from syncer.runtime.ratelimit import TokenBucket
 from syncer.runtime.retry import Retryable
 from syncer.source.catalog import Catalog
 from syncer.source.reporter import Findings, Reporter
-from syncer.source.withdrawals import Withdrawals
 
 _ALL = "twins"  # the one key: who gets an alias depends on every class
+_CLAIMS = "persistentvolumeclaims"
 log = structlog.get_logger()
 
 
 class AliasController:
-    def __init__(
-        self,
-        client: Client,
-        catalog: Catalog,
-        reporter: Reporter,
-        withdrawals: Withdrawals,
-        has_copies: Callable[[str], bool],
-    ) -> None:
-        """`has_copies(name)` says whether any tenant may still have a copy of that class."""
-        self._withdrawals, self._has_copies = withdrawals, has_copies
+    def __init__(self, client: Client, catalog: Catalog, reporter: Reporter) -> None:
         self._client, self._catalog, self._findings = client, catalog, Findings(reporter)
         self._classes = catalog.informer
         self._pace = TokenBucket(burst=30, per_second=0.5)  # in case something in super fights over a twin
+        # For each ended twin, the claim that named it last time. Reading that one spares a list of all.
+        self._last_users: dict[str, tuple[str, str]] = {}
+        self._controller = Controller(
+            "aliases", self._reconcile, log, debounce=timings.DEBOUNCE, failure_message="cannot write a twin"
+        )
+        self._controller.watch(catalog.touched, _ALL, reset_backoff=True)
 
     async def run(self) -> None:
-        controller = Controller("aliases", self._reconcile, log, debounce=timings.DEBOUNCE)
-
-        def changed(*_: object) -> None:
-            controller.queue.add_now(_ALL)
-
-        with (
-            self._findings,
-            self._catalog.touched.connected(changed),
-            self._withdrawals.copy_gone.connected(changed),
-        ):
-            changed()
-            await controller.run()
+        with self._findings:
+            await self._controller.run(_ALL)
 
     async def _reconcile(self, _: str) -> Result:
-        if not self._classes.is_readable:
+        if not self._classes.is_readable or not self._catalog.is_ready:
             return None
-        classes, began, failed = dict(self._classes.items), time.monotonic(), []
+        classes, errors = dict(self._classes.items), list[Retryable]()
         wanted, refused = aliases.twins_for(classes)
-        pending = aliases.pending(classes, wanted)
-        unpublished = [name for name in aliases.unwanted(classes, wanted) if name not in pending]
-        waits = {name: self._catalog.withdrawal_delay_left(name) for name in unpublished}
-        unused = [name for name in unpublished if not waits[name] and not self._has_copies(name)]
-        for name, twin in (pending | dict.fromkeys(unused)).items():
-            source = aliases.source_of(twin or classes[name])
+        pending, ended = aliases.pending(classes, wanted), aliases.ended(classes, wanted)
+        self._last_users = {name: user for name, user in self._last_users.items() if name in ended}
+        notices = [(source, operator.alias_refused(alias, why)) for source, alias, why in refused]
+        notices += [
+            (name, operator.stray_twin_marks(name))
+            for name, obj in classes.items()
+            if aliases.has_twin_label(obj) and not aliases.is_twin(obj) and name not in wanted
+        ]
+        for name in {**pending, **dict.fromkeys(ended)}:
             try:
-                if not await self._align(name, classes.get(name), twin, source, began):
-                    failed.append(name)
-            except KubeError as error:
-                failed.append(name)
-                if isinstance(error, ApiError) and error.status in (400, 403, 422):
-                    refused.append((source if source in classes else name, name, f"super answers {error}"))
-                elif not (isinstance(error, ApiError) and error.reason and error.status in (404, 409)):
-                    log.warning("cannot write a twin in super", name=name, error=str(error))
-        self._report(classes, refused)
-        if pending or unused:
+                if name in pending:
+                    await self._write(classes.get(name), pending[name])
+                elif kept := await self._delete_if_unused(classes[name]):
+                    notices.append((name, kept))
+            except Retryable as error:  # the other twins go on
+                errors.append(error)
+                if error.is_refusal:
+                    source = aliases.source_of(pending.get(name) or classes[name])
+                    refusal = operator.alias_refused(name, f"super answers {error}")
+                    notices.append((source if source in classes else name, refusal))
+        self._report(classes, notices)
+        if pending:
             await self._pace.take()
-        if failed:
-            raise Retryable(f"the twin {failed[0]} is not written yet")
-        return (
-            RequeueAfter(min([timings.UNUSED_TWIN_CHECK, *filter(None, waits.values())]))
-            if unpublished
-            else None
-        )
+        if errors:
+            raise errors[0]
+        delays = filter(None, map(self._catalog.withdrawal_delay_left, ended))
+        return RequeueAfter(min([timings.UNUSED_TWIN_CHECK, *delays])) if ended else None
 
-    async def _align(
-        self, name: str, found: Json | None, twin: Json | None, source: str, began: float
-    ) -> bool:
-        """With no `twin`, unpublish or delete what is `found`. False if live super does not confirm that."""
-        path = self._classes.path
-        if found and twin and STORAGE_CLASS.fingerprint(found) == STORAGE_CLASS.fingerprint(twin):
-            self._classes.learn(await self._client.update(path, twin))
-            log.info("updated a twin", name=name, source=source)
-            return True
-        if found:
-            if objects.is_deleting(found):
-                return True
-            if twin:
-                await self._client.check_create(path, copies.for_create(twin))
-            believed = self._catalog.published.get(source)
-            if not await self._catalog.confirms(source, believed, began) or not self._is_still_wanted(
-                name, twin
-            ):
-                return False
-            if not twin and objects.PUBLIC in objects.labels(found):
-                self._classes.learn(await self._client.update(path, aliases.unpublished(found)))
-                log.info("unpublished a twin; it goes after its copies", name=name, source=source)
-                return True
-            version = found["metadata"]["resourceVersion"]
-            await self._client.delete(path, name, found["metadata"]["uid"], version)
-            self._classes.learn_gone(name, version)
-            log.info("deleted a twin", name=name, source=source)
-        if twin:
-            self._classes.learn(await self._client.create(path, copies.for_create(twin)))
-            log.info("created a twin", name=name, source=source)
-        return True
+    async def _write(self, found: Json | None, twin: Json) -> None:
+        name, source = objects.name_of(twin), aliases.source_of(twin)
+        if found and STORAGE_CLASS.fingerprint(found) == STORAGE_CLASS.fingerprint(twin):
+            is_ending = objects.PUBLIC not in objects.labels(twin)
+            if is_ending:
+                await self._confirm(name, source, None)
+            self._classes.learn(await self._client.update(self._classes.path, twin))
+            log.info("unpublished a twin" if is_ending else "updated a twin", name=name, source=source)
+            return
+        if found:  # it is replaced under its name, as its source was
+            await self._client.check_create(self._classes.path, copies.for_create(twin))
+            await self._confirm(name, source, twin)
+            await self._delete(found)
+        self._classes.learn(await self._client.create(self._classes.path, copies.for_create(twin)))
+        log.info("created a twin", name=name, source=source)
 
-    def _is_still_wanted(self, name: str, twin: Json | None) -> bool:
-        return aliases.twins_for(self._classes.items).wanted.get(name) == twin
+    async def _delete_if_unused(self, twin: Json) -> Notice | None:
+        """Returns why it stays. Super needs the class to resize or delete the volume of a claim."""
+        name = objects.name_of(twin)
+        if self._catalog.withdrawal_delay_left(name):
+            return None
+        if why := aliases.why_not_deletable(twin):
+            return operator.twin_kept(name, why)
+        try:
+            if await self._is_named_by_a_claim(name):
+                return operator.twin_in_use(name)
+        except KubeError as error:
+            if not error.is_refusal:
+                raise
+            return operator.twin_kept(name, f"super's claims cannot be listed ({error})")
+        await self._confirm(name, aliases.source_of(twin), None)
+        await self._delete(twin)
+        return None
 
-    def _report(self, classes: dict[str, Json], refused: list[tuple[str, str, str]]) -> None:
+    async def _is_named_by_a_claim(self, name: str) -> bool:
+        """By a live read."""
+
+        def take(claim: Json) -> None:
+            if name in claims.classes_named_by(claim):
+                self._last_users[name] = claim["metadata"]["namespace"], objects.name_of(claim)
+
+        if last_user := self._last_users.pop(name, None):
+            by_name = Collection("claims", (), {"fieldSelector": f"metadata.name={last_user[1]}"})
+            await read_all(self._client, by_name, core(_CLAIMS, last_user[0]), take)
+        if name not in self._last_users:
+            await read_all(self._client, Collection("claims", ()), f"/api/v1/{_CLAIMS}", take)
+        return name in self._last_users
+
+    async def _confirm(self, name: str, source: str, twin: Json | None) -> None:
+        """Raise unless live super still asks for this twin, or with None for none."""
+        believed = self._catalog.published.get(source)
+        is_confirmed = await self._catalog.confirms(source, believed, self._controller.queued_before)
+        if not is_confirmed or aliases.twins_for(self._classes.items).wanted.get(name) != twin:
+            raise Retryable(f"live super has not confirmed the change of {name}")
+
+    async def _delete(self, twin: Json) -> None:
+        """The preconditions fail if anybody has written to it since it was judged."""
+        name, uid, version = (twin["metadata"][key] for key in ("name", "uid", "resourceVersion"))
+        await self._client.delete(self._classes.path, name, uid, version)
+        self._classes.learn_gone(name, version)
+        log.info("deleted a twin", name=name, source=aliases.source_of(twin))
+
+    def _report(self, classes: dict[str, Json], notices: list[tuple[str, Notice]]) -> None:
         found = [
-            (
-                STORAGE_CLASS.reference(source, classes[source]["metadata"]["uid"]),
-                operator.alias_refused(alias, why),
-            )
-            for source, alias, why in refused
+            (STORAGE_CLASS.reference(name, classes[name]["metadata"]["uid"]), notice)
+            for name, notice in notices
         ]
         self._findings.replace(_ALL, found)

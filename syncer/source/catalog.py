@@ -10,7 +10,7 @@ import structlog
 from syncer import telemetry
 from syncer.kube.client import Json
 from syncer.kube.listing import Collection, read_all
-from syncer.rules import copies, objects
+from syncer.rules import aliases, copies, objects
 from syncer.rules.copies import Published
 from syncer.rules.kinds import Kind
 from syncer.rules.offer import Offer
@@ -32,7 +32,8 @@ def _project(obj: Json) -> Json:
     """Of an object reflected from a tenant, only the name counts: the tenant chose the rest."""
     if is_reflected(obj):
         return {"metadata": {key: obj["metadata"][key] for key in ("name", "uid", "resourceVersion")}}
-    return objects.slim(objects.check_metadata(obj))
+    objects.check_metadata(obj)
+    return obj if aliases.has_twin_label(obj) else objects.slim(obj)  # managedFields show who wrote a twin
 
 
 class Catalog:

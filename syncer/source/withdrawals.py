@@ -9,7 +9,6 @@ from syncer.kube.events import Event
 from syncer.rules.messages import operator
 from syncer.runtime import timings
 from syncer.runtime.controller import Controller
-from syncer.runtime.signals import Signal
 from syncer.source.catalog import Catalog
 from syncer.source.reporter import Reporter, log_decision
 
@@ -30,7 +29,6 @@ class Withdrawals:
 
     def __init__(self, catalog: Catalog | None, reporter: Reporter) -> None:
         self._controller = Controller("withdrawals", self._reconcile, log, debounce=timings.DEBOUNCE)
-        self.copy_gone: Signal[[str]] = Signal()  # from some tenant
         self._catalog, self._reporter = catalog, reporter
         self._pending: dict[str, dict[str, Pending]] = {}  # by class, then by tenant
         self._sent: dict[str, Event] = {}

@@ -68,11 +68,12 @@ class Preview:
                 _line(STORAGE_CLASS.name, source, None, "AliasRefused", f"{alias}: {why}")
             )
         for name, twin in aliases.pending(classes, wanted).items():
-            action = "remove" if twin is None else "update" if name in classes else "create"
-            line = _line(STORAGE_CLASS.name, name, action, "Alias", say.why_twin(twin))
+            action = "remove" if name not in wanted else "update" if name in classes else "create"
+            line = _line(STORAGE_CLASS.name, name, action, "Alias", say.why_twin(wanted.get(name)))
             self.in_super.changes.append({**line, "claims": 0})
             published.pop(name, None)
-            if twin and (item := copies.publish(STORAGE_CLASS, twin, settings.drop_metadata)):
+            item = copies.publish(STORAGE_CLASS, twin, settings.drop_metadata)
+            if item and not copies.why_held(STORAGE_CLASS, item):
                 (self._retired if item.is_retired(time.time()) else published)[name] = item
 
     async def visit(self, client: Client, member: Member, report: Report) -> None:

@@ -129,13 +129,6 @@ class StatusWriter:
     def forget(self, tenant: str) -> None:
         self._drafts.pop(build.object_name(tenant), None)
 
-    def shows_copy(self, tenant: str, name: str) -> bool:
-        """Whether another shard's tenant may have a copy of this class. False while statuses are off."""
-        if self._statuses.is_off:
-            return False
-        stored = self._statuses.get(build.object_name(tenant)) if self._statuses.is_readable else None
-        return stored is None or build.may_have_copy(stored.status, name)
-
     def _queue(self, name: str) -> None:
         if not self._statuses.is_off:
             self._conditions.queue.add_after(name, timings.STATUS_DELAY)

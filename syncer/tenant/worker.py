@@ -5,7 +5,7 @@ import structlog
 from syncer.kube import discovery, kubeconfig
 from syncer.kube.client import Client
 from syncer.kube.endpoint import Endpoint
-from syncer.kube.errors import Expired, KubeError, Unreachable, Unusable
+from syncer.kube.errors import KubeError, Unreachable, Unusable
 from syncer.rules import status as derive
 from syncer.rules.status import PENDING, State, Type
 from syncer.runtime.retry import Retryable, retrying
@@ -60,13 +60,6 @@ class Worker:
     def state(self) -> State:
         return derive.state(self.status.conditions, self.member.is_paused)
 
-    def has_class(self, name: str) -> bool | None:
-        """Whether the tenant has a copy of this class. None while its classes are unknown."""
-        if not (self.session and self.session.classes and self.session.classes.cache.informer.was_listed):
-            return None
-        found = self.session.classes.cache.observed.get(name)
-        return found is not None and found.fingerprint_matches and found.managed
-
     def update(self, member: Member) -> bool:
         """Take up a new policy or new credentials while running. False if it takes a new worker."""
         old, new = self.member.registration, member.registration
@@ -103,10 +96,7 @@ class Worker:
             async with shared.scheduler.slot(Priority.NORMAL):
                 try:
                     client = Client(endpoint_of(self.member.registration), "tenant", self._verify)
-                except (
-                    Unusable,
-                    Expired,
-                ) as error:  # only another kubeconfig helps, and it gets a new worker
+                except Unusable as error:  # only another kubeconfig helps, and it gets a new worker
                     self._connection_failed(error)
                 else:
                     self._cluster = None

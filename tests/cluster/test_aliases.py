@@ -11,7 +11,7 @@ def test_a_twin_follows_its_source_from_first_to_last(sup, tenant, start):
     marks = {**DEFAULT, ALIASES: "gp2, gp3", "meta.helm.sh/release-name": "x"}
     sup.create(CLASSES, published("standard", {"tier": "a"}, marks))
     sup.register(tenant)
-    start()
+    start(withdrawal="prompt")
     has_classes(tenant, "standard", "gp2", "gp3")
     twin = sup.get(CLASSES, "gp2")
     assert labels(twin) == {**PUBLIC, "tier": "a", "class-syncer/alias": "true"}
@@ -31,8 +31,9 @@ def test_a_twin_follows_its_source_from_first_to_last(sup, tenant, start):
     copy_of(tenant, "gp3", lambda found: found.get("parameters") == {"new": "yes"})
     has_classes(tenant, "standard", "gp3")
     sup.delete(CLASSES, "standard")
-    has_classes(sup)
     has_classes(tenant)
+    assert "written to it (test)" in sup.event("AliasKept", "gp2")["message"]
+    assert not PUBLIC.keys() & labels(has_classes(sup, "gp2")["gp2"]).keys()
 
 
 def test_an_alias_that_cannot_be_kept_is_a_warning_on_its_source_and_changes_nothing_else(sup, start):

@@ -2,7 +2,7 @@
 
 from syncer.rules.messages.retirement import moment
 from syncer.rules.messages.text import Notice, plain, quoted
-from syncer.rules.objects import PUBLIC
+from syncer.rules.objects import ALIAS, ALIAS_FINGERPRINT, ALIAS_OF, PUBLIC
 
 _NEXT_STEP = {
     "invalid": "Nothing is synced there until that is mended.",
@@ -72,6 +72,31 @@ def default_not_offered(tenant: str, policy: str, name: str) -> Notice:
 def alias_refused(alias: str, why: str) -> Notice:
     text = f"The alias {quoted(alias)} cannot be kept: {plain(why, 400)}. The class itself is not affected."
     return Notice("Warning", "AliasRefused", text, alias + why)
+
+
+def stray_twin_marks(name: str) -> Notice:
+    text = (
+        f"StorageClass {quoted(name)} has the marks of an alias's twin, but class-syncer did not make it, "
+        f"and leaves it alone. Remove its label {ALIAS}, and its annotations {ALIAS_OF} and "
+        f"{ALIAS_FINGERPRINT}."
+    )
+    return Notice("Warning", "PublishWarning", text, "twin marks")
+
+
+def twin_in_use(name: str) -> Notice:
+    text = (
+        f"The alias {quoted(name)} has ended. Its StorageClass stays, unpublished, while a claim in this "
+        "cluster names it, and goes after the last one."
+    )
+    return Notice("Normal", "AliasKept", text)
+
+
+def twin_kept(name: str, why: str) -> Notice:
+    text = (
+        f"The alias {quoted(name)} has ended. Its StorageClass stays, unpublished, because "
+        f"{plain(why, 400)}. Delete it once no claim names it, or remove its label {ALIAS} to make it yours."
+    )
+    return Notice("Warning", "AliasKept", text, why)
 
 
 def withdrawal_held(tenant: str, policy: str) -> Notice:

@@ -38,7 +38,7 @@ class WithdrawalTracker:
 
     def observe(self, offer: Offer, name: str, copy: Observed | None, uid: str) -> float:
         """Take in the copy of this name, or None. Returns the seconds for which its withdrawal must wait."""
-        wait, was_unoffered = 0.0, name in self._since
+        wait = 0.0
         self._held.discard(name)
         if copy is None or name in offer.objects or offer.holds(name):
             self._since.pop(name, None)
@@ -49,8 +49,6 @@ class WithdrawalTracker:
             wait = self._wait(offer, name, self._since.setdefault(name, time.monotonic()))
         if self._kind.named_by_claims:
             self._report(offer, name, copy, uid, wait)
-            if copy is None and was_unoffered:
-                self._withdrawals.copy_gone.fire(name)
         return wait
 
     def update_offer_condition(self, offer: Offer) -> None:
