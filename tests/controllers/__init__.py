@@ -9,9 +9,9 @@ A test here reads like one in tests/cluster, and has the same fixtures and helpe
         tenant.delete(CLASSES, "fast")
         tenant.event("Restored", "fast")
 
-Time. The daemon runs only while the test waits, in `eventually`, `consistently` or `time.sleep`, and a wait
-costs only what the daemon does in it: a second or two for ten minutes. For longer spans `clock.shift(seconds)`
-sets every wall clock, and `daemon.skew = seconds` or `start(skew=...)` that of one daemon.
+Time. The daemon runs only while the test waits, in `eventually`, `consistently` or `time.sleep`. A wait costs
+only what the daemon does in it: a second or two for ten minutes. For longer spans `clock.shift(seconds)` sets
+every wall clock, and `daemon.skew = seconds` or `start(skew=...)` that of one daemon.
 
 Restarts. `daemon.stop()` or `daemon.kill()`, then `start()` again. Several daemons can run at once.
 
@@ -21,6 +21,6 @@ kubeconfig with fewer permissions, and `cluster.go_down()` and `come_up()` stop 
 
 Platforms and statuses. Use tests/cluster/platforms.py, tests/cluster/stalls.py and tests/support/statuses.py.
 
-There is no kubectl, no TLS and no schema, and nothing else that tests/simulated lacks. So each behaviour
-also keeps one test on real apiservers.
+There is no TLS, no schema, and nothing else that tests/simulated lacks, and kubectl can only apply a new
+object. So each behaviour also keeps one test on real apiservers.
 """

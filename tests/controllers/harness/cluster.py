@@ -1,21 +1,24 @@
 """A simulated apiserver on the loop's network, and a proxy to put in front of it."""
 
 import itertools
+import subprocess
 import time
 from datetime import UTC, datetime, timedelta
 
 import aiohttp
 import orjson
+import yaml
 from aiohttp import web
 from yarl import URL
 
 from syncer import pki
 from syncer.sandbox.planes import ControlPlane
+from tests.cluster.stalls import STATEFUL_SETS
 from tests.simulated import api
 from tests.simulated.kinds import Refusal
 from tests.simulated.tenant import Tenant
 from tests.support.cluster import Cluster
-from tests.support.objects import NAMESPACE
+from tests.support.objects import CLAIMS, CLASSES, NAMESPACE
 from tests.support.proxy import Proxy
 
 ports = itertools.count(20_000)
@@ -55,15 +58,31 @@ class MemoryCluster(Cluster):
         self.go_down()
         self._loop.run_until_complete(self._tenant.close())
 
-    def call(self, method, path, body=None):
+    def call(self, method, path, body=None, warnings=None):
         url, body = URL(path), orjson.loads(orjson.dumps(body or {}))
         try:
             call = api.call_for(self._tenant, url.path)
-            call.manager = "test"
+            call.manager, call.warnings = "test", [] if warnings is None else warnings
             answer = self._loop.run_until_complete(api.answer(self._tenant, call, method, url.query, body))
         except Refusal as refusal:
             answer = refusal.code, refusal.status
         return answer[0], orjson.loads(orjson.dumps(answer[1]))
+
+    def kubectl(self, *words, stdin):
+        """Only as `helpers.apply` calls it, and only for a new object."""
+        assert {*words} - {"--dry-run=server"} == {"apply", "-f", "-"}, words
+        obj, warnings = yaml.safe_load(stdin), []
+        path = {"StorageClass": CLASSES, "PersistentVolumeClaim": CLAIMS, "StatefulSet": STATEFUL_SETS}[
+            obj["kind"]
+        ]
+        status, answer = self.call(
+            "POST", path + "?dryRun=All" * ("--dry-run=server" in words), obj, warnings
+        )
+        assert status != 409, answer
+        said = [f"Warning: {warning}\n" for warning in warnings]
+        if status != 201:
+            said.append(f"Error from server ({answer['reason']}): {answer['message']}\n")
+        return subprocess.CompletedProcess(words, int(status != 201), "", "".join(said))
 
     def preload(self, path, body, names):
         """Store `body` under each name at once, with its status and without admission."""

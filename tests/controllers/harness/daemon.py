@@ -155,7 +155,13 @@ def _separate_metrics(monkeypatch):
         is_shared = isinstance(collector, MetricWrapperBase) or not process.get()
         (register if is_shared else process.get().collectors.append)(collector)
 
+    def collect(shared=REGISTRY.collect):
+        yield from shared()
+        for collector in process.get().collectors if process.get() else ():
+            yield from collector.collect()
+
     monkeypatch.setattr(REGISTRY, "register", register)
+    monkeypatch.setattr(REGISTRY, "collect", collect)
     for collector in list(REGISTRY._collector_to_names):
         if isinstance(collector, Gauge) and collector._labelnames:
             collector.clear()  # or the series of an earlier test would show as 0

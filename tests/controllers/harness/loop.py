@@ -9,6 +9,7 @@ import weakref
 import looptime
 
 LATENCY = 0.001  # without it, two parties that answer each other for ever would stop the clock
+_WINDOW = 2**16  # a longer write must be read before the next, or an endless answer would fill the memory
 process = contextvars.ContextVar("process", default=None)  # the daemon whose code is running
 
 
@@ -19,11 +20,20 @@ class Pipe(asyncio.Transport):
         super().__init__({"peername": ("127.0.0.1", port)})
         self._loop, self._protocol, self._context = loop, protocol, context
         self.owner, self.peer = context.get(process), None
-        self._inbox, self._is_closing, self._is_paused = [], False, False
+        self._inbox = []
+        self._is_closing = self._is_paused = self._is_blocked = False
 
     def write(self, data):
         if data and not self._is_closing:
             self.peer.receive(bytes(data))
+            if len(data) > _WINDOW and not self._is_blocked:
+                self._is_blocked = True
+                self._protocol.pause_writing()
+
+    def unblock(self):
+        if self._is_blocked and not self._is_closing:
+            self._is_blocked = False
+            self._protocol.resume_writing()
 
     def receive(self, data):
         """None is the end of the stream."""
@@ -41,6 +51,8 @@ class Pipe(asyncio.Transport):
                 self.close()
             else:
                 self._protocol.data_received(data)
+        if not self._inbox:
+            self.peer.unblock()
 
     def pause_reading(self):
         self._is_paused = True
