@@ -17,6 +17,7 @@ from syncer.rules.objects import Json
 from syncer.rules.offer import Observed, Ownership
 from syncer.rules.plan import Action, decide
 from syncer.rules.quotas import Limit, Request
+from syncer.rules.retirement import UNUSED, Use
 from syncer.rules.review import Template
 
 # A dry-run create of this name is answered with this refusal, which shows that the webhook was reached.
@@ -30,20 +31,23 @@ class Answer(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-def judge_class(choices: Choices, new: Json | None, old: Json | None, peers: Peers) -> Answer:
+def judge_class(
+    choices: Choices, new: Json | None, old: Json | None, peers: Peers, use: Use = UNUSED
+) -> Answer:
+    """`use` is that of its name: a class that claims keep may be put back from a backup."""
     offer = offer_of(choices)
     if new is None:
         found = Observed.of(offer.kind, old) if old else None
         if found and found.name in offer.objects and offer.ownership(found) is Ownership.COPY:
             return Answer(warnings=(say.will_come_back(found.name),))
         return Answer()
-    return _judge_update(choices, new, old, peers) if old else _judge_create(choices, new, peers)
+    return _judge_update(choices, new, old, peers) if old else _judge_create(choices, new, peers, use)
 
 
-def _judge_create(choices: Choices, new: Json, peers: Peers) -> Answer:
+def _judge_create(choices: Choices, new: Json, peers: Peers, use: Use) -> Answer:
     offer, name = offer_of(choices), new["metadata"]["name"]
-    step = decide(offer, name, new, peers)
-    if step is None:
+    step = decide(offer, name, new, peers, use=use)
+    if step is None or step.reason == "Retiring":
         return Answer()
     if step.action is Action.REPORT:
         return Answer(warnings=(say.lasting_notice(choices, name, step).message,))
@@ -69,7 +73,7 @@ def _judge_update(choices: Choices, new: Json, old: Json, peers: Peers) -> Answe
     # With the old marks, so that taking them off does not turn a copy into the tenant's own.
     marks = {key: value for key, value in objects.annotations(old).items() if key == objects.FINGERPRINT}
     marked = {**new, "metadata": {**new["metadata"], "annotations": objects.annotations(new) | marks}}
-    step = decide(offer, name, marked, peers, lingering=True, in_use=None)
+    step = decide(offer, name, marked, peers, lingering=True)
     undone = set(step.changes if step else ())
     if name in offer.objects:
         undone.add(("annotations", objects.FINGERPRINT))

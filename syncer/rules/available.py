@@ -79,7 +79,7 @@ class AvailableClasses:
 
     def is_retiring(self, name: str) -> bool:
         """Its copy stays only for the claims that use it."""
-        return self.is_withdrawn(name) and (self.present[name].retiring or name in self.offer.retired)
+        return self.is_withdrawn(name) and self.present[name].retiring
 
     def retires_on(self, name: str) -> float | None:
         """The date of a class that is offered and deprecated."""

@@ -41,17 +41,18 @@ class Claim(NamedTuple):
     maker: str = makers.PERSON
     has_pod: bool = False  # a scheduler has chosen a node for it
     volume: str = ""  # the one that its author named, while it is Pending
+    is_deleting: bool = False
 
     @classmethod
     def of(cls, claim: Json) -> Self | None:
-        """None for a claim that is being deleted."""
-        if objects.is_deleting(claim):
-            return None
+        """None for a Pending claim that is being deleted. A bound one serves its pods until it has gone."""
         metadata, spec = claim["metadata"], claim["spec"]
         name, field = class_of(claim), spec.get("storageClassName")
         marks, status = objects.annotations(claim), claim.get("status") or {}
         named = "" if "pv.kubernetes.io/bound-by-controller" in marks else spec.get("volumeName") or ""
         created, pending = metadata.get("creationTimestamp"), status.get("phase", "Pending") == "Pending"
+        if pending and objects.is_deleting(claim):
+            return None
         asked, has = objects.dig(spec, "resources.requests.storage"), objects.dig(status, "capacity.storage")
         size = quantities.parse(asked)
         return cls(
@@ -68,6 +69,7 @@ class Claim(NamedTuple):
             _one_copy(makers.maker_of(claim)),
             _SELECTED_NODE in marks,
             _one_copy(named[:_LONGEST_NAME]) if pending else "",
+            objects.is_deleting(claim),
         )
 
     @property

@@ -129,8 +129,8 @@ class Offer:
             return Ownership.NAME_CONFLICT if wanted else Ownership.ALLOWED
         if self.policy.mode == "allow" or self.policy.keeps(found.name, found.provisioner):
             return Ownership.NAME_CONFLICT if wanted and not identical else Ownership.ALLOWED
-        if identical:
-            return Ownership.ADOPTABLE
+        if identical:  # `warn` changes nothing that the tenant made; the public label shows another syncer's
+            return Ownership.ADOPTABLE if found.public or self.policy.mode != "warn" else Ownership.ALLOWED
         if self.policy.mode == "warn":
             return Ownership.NAME_CONFLICT if wanted else Ownership.UNSUPPORTED
         return Ownership.TO_REMOVE

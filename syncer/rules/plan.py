@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterator, Mapping, Sequence
 from enum import Enum
+from types import MappingProxyType
 from typing import NamedTuple
 
 from syncer.rules import copies, defaults, objects, retirement
@@ -9,7 +10,9 @@ from syncer.rules.copies import Change
 from syncer.rules.defaults import Peers
 from syncer.rules.objects import Json
 from syncer.rules.offer import Observed, Offer, Ownership
-from syncer.rules.retirement import Fate
+from syncer.rules.retirement import UNUSED, Fate, Use
+
+IN_USE, UNREADABLE = "a bound claim uses it", "this cluster's claims cannot be read, and one may use it"
 
 
 class Action(Enum):
@@ -36,14 +39,14 @@ def decide(
     peers: Peers,
     *,
     lingering: bool = False,
-    in_use: bool | None = False,
+    use: Use | None = UNUSED,
     replaced: Json | None = None,
     was_copy: bool = False,
     upgrade_is_safe: bool = False,
 ) -> Step | None:
     """`obj` is the tenant's object of this name, if there is one.
 
-    `lingering` and `in_use` are for a copy that is no longer offered: see `retirement.fate`.
+    `lingering` and `use` are for a class that is not offered: see `retirement`.
     `replaced`: the copy that we have just deleted, in order to replace it.
     `upgrade_is_safe`: the tenant's objects were read, and none would suffer from what `why_hold` finds.
     """
@@ -53,6 +56,8 @@ def decide(
         body, _ = _as_wanted(offer, name, replaced, peers, creating=True)
         return Step(Action.CREATE, "Replaced" if replaced else "Published", copies.for_create(body))
     found = Observed.of(offer.kind, obj)._replace(was_copy=was_copy)
+    if offer.ownership(found) is Ownership.TO_REMOVE and retirement.is_kept_by_claims(offer, found, use):
+        return Step(Action.REPORT, "RemovalBlocked", detail=UNREADABLE if use is None else IN_USE)
     if offer.is_tenant_made(found):
         return for_tenant_made(offer.ownership(found))
     if copies.has_too_many_keys(obj):
@@ -61,9 +66,8 @@ def decide(
     if objects.is_deleting(obj):
         return _default_only(offer, found, obj, peers) or Step(Action.REPORT, "RemovalBlocked")
     if name not in offer.objects:
-        return _for_unoffered(
-            offer, found, obj, peers, retirement.fate(offer, found, lingering=lingering, in_use=in_use)
-        )
+        fate = retirement.fate(offer, found, use, lingering=lingering)
+        return _for_unoffered(offer, found, obj, peers, fate)
     return _for_copy(offer, found, obj, peers, upgrade_is_safe)
 
 
@@ -149,11 +153,11 @@ def preview(
     offer: Offer,
     present: Mapping[str, Json],
     safe_upgrades: Container[str] = (),
-    used: Container[str] | None = (),
+    usage: Mapping[str, Use] | None = MappingProxyType({}),
 ) -> Iterator[tuple[str, Step]]:
     """Every step that the daemon would take, delays aside, if nothing else changed.
 
-    `used` holds the classes that claims name, and is None if they cannot be read.
+    `usage` is None if the claims cannot be read.
     """
     state = dict(present)
     found = {name: Observed.of(offer.kind, obj) for name, obj in state.items()}
@@ -167,7 +171,7 @@ def preview(
                 name,
                 state.get(name),
                 Peers(found.get, holders.values()),
-                in_use=used is None or name in used,
+                use=None if usage is None else usage.get(name, UNUSED),
                 upgrade_is_safe=name in safe_upgrades,
             )
             if step:

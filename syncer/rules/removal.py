@@ -17,6 +17,7 @@ class Action(Enum):
     GIVE_NOTICE = auto()
     WAIT = auto()
     REMOVE = auto()
+    WAIT_FOR_CLAIMS = auto()
     WAIT_FOR_FINALIZERS = auto()
     ANNOUNCE_REMOVAL = auto()
     ANNOUNCE_DELETION = auto()  # somebody else deleted it
@@ -37,6 +38,7 @@ class Present(NamedTuple):
     digest: str  # of its manifest
     ownership: Ownership
     is_deleting: bool
+    is_kept_by_claims: bool = False
 
 
 def is_at_risk(offer: Offer, name: str, ownership: Ownership) -> bool:
@@ -75,6 +77,8 @@ def next_step(
         return None
     if present.is_deleting:
         return Step(Action.WAIT_FOR_FINALIZERS, current)
+    if present.is_kept_by_claims:
+        return Step(Action.WAIT_FOR_CLAIMS, current)
     if current.stage == Stage.SAVED or not is_signed(current):
         return Step(Action.GIVE_NOTICE, current)
     return Step(Action.WAIT if now < current.remove_after else Action.REMOVE, current)

@@ -24,7 +24,7 @@ _MOST_OFFERED, _MOST_NOT_OFFERED = 1000, 100
 _LONGEST_NAME, _LONGEST_MESSAGE = 253, 500
 _INT64 = 2**63 - 1
 
-Usage = Mapping[str, tuple[int, int]]  # claims and bytes, by the class that the claims name
+Usage = Mapping[str, tuple[int, ...]]  # claims and bytes, by the class that the claims name
 
 
 class Refusals(NamedTuple):
@@ -104,7 +104,7 @@ def with_classes(
 
     def counts(name: str) -> Json:
         if usage is not None:
-            return _counts(*usage.get(name, (0, 0)))
+            return _counts(*usage.get(name, (0, 0))[:2])
         return {key: value for key, value in earlier.get(plain(name), {}).items() if key in _counts(0, 0)}
 
     def status(name: str) -> str:
@@ -144,7 +144,7 @@ def with_demand(stored: Json, available: AvailableClasses, usage: Usage | None, 
     if usage is not None:
         present, offered = available.present, available.offer.objects
         lacking = ((-use[0], n) for n, use in usage.items() if n not in present and n not in offered)
-        missing = {plain(name): usage[name] for _, name in heapq.nsmallest(MOST_REQUESTS, lacking)}
+        missing = {plain(name): usage[name][:2] for _, name in heapq.nsmallest(MOST_REQUESTS, lacking)}
         for name in requests.keys() | missing.keys():
             old, counts = requests.get(name, {"name": name}), _counts(*missing.get(name, (0, 0)))
             last = now if counts["claims"] > old.get("claims", 0) else old["last"]

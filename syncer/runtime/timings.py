@@ -40,6 +40,7 @@ LIVE_READ_TIMEOUT = 10
 LIVE_READ_MAX_AGE = 1.0
 # How long admission waits for a live read of super. The apiserver gives the webhook 2 s in all.
 LIVE_READ_PATIENCE = 1.2
+CLAIMS_READ_PATIENCE = 0.4  # and, before that, for a list of the tenant's claims
 WEBHOOK_TIMEOUT = 2
 WATCH_LAG = 2.0  # a watch that stays this far behind the live reads is restarted
 
@@ -62,7 +63,7 @@ QUOTA_SETTLE = 3.0  # waiting claims are judged again this long after a quota ch
 SUMMARY_QUOTA = 30.0  # the least time between two writes of a summary for its quota figures
 NEW_CLAIM = 600.0
 ADMISSION_DEFECT = 30  # how long a defect in answering admission keeps a tenant from being synced
-RETIREMENT_CHECK = 3600
+CLOCK_RECHECK = 15  # of what depends on a date, since timers do not follow a wall clock that is set
 UNUSED_TWIN_CHECK = 10
 CLAIMS_PROBE = Backoff(0.25, 30)  # of the webhook in super; the longest is also the interval while it works
 ENFORCEMENT_STATUS = 2

@@ -40,6 +40,7 @@ class Catalog:
     def __init__(self, kind: Kind, watches: Watches, settings: Settings) -> None:
         self.kind = kind
         self.published: dict[str, Published] = {}
+        self.retired: dict[str, Published] = {}  # their `retire-on` has passed
         self.unpublishable: dict[str, str] = {}  # the names that ask to be published and cannot be, and why
         self.is_ready = False  # the first list has been taken in
         self.changed: Signal[[str]] = Signal()  # a name was published, changed or withdrawn
@@ -51,7 +52,6 @@ class Catalog:
         )
         self._client, self._settings = watches.client, settings
         self._held: dict[str, Json] = {}
-        self._retired: dict[str, Published] = {}
         self._versions: dict[str, str] = {}  # of the objects that ask to be published, as last taken in
         self._offers: dict[Policy, Offer] = {}
         self._ready_since = 0.0
@@ -70,6 +70,10 @@ class Catalog:
     def has_been_read(self) -> bool:
         return self.is_ready or self.informer.is_absent
 
+    def now(self) -> float:
+        """Unix time that super's clock agrees with."""
+        return self._client.now()
+
     async def until_answered(self) -> None:
         await self.status_changed.until(lambda: self.is_ready or self.informer.error is not None)
 
@@ -79,7 +83,7 @@ class Catalog:
     def offer(self, policy: Policy) -> Offer:
         if (offer := self._offers.get(policy)) is None:
             offer = self._offers[policy] = Offer(
-                self.kind, policy, dict(self.published), dict(self._held), dict(self._retired)
+                self.kind, policy, dict(self.published), dict(self._held), dict(self.retired)
             )
         return offer
 
@@ -145,24 +149,27 @@ class Catalog:
         elif (source := self._public(self.informer.items.get(name))) or name in self._versions:
             await self._take_in(name, source)
         self.touched.fire()
-        item = self.published.get(name)
+        item = self.published.get(name) or self.retired.get(name)
         if item is None or item.retire_on is None:
             return None
-        # In steps, since the wall clock can jump, and the monotonic one does not count a suspension.
-        return RequeueAfter(min(item.retire_on - time.time() + 0.01, timings.RETIREMENT_CHECK))
+        until = item.retire_on - time.time() + 0.01  # once it has passed, the clock may yet be set back
+        return RequeueAfter(until if 0 < until < timings.CLOCK_RECHECK else timings.CLOCK_RECHECK)
+
+    def _table_for(self, item: Published) -> dict[str, Published]:
+        return self.retired if item.is_retired(time.time()) else self.published
 
     async def _take_in(self, name: str, source: Json | None) -> None:
         item, why_held = self._publish(source) if source else (None, None)
         why_not = why_held or (source and self.kind.why_unpublishable(source))
-        if item and item == self.published.get(name) and not item.is_retired(time.time()):
+        if item and item == self._table_for(item).get(name):
             return
-        before = self.published.get(name) or self._retired.get(name)
+        before = self.published.get(name) or self.retired.get(name)
         was_published = before.source if before else self._held.get(name)
         for table in (
             self.published,
             self.unpublishable,
             self._held,
-            self._retired,
+            self.retired,
             self._versions,
             self._gone,
         ):
@@ -172,7 +179,7 @@ class Catalog:
         if why_not:
             self.unpublishable[name] = why_not
         if item:
-            (self._retired if item.is_retired(time.time()) else self.published)[name] = item
+            self._table_for(item)[name] = item
         elif source and why_held:
             self._held[name] = source
         elif was_published:

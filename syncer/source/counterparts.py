@@ -106,7 +106,7 @@ class Counterparts:
 
     def _project(self, obj: Json) -> _Waiting | _Bound | None:
         origins = tuple(filter(None, (platform.origin_of(obj) for platform in self._roster.platforms)))
-        if not origins or (claim := Claim.of(obj)) is None:
+        if not origins or (claim := Claim.of(obj)) is None or claim.is_deleting:
             return None
         if claim.pending:
             has_pod = claim.has_pod or _HANDED_OVER in annotations(obj)

@@ -67,6 +67,7 @@ class Withdrawals:
             claims=sum(counts),
             unread=len(found) - len(counts),
             is_published=name in catalog.published,
+            is_past_its_date=name in catalog.retired,
             is_safe=all(each.is_safe for each in found),
         )
         about = catalog.kind.reference(name, catalog.last_uid(name) or "")

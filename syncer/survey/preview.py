@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import time
-from collections import Counter
+from collections.abc import Mapping
 
 import structlog
 
@@ -16,6 +16,7 @@ from syncer.rules.kinds import STORAGE_CLASS, Kind
 from syncer.rules.messages import preview as say
 from syncer.rules.offer import Observed, Offer, Ownership
 from syncer.rules.plan import Action, Step, preview
+from syncer.rules.retirement import UNUSED, Use
 from syncer.settings import Settings
 from syncer.source.catalog import Catalog
 from syncer.source.roster import Member
@@ -88,8 +89,10 @@ class Preview:
         if self.in_super.changes:
             used = await _count_claims(client)
             for line in self.in_super.changes:
-                is_known = used is not None and line["claims"] is not None
-                line["claims"] = line["claims"] + (used or Counter())[line["name"]] if is_known else None
+                if used is None or line["claims"] is None:
+                    line["claims"] = None
+                else:
+                    line["claims"] += used.get(line["name"], UNUSED).claims
 
 
 async def _preview_kind(
@@ -119,7 +122,7 @@ async def _preview_kind(
     needs_claims = kind.named_by_claims and any(
         step.action is not Action.REPORT for _, step in preview(offer, present)
     )
-    used = await _count_claims(client) if needs_claims else Counter()
+    used = await _count_claims(client) if needs_claims else {}
     for name in present:
         if name not in offer.objects and _is_held(offer, cache.observed.get(name)):
             why = "no class would be left, so the withdrawal is held"
@@ -136,7 +139,7 @@ async def _preview_kind(
         )
         line = _line(kind.name, name, None if is_note else step.action.value, step.reason, why)
         if kind.named_by_claims and not is_note:
-            line["claims"] = None if used is None else used[name]
+            line["claims"] = None if used is None else used.get(name, UNUSED).claims
         (report.notes if is_note else report.changes).append(line)
         if name in offer.objects:
             report.lacking.append(line)
@@ -146,7 +149,7 @@ async def _preview_kind(
             )
 
 
-async def _count_claims(client: Client) -> Counter[str] | None:
+async def _count_claims(client: Client) -> Mapping[str, Use] | None:
     """None if they cannot be read."""
     try:
         return await count_claims(client)

@@ -12,10 +12,11 @@ from syncer.rules.messages import classes as say
 from syncer.rules.messages import operator
 from syncer.rules.messages.text import plain
 from syncer.rules.offer import Offer
+from syncer.rules.retirement import UNUSED, Use
 from syncer.rules.review import Review
 from syncer.runtime import timings
 from syncer.runtime.ratelimit import TokenBucket
-from syncer.runtime.retry import report_defect
+from syncer.runtime.retry import Retryable, report_defect
 from syncer.settings import OBJECT_NAME
 from syncer.source.catalog import Catalog
 from syncer.source.quotas import Quotas
@@ -67,7 +68,8 @@ class AdmissionHandler:
         answer = self._judge(review, self._catalog.offer(tenant.policy))
         if answer.refusal is None:
             return answer
-        # A refusal is confirmed against live super, and for a claim also against the tenant.
+        # A refusal is confirmed against live super, and against the tenant's classes or claims.
+        use = await self._use_of_new_class(review, arrived)
         try:
             async with asyncio.timeout(timings.LIVE_READ_PATIENCE):
                 offer = await self._catalog.live_offer(tenant.policy, arrived)
@@ -75,10 +77,23 @@ class AdmissionHandler:
                     await self._classes.refresh(name)
         except (TimeoutError, KubeError):
             return Answer()
-        answer = self._judge(review, offer) if offer else Answer()
+        answer = self._judge(review, offer, use) if offer else Answer()
         if answer.refusal and not review.is_dry_run and not self._is_another_syncer(review):
             self._emit_rejected(review, answer.refusal)
         return answer
+
+    async def _use_of_new_class(self, review: Review, arrived: float) -> Use:
+        """A standby lists the claims. If that fails the class is refused, which loses nothing."""
+        if review.kind != self._kind.name or not review.is_create or not review.new:
+            return UNUSED
+        usage, name = self._tenant.usage, objects.name_of(review.new)
+        if usage.has_answered:
+            return usage.of(name) or UNUSED
+        try:
+            async with asyncio.timeout(timings.CLAIMS_READ_PATIENCE):
+                return await usage.read(self._tenant.client, name, arrived - timings.LIVE_READ_MAX_AGE)
+        except (TimeoutError, Retryable):
+            return UNUSED
 
     def _is_our_write(self, review: Review) -> bool:
         if review.kind != self._kind.name or not review.new or not review.field_manager:
@@ -87,10 +102,10 @@ class AdmissionHandler:
         expected = signatures.signed_manager(self._tenant.signing_key, review.new, version)
         return hmac.compare_digest(review.field_manager.encode(), expected.encode())
 
-    def _judge(self, review: Review, offer: Offer) -> Answer:
+    def _judge(self, review: Review, offer: Offer, use: Use = UNUSED) -> Answer:
         answer, available = Answer(), self._classes.available(offer)
         if review.kind == self._kind.name:
-            answer = admission.judge_class(available, review.new, review.old, self._classes.peers)
+            answer = admission.judge_class(available, review.new, review.old, self._classes.peers, use)
         elif self._classes.informer.is_readable:
             limits = self._quotas.limits(self._tenant.registration.claim_namespaces, review.namespace[:63])
             if review.claim:

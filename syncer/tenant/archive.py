@@ -62,10 +62,10 @@ class Archive:
         if self._count >= MAX_SAVED:
             raise ArchiveFull(say.archive_full(MAX_SAVED))
 
-    async def preserve(self, obj: Json, manifest: Manifest, reason: str) -> str:
+    async def preserve(self, obj: Json, manifest: Manifest, reason: str, now: float) -> str:
         """Save an object that is about to be overwritten or withdrawn. Returns the ConfigMap's name."""
         await self.load()
-        await self.discard_expired()
+        await self.discard_expired(now)
         name, uid = obj["metadata"]["name"], obj["metadata"]["uid"]
         saved = next((saved for saved in self.of(name) if saved.digest == manifest.digest), None)
         if saved is None:
@@ -73,7 +73,7 @@ class Archive:
             saved = manifests.new_entry(name, uid, manifest.digest, self.of(name))._replace(
                 stage=Stage.REMOVED
             )
-        await self.write(saved._replace(removed_at=time.time()), manifest, reason)
+        await self.write(saved._replace(removed_at=now), manifest, reason)
         return saved.config_map
 
     async def check(self, saved: Saved) -> Json | None:
@@ -115,10 +115,10 @@ class Archive:
             if not is_whole:
                 raise Unreachable("this cluster stored something other than the manifest")
 
-    async def discard_expired(self) -> None:
+    async def discard_expired(self, now: float) -> None:
         for name in self.names():
             for saved in self.of(name):
-                if not saved.is_unfinished and saved.expires < time.time():
+                if not saved.is_unfinished and saved.expires < now:
                     await self._discard(saved)
 
     async def _discard(self, saved: Saved) -> None:

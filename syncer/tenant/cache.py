@@ -85,17 +85,7 @@ class Cache:
             self.informer.learn_gone(name, entry.version)
         return obj
 
-    async def delete(self, obj: Json) -> bool:
-        """False if finalizers keep it for now."""
-        name, uid, version = (obj["metadata"][key] for key in ("name", "uid", "resourceVersion"))
-        self._refuse_supers_own(name, uid)
-        if held := await self._client.delete(self.informer.path, name, uid, version):
-            self.informer.learn(held)
-        elif (entry := self.get(name)) and entry.uid == uid:
-            self.informer.learn_gone(name, entry.version)
-        return held is None
-
-    def _refuse_supers_own(self, name: str, uid: str) -> None:
+    def refuse_supers_own(self, name: str, uid: str) -> None:
         """A second guard, which holds even if a gateway has fooled the check of the cluster's identity."""
         if self._catalog.owns(name, uid):
             raise Unusable(f"{IS_SUPER}: its {self.kind.name} {name} has the uid of super's")
@@ -103,7 +93,7 @@ class Cache:
     def _project(self, obj: Json) -> Entry:
         metadata = objects.check_metadata(objects.slim(obj))["metadata"]
         name, uid, found = metadata["name"], metadata["uid"][:64], Observed.of(self.kind, obj)
-        self._refuse_supers_own(name, uid)
+        self.refuse_supers_own(name, uid)
         if (old := self.get(name)) and old.uid == uid and not found.fingerprint_matches:
             had_marks = old.found.fingerprint_matches and old.found.managed
             found = found._replace(was_copy=had_marks or old.found.was_copy)

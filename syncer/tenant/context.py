@@ -7,12 +7,10 @@ from structlog.typing import FilteringBoundLogger
 
 from syncer.kube.client import Client
 from syncer.kube.events import Event
-from syncer.rules.offer import Offer
 from syncer.rules.policy import Policy
 from syncer.runtime.controller import Controller, Failure, Result
 from syncer.runtime.scheduler import Priority, Scheduler
 from syncer.runtime.signals import Signal
-from syncer.source.catalog import Catalog
 from syncer.source.platforms.base import Registration
 from syncer.source.reporter import log_decision
 from syncer.tenant.status import Status
@@ -83,8 +81,3 @@ class Tenant:
             on_idle=on_idle,
             on_pass=note_pass,
         )
-
-    async def may_delete(self, catalog: Catalog, offer: Offer, name: str, since: float) -> bool:
-        """Whether a delete that was decided from `offer` still holds, by live super and today's policy."""
-        confirmed = await catalog.confirms(name, offer.published.get(name), since)
-        return confirmed and self.policy_is_current and self.policy == offer.policy

@@ -13,7 +13,7 @@ SAME, DIFFERENT, UNOFFERED = storage_class("a"), local_storage("a"), local_stora
     ("rules", "same", "different", "unoffered"),
     [
         ({"mode": "enforce"}, "Adopted", "Removed", "Removed"),
-        ({"mode": "warn"}, "Adopted", "NameConflict", "NotSupported"),
+        ({"mode": "warn"}, None, "NameConflict", "NotSupported"),
         ({"mode": "allow"}, None, "NameConflict", None),
         ({"own_nodes": True}, None, "NameConflict", None),
         ({"keep": {"names": ["?"]}}, None, "NameConflict", None),
@@ -30,8 +30,9 @@ def test_what_becomes_of_a_tenant_made_class(rules, same, different, unoffered):
 
 def test_a_copy_is_withdrawn_only_once_it_no_longer_lingers():
     tenant = converged(offer_of(published("a", annotations=DEFAULT)))
-    assert step_for(offer_of(), "a", tenant, lingering=True) is None
-    assert step_for(offer_of(), "a", tenant).action is Action.WITHDRAW
+    offer = offer_of(published("b"))
+    assert step_for(offer, "a", tenant, lingering=True) is None
+    assert step_for(offer, "a", tenant).action is Action.WITHDRAW
 
 
 def test_a_copy_under_another_name_is_tenant_made():

@@ -86,7 +86,7 @@ def test_steps_in_any_order_converge_and_never_add_a_second_default(offer, tenan
     own = {name for name, obj in tenant.items() if offer.is_tenant_made(Observed.of(STORAGE_CLASS, obj))}
     if defaults_of(tenant) & own:
         assert defaults_of(tenant) <= own
-    elif not offer.policy.rules.tenant_chooses_default:
+    elif offer.objects and not offer.policy.rules.tenant_chooses_default:  # with none, the copies are held
         assert defaults_of(tenant) == offer.defaults - own
 
 

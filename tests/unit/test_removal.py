@@ -119,9 +119,9 @@ def copy_with(labels=(), annotations=(), **spec):
         pytest.param([SOURCE], copy_with({"tier": "mine"}), True, id="restored label"),
         pytest.param([{**SOURCE, "mountOptions": ["y"]}], copy_with({"mine": "x"}), False, id="updated"),
         pytest.param([published("a", {"mine": "y"})], copy_with({"mine": "x"}), True, id="its key taken"),
-        pytest.param([], copy_with(), False, id="withdrawn"),
-        pytest.param([], copy_with({"mine": "x"}), True, id="withdrawn with its label"),
-        pytest.param([], copy_with(mountOptions=["mine"]), True, id="withdrawn with its edit"),
+        pytest.param([published("b")], copy_with(), False, id="withdrawn"),
+        pytest.param([published("b")], copy_with({"mine": "x"}), True, id="withdrawn with its label"),
+        pytest.param([published("b")], copy_with(mountOptions=["mine"]), True, id="withdrawn with its edit"),
         pytest.param([{**SOURCE, "provisioner": "new"}], copy_with(), False, id="replaced"),
     ],
 )

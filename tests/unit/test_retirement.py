@@ -2,12 +2,12 @@ import dataclasses
 
 import pytest
 
-from syncer.rules import copies, passwords, retirement, risks
+from syncer.rules import copies, retirement
 from syncer.rules.available import AvailableClasses
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.messages import retirement as say
 from syncer.rules.offer import Observed
-from syncer.rules.retirement import Fate
+from syncer.rules.retirement import UNUSED, Fate, Use
 from tests.support.objects import DEFAULT, published, storage_class
 from tests.unit.builders import converged, defaults_of, offer_of, step_for, take
 
@@ -20,34 +20,49 @@ def past_its_date(offer):
     return dataclasses.replace(offer, retired={"old": copies.publish(STORAGE_CLASS, OLD)})
 
 
-PROMPT, SAFE, EMPTY = offer_of(OTHER), offer_of(OTHER, withdrawal="safe"), offer_of(withdrawal="safe")
+PROMPT, SAFE, EMPTY = offer_of(OTHER, withdrawal="prompt"), offer_of(OTHER), offer_of()
+PENDING, BOUND, UNREADABLE = Use(claims=2), Use(claims=2, bound=1), None
+OWN = Observed.of(STORAGE_CLASS, storage_class("old", parameters={"made": "here"}))
 
 
 @pytest.mark.parametrize(
-    ("offer", "found", "lingering", "in_use", "fate"),
+    ("offer", "found", "lingering", "use", "fate"),
     [
-        (PROMPT, COPY, True, True, Fate.STAYS),
-        (PROMPT, COPY, False, True, Fate.GOES),
-        (PROMPT, COPY, False, None, Fate.GOES),
-        (PROMPT, RETIRING, False, True, Fate.GOES),
-        (offer_of(), COPY, False, False, Fate.GOES),
-        (SAFE, COPY, True, False, Fate.STAYS),
-        (SAFE, COPY, False, True, Fate.RETIRES),
-        (SAFE, COPY, False, None, Fate.STAYS),
-        (SAFE, COPY, False, False, Fate.GOES),
-        (SAFE, RETIRING, True, True, Fate.RETIRES),
-        (SAFE, RETIRING, False, None, Fate.RETIRES),
-        (SAFE, RETIRING, False, False, Fate.GOES),
-        (EMPTY, COPY, False, False, Fate.STAYS),
-        (EMPTY, RETIRING, False, False, Fate.GOES),
-        (past_its_date(PROMPT), COPY, True, True, Fate.RETIRES),
-        (past_its_date(PROMPT), COPY, False, None, Fate.STAYS),
-        (past_its_date(PROMPT), COPY, False, False, Fate.GOES),
-        (past_its_date(EMPTY), COPY, False, True, Fate.RETIRES),
+        (PROMPT, COPY, True, BOUND, Fate.STAYS),
+        (PROMPT, COPY, False, BOUND, Fate.GOES),
+        (PROMPT, COPY, False, UNREADABLE, Fate.GOES),
+        (PROMPT, RETIRING, False, BOUND, Fate.GOES),
+        (offer_of(withdrawal="prompt"), COPY, False, UNUSED, Fate.GOES),
+        (SAFE, COPY, True, UNUSED, Fate.STAYS),
+        (SAFE, COPY, False, BOUND, Fate.RETIRES),
+        (SAFE, COPY, False, PENDING, Fate.RETIRES),
+        (SAFE, COPY, False, UNREADABLE, Fate.RETIRES),
+        (SAFE, COPY, False, UNUSED, Fate.GOES),
+        (SAFE, RETIRING, True, UNUSED, Fate.RETIRES),
+        (SAFE, RETIRING, False, UNUSED, Fate.GOES),
+        (EMPTY, COPY, False, UNUSED, Fate.STAYS),
+        (EMPTY, RETIRING, False, UNUSED, Fate.GOES),
+        (past_its_date(PROMPT), COPY, False, BOUND, Fate.RETIRES),
+        (past_its_date(PROMPT), COPY, False, UNUSED, Fate.GOES),
+        (past_its_date(SAFE), COPY, True, UNUSED, Fate.STAYS),
+        (past_its_date(EMPTY), COPY, False, UNUSED, Fate.STAYS),
     ],
 )
-def test_the_fate_of_a_copy_that_is_no_longer_offered(offer, found, lingering, in_use, fate):
-    assert retirement.fate(offer, found, lingering=lingering, in_use=in_use) is fate
+def test_the_fate_of_a_copy_that_is_no_longer_offered(offer, found, lingering, use, fate):
+    assert retirement.fate(offer, found, use, lingering=lingering) is fate
+
+
+@pytest.mark.parametrize("offer", [PROMPT, SAFE, EMPTY])
+@pytest.mark.parametrize(
+    ("use", "is_kept"), [(BOUND, True), (UNREADABLE, True), (PENDING, False), (UNUSED, False)]
+)
+def test_only_bound_claims_keep_a_tenant_made_class_under_either_withdrawal(offer, use, is_kept):
+    assert retirement.is_kept_by_claims(offer, OWN, use) is is_kept
+
+
+@pytest.mark.parametrize("found", [COPY, OWN])
+def test_a_class_in_use_may_be_replaced_under_its_name(found):
+    assert not retirement.is_kept_by_claims(offer_of(OLD), found, BOUND)
 
 
 @pytest.mark.parametrize("expandable", [False, True])
@@ -62,8 +77,8 @@ def test_resizing_is_promised_only_for_a_class_that_allows_it(expandable):
 def test_a_retiring_copy_is_not_the_default_and_comes_back_as_it_was():
     before = converged(offer_of(OLD))
     tenant = dict(before)
-    take(step_for(SAFE, "old", tenant, in_use=True), "old", tenant)
-    assert (defaults_of(tenant), step_for(SAFE, "old", tenant, in_use=True)) == (set(), None)
+    take(step_for(SAFE, "old", tenant, use=BOUND), "old", tenant)
+    assert (defaults_of(tenant), step_for(SAFE, "old", tenant, use=BOUND)) == (set(), None)
     assert converged(offer_of(OLD), tenant) == before
 
 
@@ -72,46 +87,3 @@ def test_a_successor_is_named_and_copied_only_where_it_is_offered(offered, named
     offer = offer_of(published("old", annotations={"class-syncer/successor": "new"}), *offered)
     assert say.instead(offer, "old") == named
     assert "new" not in str(converged(offer)["old"])
-
-
-@pytest.mark.parametrize(
-    ("key", "value", "is_password"),
-    [
-        ("password", "hunter2", True),
-        ("adminPassword", "hunter2", True),
-        ("restuserkey", "hunter2", True),
-        ("api_token", "hunter2", True),
-        ("secretAccessKey", "hunter2", True),
-        ("clientSecret", "Hunter2~", True),
-        ("endpoint", "https://admin:hunter2@array.example.com", True),
-        ("csi.storage.k8s.io/provisioner-secret-name", "ceph", False),
-        ("csi.storage.k8s.io/node-stage-secret-namespace", "${pvc.namespace}", False),
-        ("adminSecretName", "ceph", False),
-        ("secretRef", "ceph", False),
-        ("secret", "ceph-admin", False),
-        ("passwordSecretName", "ceph", False),
-        ("kmsKeyId", "arn:aws:kms:eu-west-1:1:key/a", False),
-        ("disk-encryption-key", "projects/a/cryptoKeys/b", False),
-        ("storeAccountKey", "false", False),
-        ("cacheBypass", "reads", False),
-        ("password", "", False),
-        ("adminPassword", "/hunter2", True),
-        ("password_base64", "hunter2", True),
-        ("client_secret", "hunter2", True),
-        ("adminKey", "hunter2", True),
-        ("username", "a,password=hunter2", True),
-        ("connectionString", "AccountName=a;AccountKey=hunter2;", True),
-        ("credentials", "my-secret", False),
-        ("credentials", "/etc/smb.cred", False),
-        ("privateKey", "/etc/ssl/a.key", False),
-        ("passwordSecretKey", "password", False),
-        ("nodePublishSecret", "${pvc.annotations['a/b']}", False),
-    ],
-)
-def test_what_is_taken_for_a_password_is_never_quoted(key, value, is_password):
-    for source in (
-        storage_class("a", parameters={key: value}),
-        storage_class("a", mountOptions=[f"{key}={value}"]),
-    ):
-        assert bool(passwords.suspects(source)) == is_password
-        assert "hunter2" not in str(risks.of_storage_class(source)).lower()

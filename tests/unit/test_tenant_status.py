@@ -5,7 +5,7 @@ import re
 import pytest
 
 from syncer.rules import tenant_status as build
-from syncer.rules import usage
+from syncer.rules import aliases, usage
 from syncer.rules.available import AvailableClasses
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.offer import Observed
@@ -154,7 +154,9 @@ def test_the_suggestion(name, expected):
         published("premium"),
         published("standard"),
         published("fast", annotations={"class-syncer/aliases": "gp2"}),
-        published("gp2", {"class-syncer/alias": "true"}, {"class-syncer/alias-of": "fast"}),
+        aliases.twins_for({"fast": published("fast", annotations={"class-syncer/aliases": "gp2"})}).wanted[
+            "gp2"
+        ],
     ]
     offered = [{"name": each, "status": "offered"} for each in ("fast", "gp2", "standard")]
     asker = {"policy": "gold", "defaultClass": "standard", "classes": offered}

@@ -112,6 +112,8 @@ def lasting_notice(offer: Choices, name: str, step: Step, finalizers: Sequence[s
             )
         case "SyncFailed":
             return left_as_it_is(offer, name, step.detail or "")
+        case "RemovalBlocked" if step.detail:
+            return kept_by_claims(offer, name, step.detail)
         case _:
             return blocked_by_finalizers(offer, name, finalizers)
     return warning(str(step.reason), offer, text, step.detail or "")
@@ -128,6 +130,14 @@ def blocked_by_finalizers(offer: Choices, name: str, finalizers: Sequence[str]) 
     return warning("RemovalBlocked", offer, f"{text} {advice}", "finalizers")
 
 
+def kept_by_claims(offer: Choices, name: str, why: str) -> Notice:
+    text = (
+        f"{_title(offer, name)} is not offered here, and stays only because {why}. It is removed once no "
+        f"bound claim uses it. Use an offered class for new claims. {_WHY_NOT}"
+    )
+    return warning("RemovalBlocked", offer, text, why)
+
+
 def removal_blocked(offer: Choices, name: str, why: str) -> Notice:
     text = (
         f"{_title(offer, name)} should be removed, and stays for now. You can delete it yourself. "
@@ -141,7 +151,7 @@ def save_failed(error: str) -> str:
 
 
 def delete_refused(answer: str) -> str:
-    return f"this cluster refuses the delete ({plain(answer, 400)})"
+    return f"this cluster refuses a request that its removal needs ({plain(answer, 400)})"
 
 
 def archive_full(limit: int) -> str:

@@ -2,7 +2,7 @@
 
 from syncer.rules.messages.retirement import moment
 from syncer.rules.messages.text import Notice, plain, quoted
-from syncer.rules.objects import ALIAS, ALIAS_FINGERPRINT, ALIAS_OF, PUBLIC
+from syncer.rules.objects import ALIAS, ALIAS_FINGERPRINT, ALIAS_OF, PUBLIC, RETIRE_ON
 
 _NEXT_STEP = {
     "invalid": "Nothing is synced there until that is mended.",
@@ -103,21 +103,30 @@ def withdrawal_held(tenant: str, policy: str) -> Notice:
     under = f" under policy {quoted(policy)}" if policy else ""
     text = (
         f"Tenant {tenant} is offered no class{under}, so its copies stay. If that is a slip, mend the "
-        "classSelector or the public label. If it is meant, set withdrawal: prompt in that policy."
+        "classSelector, the public label or retire-on. If it is meant, set withdrawal: prompt for it."
     )
     return Notice("Warning", "WithdrawalHeld", text)
 
 
 def withdrawal_pending(
-    name: str, due: float, *, tenants: int, claims: int, unread: int, is_published: bool, is_safe: bool
+    name: str,
+    due: float,
+    *,
+    tenants: int,
+    claims: int,
+    unread: int,
+    is_published: bool,
+    is_past_its_date: bool,
+    is_safe: bool,
 ) -> Notice:
-    why, cure = (
-        ("offered to some tenants", "mend their policy or its labels")
-        if is_published
-        else ("published", f"give it the label {PUBLIC}=true again")
-    )
+    if is_past_its_date:
+        why, cure = "is past its retire-on date", f"change or remove its annotation {RETIRE_ON}"
+    elif is_published:
+        why, cure = "is no longer offered to some tenants", "mend their policy or its labels"
+    else:
+        why, cure = "is no longer published", f"give it the label {PUBLIC}=true again"
     text = (
-        f"StorageClass {quoted(name)} is no longer {why}, and its copies in "
+        f"StorageClass {quoted(name)} {why}, and its copies in "
         f"{_counted(tenants, 'tenant')} go at {moment(due)}. If that is not meant, {cure}. "
         f"It is used by {_counted(claims, 'claim')}"
         + (f", not counting {_counted(unread, 'tenant')} whose claims cannot be read" if unread else "")

@@ -21,6 +21,8 @@ _WHY = {
 def why(step: Step) -> str:
     if step.reason == "UpgradeHeld":
         return f"the upgrade is held: {step.detail}"
+    if step.reason == "RemovalBlocked" and step.detail:
+        return f"it is tenant-made, and stays: {step.detail}"
     if step.reason == "SyncFailed":
         return f"it is left as it is: {step.detail}"
     return _WHY.get(step.reason or "") or f"it differs in: {fields(step.changes)}"

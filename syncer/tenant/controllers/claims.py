@@ -138,7 +138,9 @@ class ClaimController:
     def _list_status_changed(self) -> None:
         error, status = self._informer.error, self._tenant.status
         status.set_defect("claims", error)
-        self._tenant.usage.set_status(is_known=self._informer.is_current, has_failed=error is not None)
+        self._tenant.usage.set_status(
+            has_answered=True, is_readable=self._informer.is_readable, is_known=self._informer.is_current
+        )
         if error is None:
             self._sweep_all()
             status.set_condition(Type.CLAIMS_EXPLAINED, "claims", None)
@@ -160,7 +162,7 @@ class ClaimController:
             await self._tell_of_deprecations(available)
             return None
         claim = self._informer.items.get(key)
-        return await self._explain(key, claim, available) if claim else None
+        return await self._explain(key, claim, available) if claim and not claim.is_deleting else None
 
     def _sweep(self, available: AvailableClasses) -> None:
         changed, self._changed_classes = self._changed_classes, set()

@@ -76,7 +76,7 @@ class CopyController:
         if name is None:
             for each in self._withdrawal.names:
                 self._queue.add(each)
-        elif self._withdrawal.is_being_withdrawn(name) and self._tenant.usage.is_unused(name):
+        elif self._withdrawal.is_being_withdrawn(name) and name not in self._tenant.usage.by_class:
             self._queue.add(name)
 
     def _after_list(self) -> None:
@@ -153,8 +153,9 @@ class CopyController:
 
         copy = entry.found if entry and ownership is Ownership.COPY else None
         withdraw_in = self._withdrawal.observe(offer, name, copy, entry.uid if entry else "")
+        lingering = withdraw_in > 0 or self._withdrawal.awaits_claims(offer, copy)
         step = (
-            await self._decide(offer, name, entry, obj, withdraw_in > 0)
+            await self._decide(offer, name, entry, obj, lingering)
             if is_ours
             else plan.for_tenant_made(ownership)
         )
@@ -189,7 +190,7 @@ class CopyController:
                 obj,
                 self._cache.peers,
                 lingering=lingering,
-                in_use=self._withdrawal.in_use(name),
+                use=self._tenant.usage.of(name),
                 replaced=self._writer.replaced(name),
                 was_copy=entry is not None and entry.found.was_copy,
                 upgrade_is_safe=upgrade_is_safe,

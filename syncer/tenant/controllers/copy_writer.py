@@ -1,7 +1,6 @@
 """Carries out one step on a copy: saves the tenant's work, writes, and emits the Event that is true."""
 
 import time
-from collections.abc import Set
 from typing import NamedTuple
 
 import orjson
@@ -9,7 +8,7 @@ import orjson
 from syncer import telemetry
 from syncer.kube.client import Json
 from syncer.kube.errors import ApiError
-from syncer.rules import authorship, copies, objects, retirement
+from syncer.rules import authorship, copies, objects
 from syncer.rules.authorship import LastSeen
 from syncer.rules.manifests import Manifest
 from syncer.rules.messages import classes as say
@@ -24,7 +23,7 @@ from syncer.tenant.conflicts import ConflictBackoff
 from syncer.tenant.context import Tenant
 from syncer.tenant.copy_requests import CopyRequests
 from syncer.tenant.events import TenantEvents
-from syncer.tenant.usage import count_claims
+from syncer.tenant.gate import DeleteGate
 
 _LARGEST_CARRIED = 64 * 1024  # of metadata, from a copy to its replacement
 
@@ -38,12 +37,6 @@ class _Attempt(NamedTuple):
 
     notice: Notice | None
     digest: str  # of the content that was sent
-
-
-class _UsedClasses(NamedTuple):
-    read_at: float
-    took: float
-    names: Set[str]
 
 
 class CopyWriter:
@@ -61,12 +54,11 @@ class CopyWriter:
         self.made_default: set[str] = set()  # the copies that we have seen to be the default
         self.changed_at: dict[str, float] = {}  # when super changed, for names that have yet to follow
         self._tenant, self._catalog, self._cache, self._archive = tenant, catalog, cache, archive
-        self._events, self._kind = events, catalog.kind
+        self._events, self._kind, self._gate = events, catalog.kind, DeleteGate(tenant, catalog, cache)
         self._attempts: dict[str, _Attempt] = {}
         self._saved_in: dict[str, str] = {}  # the ConfigMap of a copy that is being deleted
         self._replaced: dict[str, bytes] = {}  # deleted copies, whose successors get the tenant's labels
         self._maybe_default: set[str] = set()  # we tried to make these the default, and got no clear answer
-        self._used = _UsedClasses(0.0, 0.0, frozenset())
 
     def replaced(self, name: str) -> Json | None:
         return orjson.loads(self._replaced[name]) if name in self._replaced else None
@@ -130,7 +122,7 @@ class CopyWriter:
                     raise
                 step = Step(Action.REPLACE, "Replaced", copies.for_create(step.body or {}))
         if obj:
-            await self._delete(requests, offer, step, obj, since)
+            await self._delete(offer, step, obj, since)
 
     async def _put(
         self, requests: CopyRequests, offer: Offer, name: str, step: Step, obj: Json | None
@@ -139,7 +131,9 @@ class CopyWriter:
         if obj and not await requests.would_change(obj, body):
             self.settled(name)
             return
-        saved_in = await self._save_if_needed(offer, step, obj) if obj else self._saved_in.get(name)
+        saved_in = None if obj else self._saved_in.get(name)
+        if obj and authorship.destroys_work(offer, step, obj):
+            saved_in = await self._save(offer, obj)
         # Retiring is the Event of a condition, which follows from the mark that this step writes.
         is_news = step.reason not in (None, "Retiring")
         notice = say.written(self._cache.available(offer), name, step, saved_in) if is_news else None
@@ -164,49 +158,22 @@ class CopyWriter:
         elif entry is None:  # it was deleted again before our reply came
             self.last_seen[name] = LastSeen.of(offer, uid, Observed.of(self._kind, result))
 
-    async def _delete(
-        self, requests: CopyRequests, offer: Offer, step: Step, obj: Json, since: float
-    ) -> None:
+    async def _delete(self, offer: Offer, step: Step, obj: Json, since: float) -> None:
         """Withdraw a copy or, if the step has a body, make way for its replacement."""
         name = obj["metadata"]["name"]
-        if step.body:
-            await requests.check_create(step.body)
-        await self._confirm(offer, name, since)
-        if saved_in := await self._save_if_needed(offer, step, obj):
-            self._saved_in[name] = saved_in
-            await self._confirm(offer, name, since)
+        if authorship.destroys_work(offer, step, obj):
+            await self._gate.check(offer, obj, since)  # nothing is saved for a delete that cannot follow
+            self._saved_in[name] = await self._save(offer, obj)
         if step.body:
             self._replaced[name] = self._what_carries_over(obj)
-        if await self._cache.delete(obj) and not step.body:
+        if await self._gate.delete(offer, obj, since) and not step.body:
             self.observe(offer, name, self._cache.get(name), None)
 
-    async def _confirm(self, offer: Offer, name: str, since: float) -> None:
-        stays_while_used = retirement.stays_while_used(offer, name)
-        if stays_while_used and name in await self._read_used(since):
-            raise Retryable("the watch of claims is behind")
-        if not await self._tenant.may_delete(self._catalog, offer, name, since):
-            raise Retryable("live super has not confirmed the delete")
-        if stays_while_used and not self._tenant.usage.is_unused(name):
-            raise Retryable("a claim has come to use it")
-
-    async def _read_used(self, since: float) -> Set[str]:
-        """The classes that claims use, by a list begun after `since`. A watch can hang unnoticed."""
-        read_at, took, used = self._used
-        if read_at < since:
-            # A tenant can forge copies, so its lists get at most a tenth of the time.
-            if (wait := read_at + 10 * took - time.monotonic()) > 0:
-                raise Retryable("its claims were listed a moment ago", wait)
-            read_at = time.monotonic()
-            used = (await count_claims(self._tenant.client)).keys() & self._cache.observed.keys()
-            self._used = _UsedClasses(read_at, time.monotonic() - read_at, used)
-        return used
-
-    async def _save_if_needed(self, offer: Offer, step: Step, obj: Json) -> str | None:
-        if not authorship.destroys_work(offer, step, obj):
-            return None
+    async def _save(self, offer: Offer, obj: Json) -> str:
         if not (manifest := Manifest.of(self._kind, obj)).fits:
             raise TooLargeToSave
-        return await self._archive.preserve(obj, manifest, say.why_preserved(offer, objects.name_of(obj)))
+        reason = say.why_preserved(offer, objects.name_of(obj))
+        return await self._archive.preserve(obj, manifest, reason, self._catalog.now())
 
     def _what_carries_over(self, obj: Json) -> bytes:
         """Its metadata and whether it is the default. Large metadata is only in the saved manifest."""

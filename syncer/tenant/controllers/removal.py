@@ -2,16 +2,17 @@
 
 import contextlib
 import math
-import time
+from collections.abc import Iterator
 
 from syncer.kube.client import Json
 from syncer.kube.errors import ApiError, KubeError, OverLimit
-from syncer.rules import objects, removal, signatures
+from syncer.rules import objects, plan, removal, retirement, signatures
 from syncer.rules.manifests import Manifest, Saved, Stage
 from syncer.rules.messages import classes as say
 from syncer.rules.messages.text import Notice
 from syncer.rules.offer import Observed, Offer, Ownership
 from syncer.rules.removal import Action, Present
+from syncer.rules.retirement import UNUSED
 from syncer.rules.status import Condition, Type
 from syncer.runtime import timings
 from syncer.runtime.controller import Failure, RequeueAfter, Result
@@ -23,6 +24,7 @@ from syncer.tenant.cache import Cache
 from syncer.tenant.conflicts import ConflictBackoff
 from syncer.tenant.context import Tenant
 from syncer.tenant.events import TenantEvents
+from syncer.tenant.gate import DeleteGate
 from syncer.tenant.record import Record
 
 _ARCHIVE = ""  # the key for loading and cleaning the archive; no class has this name
@@ -32,6 +34,17 @@ _REPORTED_AFTER = 5  # failures in a row that are not refusals
 
 class _DeleteRefused(Retryable):
     pass
+
+
+@contextlib.contextmanager
+def _refusals_named() -> Iterator[None]:
+    """Tells a refusal on the way to the delete from one of the save, which has another cure."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in _REFUSALS:
+            raise
+        raise _DeleteRefused(say.delete_refused(error.message)) from None
 
 
 class RemovalController:
@@ -52,6 +65,7 @@ class RemovalController:
         self._controller = tenant.controller(
             "removal", self._reconcile, Priority.LOW, on_result=self._on_result
         )
+        self._gate = DeleteGate(tenant, catalog, cache)
         self._too_large: dict[str, str] = {}  # the version of each class that cannot be saved
 
     async def run(self) -> None:
@@ -59,6 +73,7 @@ class RemovalController:
             self._catalog.changed.connected(self._changed_in_super),
             self._cache.changed.connected(self._consider),
             self._tenant.changed.connected(self._consider_all),
+            self._tenant.usage.changed.connected(self._usage_changed),
         ):
             self._controller.queue.add(_ARCHIVE)
             self._consider_all()
@@ -67,6 +82,12 @@ class RemovalController:
     def _changed_in_super(self, name: str) -> None:
         if self._may_need_work(name):
             self._controller.queue.add_now(name)
+
+    def _usage_changed(self, name: str | None) -> None:
+        if name is None:
+            self._consider_all()
+        elif self._is_under_way(name) and (self._tenant.usage.of(name) or UNUSED).bound <= 1:
+            self._controller.queue.add(name)
 
     def _consider(self, name: str, *_: object) -> None:
         if self._may_need_work(name):
@@ -94,7 +115,7 @@ class RemovalController:
             self._consider_all()
         if name == _ARCHIVE:
             self._consider_all()  # the copies' controller may have loaded the archive
-            await self._archive.discard_expired()
+            await self._archive.discard_expired(self._catalog.now())
             return RequeueAfter(timings.ARCHIVE_CLEANUP)
         if not self._tenant.policy_is_current:  # every name is queued again when it is
             return None
@@ -104,13 +125,19 @@ class RemovalController:
             offer = self._catalog.offer(self._tenant.policy)
             manifest = Manifest.of(self._kind, obj) if obj else None
             present = self._describe(offer, obj, manifest) if obj and manifest else None
-            step = removal.next_step(offer, present, entries, time.time(), self._is_signed)
+            step = removal.next_step(offer, present, entries, self._catalog.now(), self._is_signed)
             self._tenant.log.debug("decided", controller="removal", key=name, saw=present, step=step)
             if step is None:
                 break
             if step.action is Action.WAIT:
                 self._set_blocked(name, None)
-                return RequeueAfter(step.saved.remove_after - time.time() + 0.01)
+                return RequeueAfter(step.saved.remove_after - self._catalog.now() + 0.01)
+            if step.action is Action.WAIT_FOR_CLAIMS:
+                usage = self._tenant.usage
+                why = plan.IN_USE if usage.is_readable else plan.UNREADABLE
+                notice = say.kept_by_claims(self._cache.available(offer), name, why)
+                self._set_blocked(name, notice if usage.has_answered else None)
+                return None
             if obj and step.action is Action.WAIT_FOR_FINALIZERS:
                 self._set_blocked(
                     name, say.blocked_by_finalizers(offer, name, obj["metadata"].get("finalizers") or [])
@@ -141,8 +168,9 @@ class RemovalController:
         name, uid = obj["metadata"]["name"], obj["metadata"]["uid"]
         entry = self._cache.get(name)
         was_copy = entry is not None and entry.uid == uid and entry.found.was_copy
-        ownership = offer.ownership(Observed.of(self._kind, obj)._replace(was_copy=was_copy))
-        return Present(name, uid, manifest.digest, ownership, objects.is_deleting(obj))
+        found = Observed.of(self._kind, obj)._replace(was_copy=was_copy)
+        is_kept = retirement.is_kept_by_claims(offer, found, self._tenant.usage.of(name))
+        return Present(name, uid, manifest.digest, offer.ownership(found), objects.is_deleting(obj), is_kept)
 
     async def _save_or_remove(self, offer: Offer, step: removal.Step, obj: Json, manifest: Manifest) -> None:
         saved, name, began = step.saved, step.saved.name, self._controller.queued_before
@@ -152,15 +180,17 @@ class RemovalController:
             if (entry := self._cache.get(name)) is None or entry.version != self._too_large[name]:
                 raise Outdated("the cache is behind")
         elif step.action is Action.REMOVE:
-            await self._confirm(offer, name)
+            with _refusals_named():
+                await self._gate.check(offer, obj, began)
             # Written whole once more: the tenant may have changed or deleted the ConfigMap meanwhile.
             await self._archive.write(
                 saved._replace(stage=Stage.REMOVING),
                 manifest,
                 say.why_saved(self._cache.available(offer), name),
             )
-            await self._confirm(offer, name)
-            await self._delete(obj)
+            with _refusals_named():
+                await self._gate.delete(offer, obj, began)
+            self._conflicts.count(self._kind.reference(name, obj["metadata"]["uid"]))
         else:
             if not saved.version:
                 self._archive.check_room()
@@ -169,24 +199,9 @@ class RemovalController:
                     raise Retryable("super has changed")
             await self._archive.write(saved, manifest, say.why_saved(self._cache.available(offer), name))
 
-    async def _confirm(self, offer: Offer, name: str) -> None:
-        if not await self._tenant.may_delete(self._catalog, offer, name, self._controller.queued_before):
-            raise Retryable("live super has not confirmed the removal")
-
-    async def _delete(self, obj: Json) -> None:
-        name = obj["metadata"]["name"]
-        try:
-            await self._cache.delete(obj)
-        except ApiError as error:
-            if error.status in _REFUSALS:
-                raise _DeleteRefused(say.delete_refused(error.message)) from None
-            if not error.is_not_found(name):
-                raise
-        self._conflicts.count(self._kind.reference(name, obj["metadata"]["uid"]))
-
     async def _advance(self, offer: Offer, step: removal.Step) -> None:
         """The steps that change only an entry's stage. An Event goes before the stage that records it."""
-        saved, now = step.saved, time.time()
+        saved, now = step.saved, self._catalog.now()
         if step.action is Action.CANCEL:
             saved = saved._replace(stage=Stage.SAVED)
         elif step.action is Action.CLOSE:

@@ -30,11 +30,9 @@ class WithdrawalTracker:
     def is_being_withdrawn(self, name: str) -> bool:
         return name in self._since
 
-    def in_use(self, name: str) -> bool | None:
-        """None until the claims have been read. Claims that cannot be read count as using every class."""
-        if self._tenant.usage.is_known:
-            return name in self._tenant.usage.by_class
-        return True if self._tenant.usage.has_failed else None
+    def awaits_claims(self, offer: Offer, copy: Observed | None) -> bool:
+        is_unlisted = not self._tenant.usage.has_answered
+        return is_unlisted and copy is not None and retirement.depends_on_claims(offer, copy)
 
     def observe(self, offer: Offer, name: str, copy: Observed | None, uid: str) -> float:
         """Take in the copy of this name, or None. Returns the seconds for which its withdrawal must wait."""
@@ -67,10 +65,10 @@ class WithdrawalTracker:
         """The delay counts from the tenant's return at the earliest, since a super that is being restored
         may have its registrations back before its classes.
         """
-        since = self._catalog.unpublished_since(name)
-        if offer.policy.withdrawal == "safe":  # then it covers a change of policy too
-            since = unoffered_since
-        if since is None or name in offer.retired:
+        since: float | None = unoffered_since
+        if offer.policy.withdrawal == "prompt":  # then it covers neither a change of policy nor a date
+            since = None if name in offer.retired else self._catalog.unpublished_since(name)
+        if since is None:
             return 0.0
         return max(max(since, self._connected_at) + offer.policy.withdraw_delay - time.monotonic(), 0.0)
 
@@ -80,11 +78,10 @@ class WithdrawalTracker:
             notice = say.deprecated(self._cache.available(offer), name, item.retire_on)
         elif copy and copy.retiring and not item:
             notice = say.retiring(self._cache.available(offer), name)
-        is_retired_already = copy and copy.retiring and retirement.stays_while_used(offer, name)
-        if wait and not is_retired_already and self.in_use(name) is not None:
-            use = tenant.usage.by_class.get(name)
-            claims = (use.claims if use else 0) if tenant.usage.is_known else None
-            pending = Pending(time.time() + wait, claims, offer.policy.withdrawal == "safe")
+        is_retired_already = copy and copy.retiring and retirement.depends_on_claims(offer, copy)
+        if wait and not is_retired_already and tenant.usage.has_answered:
+            use = tenant.usage.of(name)
+            pending = Pending(time.time() + wait, use and use.claims, offer.policy.withdrawal == "safe")
         about = self._kind.reference(name, uid) if notice else None
         condition = Condition(notice.reason, notice.message, about, notice) if notice else None
         tenant.status.set_condition(Type.NOT_DEPRECATED, name, condition)
