@@ -53,7 +53,11 @@ def destroys_work(offer: Offer, step: Step, obj: Json) -> bool:
     if FINGERPRINT not in objects.annotations(obj):
         source = offer.objects[objects.name_of(obj)].source
         return any(not _is_as_in_super(kind, obj, source, change) for change in overwritten)
-    ours = {"", *offer.policy.copy_labels(kind.name)}  # "" is the key of the default flag
+    ours = {
+        "",
+        *kind.default_annotations,
+        *offer.policy.copy_labels(kind.name),
+    }  # "" is the key of the default flag
     overwritten = [(section, key) for section, key in overwritten if key not in ours]
     copied = _copied_keys(obj)
     if any(section != "spec" and key not in copied for section, key in overwritten):

@@ -1,7 +1,7 @@
 """What a copy is made of."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -65,13 +65,13 @@ def portable(kind: Kind, source: Json, section: str, drop: Sequence[str] = ()) -
     }
 
 
-def without_default_marks(obj: Json) -> Json:
+def without_default_marks(obj: Json, but: Container[str] = ()) -> Json:
     """Beside Kubernetes' annotations, tools such as KubeVirt have their own, and new ones keep appearing."""
 
     def is_mark(section: str, key: str, value: str) -> bool:
         name = key.rpartition("/")[2].lower()
         says_so = section == "annotations" and "default" in name and value.lower() == "true"
-        return key not in MARKS and (says_so or "is-default" in name)
+        return key not in MARKS and key not in but and (says_so or "is-default" in name)
 
     kept = {
         section: {
@@ -91,8 +91,22 @@ def key_lists(copied: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
 def publish(kind: Kind, source: Json, drop: Sequence[str] = ()) -> Published | None:
     if not asks_to_be_published(kind, source) or kind.why_unpublishable(source):
         return None
-    spec, fingerprint = kind.spec(source), kind.fingerprint(source)
     copied = {section: portable(kind, source, section, (*drop, *_STAY_IN_SUPER)) for section in SECTIONS}
+    return _assemble(kind, source, copied)
+
+
+def for_sync_to_super(kind: Kind, item: Published) -> Published:
+    """For a platform that copies the tenant's objects into super. It strips only the usual default mark."""
+    source = without_default_marks(item.source, but=kind.default_annotations[:1])
+    copied = {
+        section: {key: value for key, value in portable(kind, source, section).items() if key in kept}
+        for section, kept in item.metadata.items()
+    }
+    return _assemble(kind, source, copied)
+
+
+def _assemble(kind: Kind, source: Json, copied: Mapping[str, Mapping[str, str]]) -> Published:
+    spec, fingerprint = kind.spec(source), kind.fingerprint(source)
     revision = objects.digest([spec, copied])
     marks = key_lists(copied)
     metadata = {

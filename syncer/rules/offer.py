@@ -6,7 +6,7 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple, Self
 
-from syncer.rules import objects
+from syncer.rules import copies, objects
 from syncer.rules.copies import Published
 from syncer.rules.kinds import Kind
 from syncer.rules.objects import Json
@@ -75,8 +75,15 @@ class Offer:
     @cached_property
     def objects(self) -> Mapping[str, Published]:
         return {
-            name: item for name, item in sorted(self.published.items()) if self.policy.offers(item.source)
+            name: copies.for_sync_to_super(self.kind, item) if self.is_synced_to_super else item
+            for name, item in sorted(self.published.items())
+            if self.policy.offers(item.source)
         }
+
+    @property
+    def is_synced_to_super(self) -> bool:
+        """The tenant's platform makes an object in super from each copy."""
+        return self.kind.name in self.policy.traits.synced_to_super
 
     @property
     def _named_default(self) -> str | None:

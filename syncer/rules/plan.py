@@ -8,6 +8,7 @@ from typing import NamedTuple
 from syncer.rules import copies, defaults, objects, retirement
 from syncer.rules.copies import Change
 from syncer.rules.defaults import Peers
+from syncer.rules.kinds import Kind
 from syncer.rules.objects import Json
 from syncer.rules.offer import Observed, Offer, Ownership
 from syncer.rules.retirement import UNUSED, Fate, Use
@@ -106,7 +107,7 @@ def _for_copy(offer: Offer, found: Observed, obj: Json, peers: Peers, upgrade_is
     if not upgrade_is_safe and (risk := kind.why_hold(obj, body)):
         return Step(Action.REPORT, "UpgradeHeld", body, detail=risk)
     reason = (
-        _why_update(found, obj, wanted.revision, changes, yields_to)
+        _why_update(kind, found, obj, wanted.revision, changes, yields_to)
         if found.fingerprint_matches
         else "Adopted"
     )
@@ -114,13 +115,15 @@ def _for_copy(offer: Offer, found: Observed, obj: Json, peers: Peers, upgrade_is
 
 
 def _why_update(
-    found: Observed, obj: Json, revision: str, changes: Sequence[Change], yields_to: str | None
+    kind: Kind, found: Observed, obj: Json, revision: str, changes: Sequence[Change], yields_to: str | None
 ) -> str | None:
     if found.retiring:
         return "Published"
     if objects.annotations(obj).get(objects.REVISION) != revision:
         return "Updated"
-    visible = [change for change in changes if change[1] != objects.DEFAULT_CHOICE]
+    visible = [
+        change for change in changes if change[1] not in (objects.DEFAULT_CHOICE, *kind.default_annotations)
+    ]
     if visible != [("default", "")]:
         return "Restored" if visible else None
     as_we_left_it = found.is_default == (found.default_choice == found.name)
@@ -135,6 +138,8 @@ def _as_wanted(
     found = Observed.of(kind, obj) if obj else None
     verdict = defaults.settle(offer, name, kind.default_scope(wanted.source), found, peers, creating=creating)
     body = copies.build(kind, wanted, obj, offer.policy.copy_labels(kind.name))
+    if offer.is_synced_to_super:
+        body = copies.without_default_marks(body, but=kind.default_annotations[:1])
     return copies.with_default(
         kind, body, verdict.is_default, verdict.choice, wanted.source
     ), verdict.yields_to

@@ -1,8 +1,12 @@
+from dataclasses import replace
+
 import pytest
 
 from syncer.rules import aliases, copies
+from syncer.rules.authorship import destroys_work
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.plan import Action
+from syncer.rules.policy import Traits
 from tests.support.objects import DEFAULT, local_storage, published, storage_class
 from tests.unit.builders import converged, defaults_of, offer_of, step_for, stored
 
@@ -78,3 +82,39 @@ def test_server_defaults_do_not_change_a_fingerprint():
     spelled_out = storage_class("a", reclaimPolicy="Delete", volumeBindingMode="Immediate", parameters={})
     assert STORAGE_CLASS.fingerprint(spelled_out) == STORAGE_CLASS.fingerprint(SAME)
     assert copies.changes(STORAGE_CLASS, SAME, {**SAME, "allowVolumeExpansion": False}) == []
+
+
+DEFAULT_MARKS = [
+    "storageclass.beta.kubernetes.io/is-default-class",
+    "storageclass.kubevirt.io/is-default-virt-class",
+    "example.com/defaultForBackups",
+]
+
+
+@pytest.mark.parametrize("mark", DEFAULT_MARKS)
+def test_no_twin_has_any_mark_of_a_default(mark):
+    source = published("a", annotations={**DEFAULT, mark: "true", "class-syncer/aliases": "x"})
+    twin = aliases.twins_for({"a": source}).wanted["x"]
+    assert "default" not in str(twin).lower()
+    twin["metadata"]["annotations"][mark] = "true"
+    for classes in ({"a": source, "x": twin}, {"x": twin}):
+        assert "default" not in str(aliases.pending(classes, aliases.twins_for(classes).wanted)["x"]).lower()
+
+
+@pytest.mark.parametrize("mark", DEFAULT_MARKS)
+def test_a_copy_that_its_platform_syncs_to_super_has_only_the_usual_mark_of_a_default(mark):
+    plain = offer_of(published("a", annotations={**DEFAULT, mark: "true"}))
+    synced = replace(plain, policy=replace(plain.policy, traits=Traits(synced_to_super={"StorageClass"})))
+    earlier = converged(plain)
+    assert mark in earlier["a"]["metadata"]["annotations"]
+    step = step_for(synced, "a", earlier)
+    assert (step.reason in (None, "Updated"), destroys_work(synced, step, earlier["a"])) == (True, False)
+    for tenant in (converged(synced), converged(synced, earlier)):
+        assert (mark in str(tenant), defaults_of(tenant)) == (False, {"a"})
+
+
+def test_a_clone_of_a_twin_is_no_twin():
+    source = published("a", annotations={"class-syncer/aliases": "x"})
+    twin = aliases.twins_for({"a": source}).wanted["x"]
+    clone = {**twin, "metadata": {**twin["metadata"], "name": "y"}}
+    assert aliases.ended({"x": twin, "y": clone}, {}) == ["x"]
