@@ -107,10 +107,10 @@ async def test_objects_that_cannot_be_read_hold_the_upgrade(cluster, client):
 async def test_a_stored_version_is_retired_only_while_there_are_no_objects(cluster, client):
     held = "it stops serving version v1, in which objects may be stored"
     cluster.install(V1)
-    stale = upgrading(cluster, V2)
-    status, refusal = cluster.call("PUT", f"{CRDS}/{NAME}", stale[1])
+    status, refusal = cluster.write_back(CRDS, NAME, lambda found: {**V2, "metadata": found["metadata"]})
     assert status == 422
     assert "storedVersions" in refusal["message"]
+    stale = upgrading(cluster, V2)
     assert await why_hold(client, *stale) is None
 
     add_widget(cluster, "just-too-late")

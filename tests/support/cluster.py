@@ -85,6 +85,16 @@ class Cluster:
     def patch(self, path, name, body):
         return self.must("PATCH", f"{path}/{name}", body)
 
+    def write_back(self, path, name, change):
+        """Read an object and PUT `change(object)`, again if a controller wrote it in between. As `call`."""
+
+        def attempt():
+            status, answer = self.call("PUT", f"{path}/{name}", change(self.must("GET", f"{path}/{name}")))
+            assert status != 409, answer
+            return status, answer
+
+        return eventually(attempt)
+
     def delete(self, path, name):
         return self.must("DELETE", f"{path}/{name}")
 
@@ -97,10 +107,15 @@ class Cluster:
         return name
 
     def install(self, definition):
-        """Create a CRD and wait until it is served."""
+        """Create a CRD. It may be served before the apiserver has written its status, so wait for both."""
+
+        def is_established():
+            conditions = self.get(CRDS, definition["metadata"]["name"])["status"].get("conditions") or ()
+            return any((each["type"], each["status"]) == ("Established", "True") for each in conditions)
+
         spec = self.create(CRDS, definition)["spec"]
         path = f"/apis/{spec['group']}/{spec['versions'][0]['name']}/{spec['names']['plural']}"
-        eventually(lambda: self.call("GET", path)[0] == 200)
+        eventually(lambda: is_established() and self.call("GET", path)[0] == 200)
 
     def grant(self, user, rules):
         """Bind cluster-wide rules, each (groups, resources, verbs), and return the user's kubeconfig."""
