@@ -1,18 +1,21 @@
 """The operator's own credentials: the pod's service account, or a kubeconfig that may use plugins and files.
 
 kubernetes_asyncio finds the service account, and supplies and renews tokens. Certificates never reach it,
-because it would leave their keys in temporary files.
+because it would leave their keys in temporary files. Nor does the `oidc` provider: it would spend the
+refresh token, at an issuer whose certificate it does not verify.
 """
 
 import asyncio
+import base64
 import functools
 import os
 import ssl
 import time
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+import orjson
 import structlog
 
 from syncer import pki
@@ -35,6 +38,10 @@ class _Credentials:
     identity: pki.KeyPair | None = None
     expires: float | None = None  # Unix time
 
+    @property
+    def has_expired(self) -> bool:
+        return self.expires is not None and self.expires <= time.time()
+
 
 def pod_namespace() -> str | None:
     return _POD_NAMESPACE.read_text().strip() if _POD_NAMESPACE.exists() else None
@@ -44,7 +51,7 @@ async def load(kubeconfig: str | None, context: str | None) -> Endpoint:
     paths = kubeconfig or os.environ.get("KUBECONFIG")
     if not paths and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
         return await _in_cluster()
-    return await _from_kubeconfig(*own_kubeconfig.current(paths or "~/.kube/config", context))
+    return await _from_kubeconfig(own_kubeconfig.current(paths or "~/.kube/config", context))
 
 
 async def _in_cluster() -> Endpoint:
@@ -66,7 +73,8 @@ async def _in_cluster() -> Endpoint:
     return await _renewing(str(settings.host), functools.partial(fields.tls, authority), read)
 
 
-async def _from_kubeconfig(cluster: Section, user: Section) -> Endpoint:
+async def _from_kubeconfig(chosen: own_kubeconfig.Context) -> Endpoint:
+    cluster, user = chosen.cluster, chosen.user
     server = fields.server(cluster)
     address = str(server).rstrip("/")
     proxy = proxies.choose(server, fields.text(cluster, "proxy-url"), os.environ)
@@ -90,6 +98,8 @@ async def _from_kubeconfig(cluster: Section, user: Section) -> Endpoint:
             return _from_plugin(await exec_plugin.run(user["exec"], cluster, bundle))
         cert = own_kubeconfig.content(user, "client-certificate")
         identity = fields.identity(cert, own_kubeconfig.content(user, "client-key")) if cert else None
+        if _oidc_config(user) is not None and not (user.get("token") or user.get("tokenFile")):
+            return replace(_from_oidc(_oidc_config(chosen.saved_user()) or {}), identity=identity)
         return _Credentials(await _authorization(user), identity)
 
     return await _renewing(address, tls, read, fields.server_name(cluster), proxy)
@@ -104,12 +114,43 @@ def _from_plugin(status: exec_plugin.Status) -> _Credentials:
     )
 
 
+def _oidc_config(user: Section) -> Section | None:
+    provider = user.get("auth-provider")
+    if not isinstance(provider, dict) or provider.get("name") != "oidc":
+        return None
+    config = provider.get("config")
+    return config if isinstance(config, dict) else {}
+
+
+def _from_oidc(config: Section) -> _Credentials:
+    """The id-token that kubectl saved. Only its expiry is read: the apiserver verifies it."""
+
+    def unusable(problem: str) -> Unusable:
+        advice = "run kubectl once, which renews it, or use an exec plugin"
+        return Unusable(f"the kubeconfig's oidc id-token {problem}; {advice}")
+
+    if not (token := fields.text(config, "id-token")):
+        raise unusable("is missing")
+    try:
+        _, payload, _ = token.split(".")
+        claims = orjson.loads(base64.urlsafe_b64decode(payload + "=="))
+    except ValueError:
+        claims = None
+    if not isinstance(claims, dict) or not isinstance(expires := claims.get("exp"), int | float | None):
+        raise unusable("is not a JWT")
+    if expires is not None and expires <= time.time():
+        raise unusable("has expired")
+    return _Credentials(_header(f"Bearer {token}"), expires=expires)
+
+
 async def _authorization(user: Section) -> str | None:
-    """The header for a token, a token file, a password or an auth provider."""
+    """The header for a token, a token file, a password or an auth provider other than `oidc`."""
     if not (given := {key: user[key] for key in _TOKEN_KEYS if user.get(key)}):
         return None
     from kubernetes_asyncio import client, config
 
+    if _oidc_config(user) is not None:  # beside a token, which kubectl prefers
+        del given["auth-provider"]
     if os.access(given.get("tokenFile", ""), os.R_OK):
         given.pop("token", None)  # kubectl prefers the file, and the library the token
     settings = client.Configuration()
@@ -122,7 +163,7 @@ async def _authorization(user: Section) -> str | None:
     source = "auth-provider" if "auth-provider" in given else next(iter(given))
     try:
         await config.load_kube_config_from_dict(document, client_configuration=settings)
-    except Exception as error:  # the library lets through whatever a file, a command or an issuer causes
+    except Exception as error:  # the library lets through whatever a file or a command causes
         raise Unusable(f"the kubeconfig's {source} cannot be used: {error}") from None
     header = await settings.get_api_key_with_prefix("BearerToken")
     if not header and source in ("auth-provider", "tokenFile"):
@@ -144,27 +185,31 @@ async def _renewing(
     """An endpoint that reads its credentials again when a request finds them due."""
     current = await read()
     due, lock = _next_renewal(current), asyncio.Lock()
+    problem = ""  # why the last renewal failed
 
     async def renew() -> None:
-        nonlocal current, due
+        nonlocal current, due, problem
         try:
             new = await read()
             if new.identity != current.identity:
                 # aiohttp pools connections by context, so none with the old certificate is used again.
                 endpoint.tls = tls(new.identity)
-            current = new
+            current, problem = new, ""
         except KubeError as error:  # the old ones may still be good
-            log.warning("cannot renew the credentials for super", error=str(error))
+            if str(error) != problem:
+                log.warning("cannot renew the credentials for super", error=str(error))
+            problem = str(error)
         finally:
             due = _next_renewal(current)
 
     async def authorization() -> str | None:
-        has_expired = current.expires is not None and current.expires <= time.time()
         # While the old credentials last, a slow plugin holds up only the request that runs it.
-        if has_expired or not lock.locked():
+        if current.has_expired or not lock.locked():
             async with lock:
                 if time.time() >= due:
                     await renew()
+        if problem and current.has_expired:
+            raise Unusable(problem)
         return current.header
 
     endpoint = Endpoint(server, tls(current.identity), "", authorization, server_name, proxy)
@@ -172,6 +217,9 @@ async def _renewing(
 
 
 def _next_renewal(credentials: _Credentials) -> float:
-    """Halfway to the expiry: a plugin with a cache repeats its answer until shortly before that."""
+    """Halfway to the expiry, and at it: a plugin with a cache repeats its answer until shortly before."""
     now = time.time()
-    return now + (_TOKEN_REFRESH if credentials.expires is None else max((credentials.expires - now) / 2, 1))
+    if credentials.expires is None:
+        return now + _TOKEN_REFRESH
+    left = credentials.expires - now
+    return now + (left if 0 < left < 1 else max(left / 2, 1))

@@ -4,6 +4,7 @@ kubernetes_asyncio merges files too, but takes the last current-context where ku
 """
 
 import os
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from syncer import yamltext
@@ -14,25 +15,42 @@ from syncer.kube.kubeconfig_fields import Section
 _PATHS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 
 
-def current(paths: str, context_name: str | None) -> tuple[Section, Section]:
+@dataclass(frozen=True)
+class Context:
+    cluster: Section = field(repr=False)
+    user: Section = field(repr=False)
+    user_name: str
+    user_file: Path | None
+
+    def saved_user(self) -> Section:
+        """The same user as its file has it now, whatever context is current by now."""
+        if not (self.user_file and self.user_file.is_file()):  # a pipe can be read only once
+            return self.user
+        return fields.chosen(fields.named(_read(self.user_file), "user"), "user", self.user_name)
+
+
+def current(paths: str, context_name: str | None) -> Context:
     """The context's cluster and user, with absolute paths. The first file to set a name wins."""
     # Not Path.expanduser, which raises for a slip such as ~.kube/config.
     listed = [Path(os.path.expanduser(part)).absolute() for part in paths.split(os.pathsep) if part]  # noqa: PTH111
     if not (files := [file for file in listed if os.access(file, os.F_OK)]):
         raise Unusable(f"{paths} does not exist; name the super cluster's kubeconfig")
     merged: dict[str, dict[str, Section]] = {"context": {}, "cluster": {}, "user": {}}
+    origins: dict[tuple[str, str], Path] = {}
     for file in files:
         config = _read(file)
         context_name = context_name or fields.text(config, "current-context", strip=False)
         for kind, sections in merged.items():
             for name, section in fields.named(config, kind).items():
                 sections.setdefault(name, _resolved(section, file.parent))
+                origins.setdefault((kind, name), file)
     if not context_name:
         raise Unusable(f"{paths} sets no current-context; set one, or give --context")
     context = fields.chosen(merged["context"], "context", context_name)
     cluster_name, user_name = (fields.text(context, kind, strip=False) for kind in ("cluster", "user"))
     user = fields.chosen(merged["user"], "user", user_name) if user_name else merged["user"].get("", {})
-    return fields.chosen(merged["cluster"], "cluster", cluster_name), user
+    cluster = fields.chosen(merged["cluster"], "cluster", cluster_name)
+    return Context(cluster, user, user_name, origins.get(("user", user_name)))
 
 
 def content(section: Section, key: str) -> bytes:

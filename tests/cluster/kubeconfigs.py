@@ -15,13 +15,23 @@ from tests.support.certificates import CA, certify, key_pem, rsa_key
 REVIEWS = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 API = "client.authentication.k8s.io/v1"
 CA_DATA, CERT_DATA, KEY_DATA = "certificate-authority-data", "client-certificate-data", "client-key-data"
-ID_TOKEN = "e30.eyJleHAiOjQxMDI0NDQ4MDB9.c2ln"  # a JWT that expires in 2100
 # Prints the answer that its variable names, and keeps what it was told.
 PLUGIN = '#!/bin/sh\ncd "$(dirname "$0")"\necho "$KUBERNETES_EXEC_INFO" >> told\ncat "$ANSWER"\n'
 
 
 def encoded(data):
     return base64.b64encode(data).decode()
+
+
+def id_token(expires=4102444800, **claims):
+    """A JWT as issuers make it: UTF-8 in base64url, unpadded. By default it expires in 2100."""
+    payload = json.dumps({"exp": expires, **claims}, ensure_ascii=False).encode()
+    return f"e30.{base64.urlsafe_b64encode(payload).decode().rstrip('=')}.c2ln"
+
+
+def oidc(token, issuer):
+    config = {"client-id": "c", "client-secret": "s", "refresh-token": "r", "idp-issuer-url": issuer}
+    return {"auth-provider": {"name": "oidc", "config": {**config, "id-token": token}}}
 
 
 def embedded(pair, chain=b""):

@@ -3,8 +3,11 @@
 import asyncio
 import json
 import os
+import select
+import socket
 import subprocess
 import sys
+import time
 from datetime import UTC, datetime, timedelta
 from types import SimpleNamespace
 
@@ -17,12 +20,13 @@ from syncer.kube.errors import KubeError, Unusable
 from tests.cluster.kubeconfigs import (
     CA_DATA,
     CERT_DATA,
-    ID_TOKEN,
     embedded,
     encoded,
+    id_token,
     inline_kubeconfigs,
     issued,
     kubectls_user,
+    oidc,
     operators_user,
     our_user,
     plugin,
@@ -30,6 +34,8 @@ from tests.cluster.kubeconfigs import (
 )
 from tests.support.certificates import CA, certify, for_hosts
 from tests.support.tunnel import tunnel
+
+ID_TOKEN = id_token(name="Иван Петров")
 
 
 @pytest.fixture(scope="module")
@@ -100,14 +106,13 @@ async def test_an_inline_kubeconfig_serves_a_tenant_and_the_operator_as_it_does_
         assert await operators_user() == user, like
 
 
-@pytest.mark.filterwarnings("ignore:datetime.datetime.utc:DeprecationWarning")  # kubernetes_asyncio's OIDC
 async def test_the_operator_may_use_files_and_plugins_and_a_tenant_may_not(site, use, home):
     config, folder, carl = site.config, home / "kube", site.plane.issue("carl")
     files = {"ca.crt": site.plane.ca.cert, "carl.crt": carl.cert, "carl.key": carl.key, "token": b"t-bob\n"}
     for name, content in {**files, "both.pem": carl.key + carl.cert}.items():
         (folder / name).write_bytes(content)
     bob = plugin(folder, {"token": "t-bob"})
-    oidc = {"id-token": ID_TOKEN, "client-id": "c", "idp-issuer-url": site.plane.server}
+    ivan = oidc(ID_TOKEN, site.plane.server)
     for like, own, user in [
         (
             "minikube",
@@ -134,12 +139,43 @@ async def test_the_operator_may_use_files_and_plugins_and_a_tenant_may_not(site,
         ("Teleport: a plugin's certificate", config(user=plugin(folder, issued(carl))), "carl"),
         ("a token beats a plugin", config(user={**bob, "token": "t-ann"}), "ann"),
         ("a certificate beats a plugin", config(user={**bob, **embedded(carl)}), "carl"),
-        ("OIDC", config(user={"auth-provider": {"name": "oidc", "config": oidc}}), "oidc"),
+        ("OIDC", config(user=ivan), "oidc"),
+        ("a token beats OIDC", config(user={**ivan, "token": "t-ann"}), "ann"),
     ]:
         path = use(own)
         assert (kubectls_user(site), await operators_user()) == (user, user), like
         with pytest.raises(Unusable, match="unsafe"):
             kubeconfig.parse(path.read_bytes())
+
+
+async def test_an_expired_oidc_token_is_an_error_until_kubectl_saves_another(site, use):
+    async def outcome(client):
+        try:
+            return await user_of(client)
+        except KubeError as error:
+            return str(error)
+
+    advice = "has expired; run kubectl once.*or use an exec plugin"
+    with socket.create_server(("127.0.0.1", 0)) as issuer:
+        url = f"https://127.0.0.1:{issuer.getsockname()[1]}"
+        use(site.config(user=oidc(id_token(time.time() - 1), url)))
+        with pytest.raises(Unusable, match=advice):
+            await asyncio.wait_for(operators_user(), 10)
+
+        ends = time.time() + 2
+        use(site.config(user=oidc(id_token(ends), url)))
+        async with Client(await own_credentials.load(None, None), "super") as client, asyncio.timeout(45):
+            await asyncio.sleep(ends + 0.1 - time.time())
+            with pytest.raises(Unusable, match=advice):
+                await user_of(client)
+
+            # The operator has also turned to another context, whose token is not for this cluster.
+            ours, other = site.config(user=oidc(ID_TOKEN, url)), site.config(name="d")
+            use(other | {key: other[key] + ours[key] for key in ("contexts", "clusters", "users")})
+            while "has expired" in (user := await outcome(client)):
+                await asyncio.sleep(0.1)
+            assert user == "oidc"
+        assert not select.select([issuer], [], [], 0)[0], "the issuer was contacted"
 
 
 async def test_a_plugin_is_told_what_kubectl_tells_it(site, use, home):

@@ -9,8 +9,10 @@ from structlog.testing import capture_logs
 
 from syncer.kube import own_credentials
 from syncer.kube.errors import Unusable
+from tests.cluster.kubeconfigs import id_token, oidc
 
 API = "client.authentication.k8s.io/v1"
+ISSUER = "https://127.0.0.1:1"
 
 
 @pytest.fixture
@@ -76,6 +78,13 @@ async def test_a_plugin_that_hangs_holds_up_one_request_and_ends_with_it(load, t
         os.kill(int(pid.read_text()), 0)
 
 
+@pytest.mark.parametrize("name", ["Иван Петров", "山田", "???>>>", "a", "ab", "abc"])
+@pytest.mark.parametrize("expires", [4102444800, 4102444800.5, 10**18, None])
+async def test_a_valid_oidc_token_is_used_whatever_its_claims(load, name, expires):
+    token = id_token(expires, name=name)
+    assert await (await load(oidc(token, ISSUER))).authorization() == f"Bearer {token}"
+
+
 @pytest.mark.parametrize(("path", "cause"), [("~.kube/config", "does not exist"), (".", "Is a directory")])
 async def test_a_wrong_path_is_named(path, cause, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -94,6 +103,12 @@ async def test_a_wrong_path_is_named(path, cause, tmp_path, monkeypatch):
         (plugin("", command="./missing", installHint="Install it."), "missing cannot be run.*Install it"),
         (plugin("", env={"KEY": "s3cret"}), "exec is malformed: env"),
         ({"auth-provider": {"name": "azure", "config": {"access-token": "s3cret"}}}, "auth-provider"),
+        ({"auth-provider": {"name": "oidc"}}, "is missing; run kubectl once"),
+        ({"auth-provider": {"name": "oidc", "config": "s3cret"}}, "is missing; run kubectl once"),
+        (oidc("s3cret", ISSUER), "is not a JWT; run kubectl once"),
+        (oidc("s3cret.W10.s3cret", ISSUER), "is not a JWT"),
+        (oidc(id_token("s3cret"), ISSUER), "is not a JWT"),
+        (oidc(id_token(0), ISSUER), "has expired"),
         (plugin("s3cret\0"), "cannot be run"),
         ({"tokenFile": "a\0"}, "tokenFile is not text"),
         ({"client-certificate": "missing.crt"}, "client-certificate cannot be read"),
