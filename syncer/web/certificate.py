@@ -103,15 +103,14 @@ class Certificate:
 
     async def _renew(self, client: Client, path: str, secret: Json | None) -> None:
         stored = {key: base64.b64decode(value) for key, value in ((secret or {}).get("data") or {}).items()}
+        host, now = URL(self._address.url).raw_host or "", datetime.fromtimestamp(client.now(), UTC)
         # If the Secret was deleted, what tenants already trust goes back in.
-        data = renewal.renewed(
-            stored or self._serving, URL(self._address.url).raw_host or "", datetime.now(UTC)
-        )
-        if not data.items() <= stored.items():
-            encoded = {key: base64.b64encode(value).decode() for key, value in (stored | data).items()}
+        data = renewal.renewed(stored or self._serving, host, now)
+        if data != stored:
+            encoded = {key: base64.b64encode(value).decode() for key, value in data.items()}
             body = {
                 **(secret or {"metadata": {"name": SECRET}, "type": "kubernetes.io/tls"}),
                 "data": encoded,
             }
             await (client.update if secret else client.create)(path, body)
-        self._serve(data)
+        self._serve({key: data[key] for key in renewal.IN_USE})

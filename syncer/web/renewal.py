@@ -2,10 +2,14 @@
 
 `ca.crt` and `ca.key` hold the authorities in the same order, oldest first; `tls.crt` and `tls.key` the
 serving pair. A new authority sits in `ca.crt` for a day before it signs, so every tenant trusts it by then.
+
+What cannot be used may be somebody's only copy of a key. Before it is replaced, both halves of its pair are
+copied to names such as `ca.crt.kept-DIGEST` and `ca.key.kept-DIGEST`, which only a person deletes.
 """
 
+import hashlib
 import ssl
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from datetime import datetime, timedelta
 
 import structlog
@@ -14,8 +18,13 @@ from cryptography.exceptions import InvalidSignature
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
 from syncer import pem, pki
+from syncer.kube.errors import OverLimit
 from syncer.pki import KeyPair
 
+IN_USE = ("ca.crt", "ca.key", "tls.crt", "tls.key")
+MAX_KEPT = 32  # pairs
+_KEPT = ".kept-"
+_SERVING_NAME = "class-syncer"
 CA_LIFETIME = timedelta(days=3650)
 SERVING_LIFETIME = timedelta(days=365)
 _CA_RENEWED_BEFORE = 2 * SERVING_LIFETIME
@@ -36,7 +45,10 @@ def is_usable(pair: KeyPair) -> bool:
 
 
 def renewed(data: Mapping[str, bytes], host: str, now: datetime) -> dict[str, bytes]:
-    """The same content, unless something is missing, damaged or near its end. Each change is logged."""
+    """The same content, unless something is missing, damaged or near its end. Each change is logged.
+
+    Raises OverLimit sooner than lose a key.
+    """
     authorities = _authorities(data, now)
     if not authorities or authorities[-1].certificate.not_valid_after_utc - now < _CA_RENEWED_BEFORE:
         reason = "the newest one ends within two years" if authorities else "the Secret has no usable one"
@@ -52,15 +64,54 @@ def renewed(data: Mapping[str, bytes], host: str, now: datetime) -> dict[str, by
         problem = "no authority in the Secret signed it"
     # Shards and replicas in an upgrade have other hosts, and must not undo each other.
     hosts = set() if problem else {name for name in serving.hosts if name.isascii()}
+    is_disposable = not problem and _is_ours(serving)
+    result = dict(data)
     if problem := problem or _why_due(serving, host, signer if trusted else None, now):
+        if not is_disposable:
+            result |= _kept(result, "tls", problem)
         log.info("issuing the webhook's certificate", reason=problem)
-        serving = pki.issue("class-syncer", now, SERVING_LIFETIME, signer=signer, hosts={*hosts, host})
-    return {
-        "ca.crt": b"".join(ca.cert for ca in authorities),
-        "ca.key": b"".join(ca.key for ca in authorities),
+        serving = pki.issue(_SERVING_NAME, now, SERVING_LIFETIME, signer=signer, hosts={*hosts, host})
+    certs, keys = [ca.cert for ca in authorities], [ca.key for ca in authorities]
+    if _has_more(data.get("ca.crt", b""), certs) or _has_more(data.get("ca.key", b""), keys):
+        result |= _kept(result, "ca", "not all of it can be used")
+    return result | {
+        "ca.crt": b"".join(certs),
+        "ca.key": b"".join(keys),
         "tls.crt": serving.cert,
         "tls.key": serving.key,
     }
+
+
+def _is_ours(serving: KeyPair) -> bool:
+    return (
+        serving.certificate.subject.rfc4514_string() == f"CN={_SERVING_NAME}"
+        and not _has_more(serving.key, pem.keys(serving.key)[:1])
+        and not _has_more(serving.cert, pem.certificates(serving.cert)[:1])
+    )
+
+
+def _has_more(content: bytes, blocks: Iterable[bytes]) -> bool:
+    """Whether it holds anything but these PEM blocks. What does not parse may be a key too."""
+    for block in blocks:
+        content = content.replace(block.strip(), b"")
+    return bool(content.strip())
+
+
+def _kept(data: Mapping[str, bytes], pair: str, reason: str) -> dict[str, bytes]:
+    """Copies of both halves of a pair. They are named by content, so every replica makes the same."""
+    halves = {name: data[name] for name in (f"{pair}.crt", f"{pair}.key") if data.get(name, b"").strip()}
+    if not halves:
+        return {}
+    digest = hashlib.sha256(repr(halves).encode()).hexdigest()[:12]
+    earlier = {name.partition(_KEPT)[2] for name in data if _KEPT in name}
+    if digest not in earlier and len(earlier) >= MAX_KEPT:
+        raise OverLimit(
+            f"{pair}.crt and {pair}.key must be replaced ({reason}), and the Secret is at its limit of "
+            f"{MAX_KEPT} kept pairs; delete the *{_KEPT}* entries that you do not need"
+        )
+    copies = {f"{name}{_KEPT}{digest}": content for name, content in halves.items()}
+    log.warning("keeping what is replaced in the webhook's Secret", kept_as=list(copies), reason=reason)
+    return copies
 
 
 def _authorities(data: Mapping[str, bytes], now: datetime) -> list[KeyPair]:

@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 from structlog.testing import capture_logs
 
 from syncer import pki
+from syncer.kube.errors import OverLimit
 from syncer.pki import KeyPair
-from syncer.web.renewal import renewed
+from syncer.web.renewal import MAX_KEPT, renewed
 from tests.support.certificates import CA, certify, for_hosts, key_pem, rsa_key
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
@@ -30,6 +31,15 @@ def serving(data):
     return KeyPair(data["tls.crt"], data["tls.key"])
 
 
+def kept(data, part):
+    """The pairs that were set aside from `part`.crt and `part`.key."""
+    suffixes = {name.partition(".kept-")[2] for name in data if name.startswith(part) and ".kept-" in name}
+    return {
+        KeyPair(*(data.get(f"{part}.{half}.kept-{suffix}", b"") for half in ("crt", "key")))
+        for suffix in suffixes
+    }
+
+
 def test_through_25_years_each_certificate_is_valid_and_was_trusted_before_it_was_served():
     data, bundles = renewed({}, "hook.example", START), set()
     for day in range(0, 25 * 365, 11):
@@ -43,6 +53,7 @@ def test_through_25_years_each_certificate_is_valid_and_was_trusted_before_it_wa
         bundles.add(data["ca.crt"])
     assert len(bundles) > 4
     assert data["ca.crt"].count(b"BEGIN") <= 2
+    assert (len(kept(data, "ca")), kept(data, "tls")) == (2, set())  # two authorities have expired
 
 
 def test_shards_add_their_hosts_and_do_not_undo_each_other():
@@ -103,6 +114,7 @@ def test_another_issuers_authority_is_used(authority):
     given = x509.load_pem_x509_certificates(authority.cert)[-1]
     assert x509.load_pem_x509_certificates(result["ca.crt"]) == [given]
     assert "it is missing" in reasons
+    assert kept(result, "ca") == ({authority} if OTHER.cert in authority.cert else set())
 
 
 @pytest.mark.parametrize(
@@ -130,9 +142,10 @@ def test_another_issuers_authority_is_used(authority):
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
-def test_an_authority_that_cannot_sign_is_replaced(authority, reason):
+def test_an_authority_that_cannot_sign_is_replaced_and_kept(authority, reason):
     result, reasons = mended(secret(authority))
     assert authority.cert not in result["ca.crt"]
+    assert kept(result, "ca") == {authority}
     assert reason in reasons
 
 
@@ -156,6 +169,38 @@ def test_a_serving_certificate_that_would_be_refused_is_issued_again(pair, reaso
     result, reasons = mended(secret(ROOT, pair))
     assert (result["ca.crt"], serving(result).hosts) == (ROOT.cert, {HOST})
     assert reason in reasons
+    assert (kept(result, "ca"), kept(result, "tls")) == (set(), {pair})
+
+
+MANY = [certify(f"ca-{number}", CA) for number in range(9)]
+OLD_STYLE_LOCKED = key_pem(rsa_key(), serialization.PrivateFormat.TraditionalOpenSSL, encryption=LOCKED)
+
+
+@pytest.mark.parametrize(
+    "authority",
+    [
+        pytest.param(KeyPair(b"", OTHER.key), id="no certificate"),
+        pytest.param(KeyPair(ROOT.cert, ROOT.key + OTHER.key), id="beside one that is used"),
+        pytest.param(KeyPair(ROOT.cert, OLD_STYLE_LOCKED + ROOT.key), id="PEM with headers"),
+        pytest.param(KeyPair(ROOT.cert + OTHER.key, ROOT.key), id="among the certificates"),
+        pytest.param(
+            KeyPair(*map(b"".join, zip(*((ca.cert, ca.key) for ca in MANY), strict=True))), id="nine"
+        ),
+    ],
+)
+def test_a_key_that_is_passed_over_is_kept(authority):
+    assert kept(mended(secret(authority))[0], "ca") == {authority}
+
+
+def test_at_the_limit_of_kept_pairs_nothing_is_replaced():
+    data = renewed({}, HOST, NOW)
+    keys = [b"damaged %d" % number for number in range(MAX_KEPT)]
+    for key in (*keys, keys[0]):
+        data = renewed({**data, "tls.crt": b"", "tls.key": key}, HOST, NOW)
+    assert {pair.key for pair in kept(data, "tls")} == set(keys)
+    with pytest.raises(OverLimit, match=f"limit of {MAX_KEPT}"):
+        renewed({**data, "tls.key": b"one more"}, HOST, NOW)
+    assert serving(renewed(data, "b.example", NOW)).hosts == {HOST, "b.example"}
 
 
 WHOLE = renewed({}, HOST, START)
