@@ -8,15 +8,18 @@ import click
 
 from syncer import survey
 from syncer.cli.common import Failure, Target, members_named, progress, run_async, with_target
-from syncer.cli.uninstall_claims import remove_from_super
 from syncer.kube.client import Client
-from syncer.kube.errors import ApiError
+from syncer.kube.errors import ApiError, KubeError
+from syncer.rules import claims_webhook, enforcement
 from syncer.rules.messages.text import plain
+from syncer.settings import Settings
+from syncer.source import heartbeat
 from syncer.source.roster import Member
 from syncer.survey import Report, installation
 from syncer.survey.installation import Chosen
 from syncer.tenant import offboarding
 from syncer.tenant.controllers import webhook
+from syncer.web.enforcement.configuration import remove_all
 
 
 @click.command()
@@ -59,10 +62,10 @@ def uninstall(target: Target, tenant: str | None, purge: bool, yes: bool) -> Non
 
 async def _uninstall(target: Target, only: str | None, purge: bool) -> tuple[Chosen, list[Report], bool]:
     async with target.connect() as client:
-        if only is None:
-            await _refuse_beside_daemon(client, target.namespace, "Stop the daemon first.")
+        if only is None and (daemon := await _running_daemon(client, target.namespace)):
+            raise _beside(daemon, target.namespace, "Stop the daemon first.")
         chosen = await installation.choose_settings(client, target.namespace, target.settings_file)
-        super_is_clean = only is not None or await remove_from_super(
+        super_is_clean = only is not None or await _remove_from_super(
             client, target.namespace, chosen.settings
         )
         async with survey.read_super(client, chosen.settings, target.namespace) as in_super:
@@ -80,19 +83,48 @@ async def _uninstall(target: Target, only: str | None, purge: bool) -> tuple[Cho
 async def _refuse_unless_paused(client: Client, namespace: str, member: Member, origin: str) -> None:
     """The daemon's own word counts too: it may not have taken up these settings."""
     id_ = member.registration.id
+    if not (daemon := await _running_daemon(client, namespace)):
+        return
     if not member.is_paused:
         advice = f"First give {id_} a policy with `paused: true`; it has none in {origin}."
-        await _refuse_beside_daemon(client, namespace, advice)
-    elif not await installation.becomes_paused(client, namespace, id_):
+        raise _beside(daemon, namespace, advice)
+    if not await installation.becomes_paused(client, namespace, id_):
         advice = f"The daemon has not paused {id_}, although {origin} does. See `syncer status {id_}`."
-        await _refuse_beside_daemon(client, namespace, advice)
+        raise _beside(daemon, namespace, advice)
 
 
-async def _refuse_beside_daemon(client: Client, namespace: str, advice: str) -> None:
-    for name, holder in (await installation.lease_holders(client, namespace)).items():
+async def _running_daemon(client: Client, namespace: str) -> heartbeat.Process | None:
+    try:
+        return next(iter(await heartbeat.read_processes(client, namespace)), None)
+    except ApiError as error:
+        if error.status != 403:
+            raise
         raise Failure(
-            f"{plain(holder)} holds the Lease {namespace}/{name}, and would put the webhook back. {advice}"
+            f"Cannot tell whether a daemon is running, so nothing was changed. That takes permission "
+            f"to list Leases in {namespace}: {plain(str(error), 1000)}"
+        ) from None
+
+
+def _beside(daemon: heartbeat.Process, namespace: str, advice: str) -> Failure:
+    sign = f"{'holds' if daemon.is_holder else 'renews'} the Lease {namespace}/{daemon.lease}"
+    return Failure(f"A daemon is running, and would undo this: {plain(daemon.name)} {sign}. {advice}")
+
+
+async def _remove_from_super(client: Client, namespace: str, settings: Settings) -> bool:
+    """The webhook of `claims: enforce`. False if it may be left; a 403 is fine where nothing enforces."""
+    try:
+        names = await remove_all(client, namespace)
+    except KubeError as error:
+        if error.status == 403 and not enforcement.is_wanted(settings):
+            return True
+        click.echo(
+            f"super: the webhook configuration {claims_webhook.NAME}, and those of other shards, "
+            f"may be left: {plain(str(error), 1000)}"
         )
+        return False
+    for name in names:
+        click.echo(f"super: webhook configuration {name} removed")
+    return True
 
 
 async def _offboard(

@@ -16,13 +16,7 @@ from syncer.rules.settings_warnings import warnings
 )
 def validate(config: Path) -> None:
     """Check a settings file, with no cluster. Exits 0 if it is valid, even with warnings, and 2 if not."""
-    file = load_settings(config)
-    found = file.settings
-    if file.is_empty:
-        click.echo(
-            "Warning: the file is empty. At start that means the defaults; a running daemon ignores it.",
-            err=True,
-        )
+    found = load_settings(config).settings
     for warning in warnings(found, time.time()):
         click.echo(f"Warning: {warning}.", err=True)
     click.echo(

@@ -31,7 +31,6 @@ class SettingsFile(NamedTuple):
     path: Path
     content: bytes
     settings: Settings
-    is_empty: bool  # it has nothing but comments, so its settings are the defaults
 
 
 def read(path: Path) -> bytes:
@@ -42,11 +41,12 @@ def read(path: Path) -> bytes:
         raise SettingsError(f"{path}: {error.strerror}") from None
 
 
-def parse(content: bytes, origin: str, kinds: Collection[str], sources: Collection[str]) -> Settings | None:
-    """None if it is empty. `origin` begins each error's text."""
+def parse(content: bytes, origin: str, kinds: Collection[str], sources: Collection[str]) -> Settings:
+    """`origin` begins each error's text."""
     try:
         if (document := yamltext.load(content)) is None:
-            return None
+            # More often a failed template or a truncated file than a wish for the defaults, which enforce.
+            raise SettingsError(f"{origin}: it is empty; {{}} asks for the defaults")
         return Settings.model_validate(document, context={"kind": kinds, "source": sources})
     except yamltext.BadYaml as error:
         raise SettingsError(f"{origin}: {error}") from None
@@ -62,5 +62,4 @@ def parse(content: bytes, origin: str, kinds: Collection[str], sources: Collecti
 
 def load(path: Path, kinds: Collection[str], sources: Collection[str]) -> SettingsFile:
     content = read(path)
-    found = parse(content, str(path), kinds, sources)
-    return SettingsFile(path, content, found or Settings(), found is None)
+    return SettingsFile(path, content, parse(content, str(path), kinds, sources))

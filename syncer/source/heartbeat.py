@@ -1,12 +1,16 @@
-"""A Lease for each shard that says that its TenantStatus objects are being kept up to date.
+"""A Lease for each shard that says which processes run, and whether its TenantStatus objects are kept up.
 
-The objects cannot say so, since they are written only on change. Nor can the leader's Lease: a daemon
-may run without one, or hold one and be unable to write statuses.
+Every process, leader or not, renews an annotation of its own on it. Only the one that keeps the statuses
+holds it. The objects cannot say so, since they are written only on change. Nor can the leader's Lease: a
+daemon may run without one, or hold one and be unable to write statuses.
+
+Times are by super's clock, which the daemon and the commands have in common.
 """
 
 import asyncio
 import contextlib
 import re
+import secrets
 import socket
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -16,15 +20,17 @@ import structlog
 
 from syncer.kube import lease
 from syncer.kube.client import Client, Json
-from syncer.kube.errors import ApiError, KubeError
+from syncer.kube.errors import ApiError
 from syncer.kube.listing import Collection, read_all
 from syncer.rules import objects
 from syncer.rules.shards import LEASE, Shard
 from syncer.runtime import timings
-from syncer.runtime.controller import Controller, Failure, RequeueAfter, Result
+from syncer.runtime.controller import Controller, RequeueAfter, Result
+from syncer.runtime.retry import retrying
 
 _SHARD, _TENANTS = "class-syncer/shard", "class-syncer/tenants"
-_LOGGED_AFTER = 3  # failures in a row
+_PROCESS = "process.class-syncer/"  # then a random id. The value is "SHARD RENEWED HOST"
+_OUR_LEASE = re.compile(rf"{LEASE}(-status)?(-\d+)?")
 log = structlog.get_logger()
 
 
@@ -41,14 +47,24 @@ class Heartbeat:
         is_alive: Callable[[], bool],
         count_tenants: Callable[[], int | None],
     ) -> None:
-        """`count_tenants()` is None while some registrations cannot be read."""
+        """`is_alive()` is whether this process keeps the statuses.
+
+        `count_tenants()` is None while some registrations cannot be read.
+        """
         self._client, self._leases, self._shard = client, lease.leases(namespace), shard
         self._is_alive, self._count_tenants = is_alive, count_tenants
         self._name = lease_name(shard)
-        self._version = ""  # of our last write
-        backoff = timings.Backoff(timings.REQUEUE.first, timings.HEARTBEAT_EVERY)
+        id_ = secrets.token_hex(4)
+        self._annotation, self._identity = _PROCESS + id_, f"{socket.gethostname()}_{id_}"
+        self._writing = asyncio.Lock()  # so that no renewal lands after the release
+        self._has_written = self._is_released = False
         self.controller = Controller(
-            "heartbeat", self._renew, log, backoff=backoff, on_result=self._on_result
+            "heartbeat",
+            self._renew,
+            log,
+            backoff=timings.Backoff(timings.REQUEUE.first, timings.HEARTBEAT_EVERY),
+            failure_message="cannot renew the status Lease; `syncer status` will say that no daemon "
+            "is running, and `syncer uninstall` may not notice this one",
         )
         self.renew_now()
 
@@ -59,38 +75,63 @@ class Heartbeat:
         self.controller.queue.add_after(self._name, timings.STATUS_DELAY / 2)
 
     async def release(self) -> None:
-        """Unless another process has renewed it since. If this fails, the Lease runs out by itself."""
-        if self._version:
-            changes = {"metadata": {"resourceVersion": self._version}, "spec": {"holderIdentity": ""}}
-            with contextlib.suppress(KubeError, TimeoutError):
-                async with asyncio.timeout(timings.RELEASE_TIMEOUT):
-                    await self._client.patch(self._leases, self._name, changes)
+        """If this fails, what we wrote runs out by itself."""
+        self._is_released = True
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(timings.RELEASE_TIMEOUT), self._writing:
+                if self._has_written:
+                    await retrying(log, "heartbeat", backoff=timings.REQUEUE)(self._leave)
+
+    async def _leave(self) -> None:
+        left = await self._patch({"metadata": {"annotations": {self._annotation: None}}})
+        if objects.dig(left, "spec.holderIdentity") == self._identity:
+            version = left["metadata"]["resourceVersion"]
+            await self._patch({"metadata": {"resourceVersion": version}, "spec": {"holderIdentity": ""}})
 
     async def _renew(self, name: str) -> Result:
-        if self._is_alive():
-            count = self._count_tenants()
-            marks = {_SHARD: str(self._shard), _TENANTS: "unknown" if count is None else str(count)}
-            body = {
-                "metadata": {"name": name, "annotations": marks},
-                "spec": {
-                    "holderIdentity": socket.gethostname(),
-                    "leaseDurationSeconds": timings.HEARTBEAT_DURATION,
-                    "renewTime": datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ"),
-                },
-            }
+        async with self._writing:
+            if self._is_released:
+                return None
+            body = self._renewal()
             try:
-                written = await self._client.patch(self._leases, name, body)
+                written = await self._patch(body)
             except ApiError as error:
                 if not error.is_not_found(name):
                     raise
                 written = await self._client.create(self._leases, body)
-            self._version = written["metadata"]["resourceVersion"]
+            self._has_written = True
+            await self._forget_crashed(written)
         return RequeueAfter(timings.HEARTBEAT_EVERY)
 
-    def _on_result(self, name: str, failure: Failure | None) -> None:
-        if failure and failure.in_a_row == _LOGGED_AFTER:
-            what = "cannot renew the status Lease; `syncer status` will say that no daemon is running"
-            log.warning(what, lease=name, error=str(failure.error))
+    def _renewal(self) -> Json:
+        now = datetime.fromtimestamp(self._client.now(), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        marks = {self._annotation: f"{self._shard} {now} {socket.gethostname()}"}
+        spec: Json = {}
+        if self._is_alive():
+            count = self._count_tenants()
+            marks |= {_SHARD: str(self._shard), _TENANTS: "unknown" if count is None else str(count)}
+            spec = {
+                "holderIdentity": self._identity,
+                "leaseDurationSeconds": timings.HEARTBEAT_DURATION,
+                "renewTime": now,
+            }
+        return {"metadata": {"name": self._name, "annotations": marks}, "spec": spec}
+
+    async def _forget_crashed(self, found: Json) -> None:
+        processes = _annotated(found, self._client.now())
+        if crashed := {key: None for key, process in processes.items() if process is None}:
+            version = found["metadata"]["resourceVersion"]
+            await self._patch({"metadata": {"resourceVersion": version, "annotations": crashed}})
+
+    async def _patch(self, changes: Json) -> Json:
+        return await self._client.patch(self._leases, self._name, changes)
+
+
+class Process(NamedTuple):
+    name: str
+    lease: str  # the one that shows it
+    shard: Shard | None  # a leader's Lease does not say
+    is_holder: bool
 
 
 class Liveness(NamedTuple):
@@ -101,17 +142,61 @@ class Liveness(NamedTuple):
 
 
 async def read_liveness(client: Client, namespace: str) -> list[Liveness]:
-    """One for each shard. The Lease that was renewed last says how many shards there are."""
-    leases: list[Json] = []
-    await read_all(client, Collection("leases", ()), lease.leases(namespace), leases.append)
+    """Whether each shard's statuses are kept. The Lease renewed last says how many shards there are."""
     found = []
-    for each in leases:
-        parts = re.fullmatch(r"(\d{1,4})/([1-9]\d{0,3})", objects.annotations(each).get(_SHARD, ""))
-        if parts and objects.name_of(each) == lease_name(shard := Shard(int(parts[1]), int(parts[2]))):
-            is_running, last_seen = bool(lease.live_holder(each)), objects.dig(each, "spec.renewTime")
+    for each in await _read_leases(client, namespace):
+        shard = _shard(objects.annotations(each).get(_SHARD, ""))
+        if shard and objects.name_of(each) == lease_name(shard):
+            is_running, last_seen = bool(_holder(each, client.now())), objects.dig(each, "spec.renewTime")
             tenants = re.fullmatch(r"\d{1,9}", objects.annotations(each).get(_TENANTS, ""))
             found.append(Liveness(shard, is_running, last_seen, int(tenants[0]) if tenants else None))
     count = max(found, key=lambda each: (each.is_running, each.last_seen or "")).shard.of if found else 1
     by_shard = {each.shard: each for each in found}
     shards = (Shard(number, count) for number in range(count))
     return [by_shard.get(shard, Liveness(shard, False, None)) for shard in shards]
+
+
+async def read_processes(client: Client, namespace: str) -> list[Process]:
+    """Whoever has a live annotation on one of our Leases, or holds one. A process may come up twice."""
+    found = []
+    for each in await _read_leases(client, namespace):
+        if holder := _holder(each, client.now()):
+            shard = _shard(objects.annotations(each).get(_SHARD, ""))
+            found.append(Process(holder, objects.name_of(each), shard, is_holder=True))
+        found += filter(None, _annotated(each, client.now()).values())
+    return found
+
+
+async def _read_leases(client: Client, namespace: str) -> list[Json]:
+    found: list[Json] = []
+    await read_all(client, Collection("leases", ()), lease.leases(namespace), found.append)
+    return [each for each in found if _OUR_LEASE.fullmatch(objects.name_of(each))]
+
+
+def _holder(found: Json, now: float) -> str | None:
+    spec = found.get("spec") or {}
+    is_held = _lasts(spec.get("renewTime") or "", spec.get("leaseDurationSeconds", 0), now)
+    return spec.get("holderIdentity") if is_held else None
+
+
+def _annotated(found: Json, now: float) -> dict[str, Process | None]:
+    """By each process's annotation. None for one that has stopped renewing it."""
+    processes = {}
+    for key, value in objects.annotations(found).items():
+        if key.startswith(_PROCESS):
+            shard, renewed, host, *_ = *value.split(" ", 2), "", ""
+            process = Process(host, objects.name_of(found), _shard(shard), is_holder=False)
+            processes[key] = process if _lasts(renewed, timings.HEARTBEAT_DURATION, now) else None
+    return processes
+
+
+def _lasts(renewed: str, seconds: float, now: float) -> bool:
+    try:
+        return datetime.fromisoformat(renewed).timestamp() + seconds > now
+    except ValueError:  # never renewed, or edited by hand
+        return False
+
+
+def _shard(text: str) -> Shard | None:
+    parts = re.fullmatch(r"(\d{1,4})/([1-9]\d{0,3})", text)
+    return Shard(int(parts[1]), int(parts[2])) if parts else None

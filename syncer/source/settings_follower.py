@@ -28,24 +28,16 @@ async def follow_settings(file: SettingsFile | None, apply: Callable[[Settings],
     telemetry.SETTINGS_VALID.set(1)
     if file is None:
         return
-    if file.is_empty:
-        log.warning(
-            f"the settings file is empty, so the defaults apply, with mode {file.settings.mode}",
-            file=str(file.path),
-        )
     if _DESCRIPTOR.fullmatch(str(file.path.absolute())) or (file.path.exists() and not file.path.is_file()):
         log.info("the settings are not from a regular file, so they are read only once", file=str(file.path))
         return
-    controller = Controller("settings", Follower(file, apply).reconcile, log)
-    controller.queue.add("file")
-    await controller.run()
+    await Controller("settings", Follower(file, apply).reconcile, log).run("file")
 
 
 class Follower:
     def __init__(self, file: SettingsFile, apply: Callable[[Settings], None]) -> None:
         self._first, self._apply = file, apply
         self._log = log.bind(file=str(file.path))
-        self._in_use = file.content
         # Each is the file's content, or why it has none: as last read, and as last acted on.
         self._seen: bytes | str = file.content
         self._handled: bytes | str = file.content
@@ -70,11 +62,7 @@ class Follower:
             new = await asyncio.to_thread(settings.parse, found, str(path), KINDS, PLATFORMS)
         except SettingsError as error:
             return self._refuse(str(error))
-        if new is None and found != self._in_use:
-            return self._refuse(f"{path}: it is empty; write {{}} for the defaults")
-        new = new or Settings()
         self._apply(new)
-        self._in_use = found
         self._log.info("the settings were reloaded")
         if waiting := _needing_restart(self._first.settings, new):
             self._log.warning(f"the change of {' and '.join(waiting)} needs a restart; the rest is in use")

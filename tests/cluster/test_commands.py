@@ -3,12 +3,13 @@
 import contextlib
 import json
 import os
+import subprocess
 from pathlib import Path
 
 from syncer.sandbox.process import free_port
 from tests.cluster.helpers import guarding, has_classes
-from tests.support.daemon import run_command
-from tests.support.objects import CLASSES, DEFAULT, WEBHOOKS, local_storage, published
+from tests.support.daemon import SYNCER, common_flags, run_command, sealed_environment
+from tests.support.objects import CLASSES, DEFAULT, NAMESPACE, NAMESPACES, WEBHOOKS, local_storage, published
 
 
 def test_plan_shows_what_run_then_does_and_writes_nothing(sup, tenant, start, syncer):
@@ -65,6 +66,26 @@ def test_uninstall_waits_for_the_daemon_to_stop_and_takes_only_the_webhook(sup, 
     assert tenant.get(WEBHOOKS, "class-syncer") is None
     assert (list(tenant.classes()), len(tenant.saved())) == (["standard"], 1)
     assert ("was uninstalled" in tenant.summary(), "enforce" in tenant.summary()) == (True, False)
+
+
+def test_no_command_takes_empty_settings_for_the_defaults(sup, tenant, tmp_path):
+    def refuses(origin, *words):
+        options = {"capture_output": True, "text": True, "env": sealed_environment(tmp_path), "timeout": 30}
+        result = subprocess.run([*SYNCER, *words, kubeconfig], check=False, **options)
+        assert result.returncode == 2, words
+        assert f"{origin}: it is empty; {{}} asks for the defaults" in result.stderr
+
+    tenant.create(CLASSES, local_storage())
+    sup.register(tenant)
+    kubeconfig, config = common_flags(tmp_path, sup.config(), {})
+    (tmp_path / "settings.yaml").write_text("# mode: warn\n---\n")
+    installed = {"metadata": {"name": "class-syncer-settings"}, "data": {"settings.yaml": ""}}
+    sup.create(f"{NAMESPACES}/{NAMESPACE}/configmaps", installed)
+    for words in (["plan"], ["uninstall", "--yes"]):
+        refuses("settings.yaml", *words, config)
+        refuses("class-syncer-settings", *words)
+    refuses("settings.yaml", "run", config, f"--metrics-bind-address=127.0.0.1:{free_port()}")
+    assert not tenant.requests()
 
 
 def test_the_sandbox_plays_its_tour_and_leaves_no_process(tenant, tmp_path, monkeypatch):

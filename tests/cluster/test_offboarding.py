@@ -1,7 +1,13 @@
 """syncer uninstall, for one tenant and with --purge."""
 
+import json
+import time
+
 import yaml
 
+from syncer.kube import kubeconfig
+from syncer.kube.client import Client
+from syncer.survey import installation
 from tests.cluster.helpers import annotations, guarding, has_classes, label, labels, uid
 from tests.deploy.access import service_account_config
 from tests.deploy.chart import ROOT
@@ -9,12 +15,15 @@ from tests.support.objects import (
     CLASSES,
     CONFIG_MAPS,
     DEFAULT,
+    LEASES,
+    NAMESPACE,
     RBAC,
     SECRETS,
     WEBHOOKS,
     local_storage,
     published,
 )
+from tests.support.statuses import install_crd
 from tests.support.waiting import eventually
 
 PRIORITIES = "/apis/scheduling.k8s.io/v1/priorityclasses"
@@ -89,3 +98,63 @@ def test_the_least_credential_can_purge_and_one_without_admission_does_what_it_c
     tenant.patch(roles, "class-syncer", {"rules": rules})
     assert syncer("uninstall", "--yes", "--purge").returncode == 0
     assert (labels(tenant.classes()["standard"]), tenant.summary()) == ({}, "")
+
+
+def test_it_refuses_beside_any_daemon_and_works_once_the_last_has_stopped(sup, tenant, start, syncer):
+    """These have no status CRD and no --leader-elect."""
+
+    def refuses():
+        result = syncer("uninstall", "--yes", "--purge")
+        return result.returncode == 2 and "Stop the daemon first" in result.stderr
+
+    def plan_sees_it():
+        return json.loads(syncer("plan", "-o", "json").stdout)["daemonRunning"]
+
+    sup.create(CLASSES, published("standard"))
+    sup.register(tenant)
+    first, second, twin = (start(f"--shard={number}/2", ready=False) for number in (0, 1, 1))
+    for daemon in (first, second, twin):
+        daemon.ready()
+    copies = has_classes(tenant, "standard")
+    assert refuses()
+    assert plan_sees_it() is True
+    assert (first.stop(), second.stop()) == (0, 0)
+    assert refuses()
+    assert plan_sees_it() is False
+    assert tenant.classes() == copies
+
+    assert twin.stop() == 0
+    assert syncer("uninstall", "--yes", "--purge").returncode == 0
+    assert labels(tenant.classes()["standard"]) == {}
+
+
+def test_it_refuses_where_it_cannot_tell_and_status_says_that_none_is_kept(sup, tenant, start, syncer):
+    def allowed(user, *more):
+        resources = ["secrets", "namespaces", "events", "storageclasses", "virtualclusters", *more]
+        return sup.grant(user, [(["*"], resources, ["*"])])
+
+    install_crd(sup)
+    red = sup.register(tenant, labels={"leaving": "true"})
+    start(kubeconfig=allowed("no-statuses", "leases")).wait_for("synced")
+    before, blind = eventually(tenant.summary), allowed("no-leases")
+    for flags in ([], ["--tenant", red]):
+        result = syncer("uninstall", "--yes", "--purge", *flags, kubeconfig=blind, policies=PAUSING)
+        assert (result.returncode, "whether a daemon is running" in result.stderr) == (2, True), flags
+    assert tenant.summary() == before
+
+    status = syncer("status")
+    assert (status.returncode, "cannot write statuses" in status.stderr) == (1, True)
+    assert "Stop the daemon first" in syncer("uninstall", "--yes").stderr
+
+
+async def test_a_crashed_daemon_is_forgotten_and_a_wrong_clock_hides_no_running_one(sup, start, monkeypatch):
+    crashed = "process.class-syncer/0a1b2c3d"
+    marks = {crashed: "0/1 2020-01-01T00:00:00.000000Z gone"}
+    sup.create(LEASES, {"metadata": {"name": "class-syncer-status", "annotations": marks}})
+    async with Client(kubeconfig.parse(yaml.safe_dump(sup.config()).encode()), "super") as client:
+        assert await installation.is_running(client, NAMESPACE) is False
+        start()
+        eventually(lambda: crashed not in annotations(sup.get(LEASES, "class-syncer-status")))
+        right = time.time
+        monkeypatch.setattr(time, "time", lambda: right() + 3600)
+        assert await installation.is_running(client, NAMESPACE) is True

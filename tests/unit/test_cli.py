@@ -20,6 +20,7 @@ from tests.support.daemon import run_command
         ("run --config={folder}/missing.yaml", "missing.yaml: No such file"),
         ("run --config={folder}/bad.yaml", "mode: unknown value"),
         ("validate --config={folder}/bad.yaml", "mode: unknown value"),
+        ("validate --config=/dev/null", "{} asks for the defaults"),
         ("validate", "--config"),
         ("run", "~/.kube/config does not exist"),
         ("plan --kubeconfig={folder}/bad.yaml", "--kubeconfig"),
@@ -53,7 +54,7 @@ def test_a_wrong_flag_or_setting_exits_2_with_one_message(words, message, tmp_pa
             "old expired on 2020-01-01",
         ),
         ("exceptions: [{tenants: [a/b]}]", "exceptions[0] adds nothing"),
-        ("# nothing", "the file is empty"),
+        ("{}", None),
     ],
 )
 def test_validate_needs_no_cluster_and_a_warning_does_not_fail_it(text, warning, tmp_path):

@@ -38,8 +38,11 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(load, text):
     assert load(text) == load(CLEAN) == Settings().model_copy(update={"mode": "warn", "grace_period": 5400.0})
 
 
-def test_an_empty_file_gives_the_defaults(load):
-    assert load("") == load("# nothing\n") == Settings()
+@pytest.mark.parametrize("text", ["", " \r\n", "\ufeff", "# nothing\n", "---\n", "---\n...\n", "null", "~"])
+def test_an_empty_file_is_refused_and_braces_give_the_defaults(load, text):
+    with pytest.raises(SettingsError, match=r"settings.yaml: it is empty; \{\} asks for the defaults"):
+        load(text)
+    assert load("# nothing\n{}") == Settings()
 
 
 @pytest.mark.parametrize(

@@ -105,14 +105,14 @@ async def test_sources_and_kinds_wait_for_a_restart_and_the_rest_does_not(file, 
     assert await file.after() == (["c"], 1)
 
 
-async def test_a_pipe_or_a_descriptor_is_read_once_and_an_empty_one_warns(tmp_path, logs):
+async def test_a_pipe_or_a_descriptor_is_read_once(tmp_path, logs):
     reader, writer = os.pipe()
+    os.write(writer, b"{}")
     os.close(writer)
     (tmp_path / "link").symlink_to(f"/dev/fd/{reader}")
-    (tmp_path / "redirected").touch()
+    (tmp_path / "redirected").write_text("{}")
     with os.fdopen(reader), (tmp_path / "redirected").open() as regular:
         for path in (tmp_path / "link", Path(f"/dev/fd/{regular.fileno()}")):
             logs.clear()
             await asyncio.wait_for(follow_settings(settings.load(path, KINDS, PLATFORMS), print), 30)
-            assert "empty, so the defaults apply, with mode enforce" in logs[0]["event"]
-            assert "read only once" in logs[1]["event"]
+            assert "read only once" in logs[0]["event"]
