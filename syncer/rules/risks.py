@@ -3,25 +3,17 @@
 from collections.abc import Collection, Mapping, Set
 
 from syncer.moments import parse_moment
-from syncer.rules import objects, passwords
+from syncer.rules import objects
 from syncer.rules.objects import Json
-
-_MOST_NAMED = 5
 
 
 def of_storage_class(source: Json) -> list[str]:
-    found = []
-    if places := passwords.suspects(source):
-        found.append(
-            f"it seems to hold a password, which tenants can read ({', '.join(places[:_MOST_NAMED])}). "
-            "Move it to a Secret that the class names, and change it"
-        )
     try:
         if objects.RETIRE_ON in (marks := objects.annotations(source)):
             parse_moment(marks[objects.RETIRE_ON])
     except ValueError as error:
-        found.append(f"its annotation {objects.RETIRE_ON} cannot be read, so nothing is retired: {error}")
-    return found
+        return [f"its annotation {objects.RETIRE_ON} cannot be read, so nothing is retired: {error}"]
+    return []
 
 
 def of_aliases(name: str, aliases: Collection[str], limited: Mapping[str, Set[str]]) -> list[str]:

@@ -7,6 +7,7 @@ import structlog
 
 from syncer.rules import aliases, risks
 from syncer.rules.messages import operator
+from syncer.rules.objects import Json
 from syncer.runtime import timings
 from syncer.runtime.controller import Controller
 from syncer.source.catalog import Catalog
@@ -24,6 +25,7 @@ class PublishWarnings:
         self._controller = Controller("warnings", self._reconcile, log)
 
     async def run(self) -> None:
+        await self._catalog.until_ready()  # what is said of a twin depends on its source
         with contextlib.ExitStack() as stack:
             stack.enter_context(self._findings)
             stack.enter_context(self._catalog.changed.connected(self._changed))
@@ -47,12 +49,16 @@ class PublishWarnings:
         catalog, kind = self._catalog, self._kind
         source, item = catalog.informer.items.get(name), catalog.published.get(name)
         notices = []
-        if why := catalog.unpublishable.get(name):
+        if (why := catalog.unpublishable.get(name)) and not (source and self._shares_its_fault(source)):
             notices.append(operator.not_published(kind.name, name, why))
         if item and not aliases.is_twin(item.source):  # its source has the same faults
             notices += [operator.publish_warning(kind.name, name, why) for why in kind.why_risky(item.source)]
         about = kind.reference(name, source["metadata"]["uid"] if source else "")
         self._findings.replace(name, [(about, notice) for notice in notices if source])
+
+    def _shares_its_fault(self, obj: Json) -> bool:
+        """A twin of a class that is held is held too. The class is what the operator must mend."""
+        return aliases.is_twin(obj) and aliases.source_of(obj) in self._catalog.unpublishable
 
     def _check_quotas(self) -> None:
         published, by_source = self._catalog.published, defaultdict(list)

@@ -1,7 +1,5 @@
 """What will probably hurt is published, and the operator is warned."""
 
-import json
-
 from tests.cluster.helpers import (
     come_to_rest,
     has_classes,
@@ -31,16 +29,15 @@ def test_an_alias_that_a_quota_does_not_cover_gets_a_warning(sup, start):
 
 def test_what_will_probably_hurt_is_published_with_a_warning(sup, tenant, start):
     drivers = "/apis/storage.k8s.io/v1/csidrivers"
-    sup.create(CLASSES, published("leaky", parameters={"adminPassword": "hunter2"}))
+    sup.create(CLASSES, published("undated", annotations={RETIRE_ON: "soon"}))
     sup.create(CLASSES, published("tidy", parameters={"csi.storage.k8s.io/provisioner-secret-name": "ceph"}))
     sup.create(
         drivers, {"metadata": {"name": "counted", "labels": PUBLIC}, "spec": {"storageCapacity": True}}
     )
     tenant.adopt(drivers, "counted")
     sup.register(tenant)
-    daemon = start(kinds=["StorageClass", "CSIDriver"]).wait_for("synced")
-    assert "adminPassword" in sup.event("PublishWarning", "leaky")["message"]
+    start(kinds=["StorageClass", "CSIDriver"]).wait_for("synced")
+    assert "nothing is retired" in sup.event("PublishWarning", "undated")["message"]
     assert "places no pod" in sup.event("PublishWarning", "counted")["message"]
-    has_classes(tenant, "leaky", "tidy")
+    has_classes(tenant, "undated", "tidy")
     assert not sup.events(name="tidy")
-    assert "hunter2" not in json.dumps(sup.events()) + daemon.text()
