@@ -6,6 +6,7 @@ from enum import Enum, auto
 from typing import NamedTuple, Self
 
 from syncer.rules.objects import Json
+from syncer.rules.passwords import masked
 
 PROVISIONING = "Provisioning"  # the provisioner has taken the claim up
 NEEDS_POD = "FileSystemResizePending"  # a condition: the volume has grown, and its file system has yet to
@@ -38,7 +39,7 @@ class Report(NamedTuple):
             is_warning,
             datetime.fromisoformat(stamp).timestamp(),
             reason,
-            event.get("message", "")[:1024] if is_quoted else "",
+            _relayed(event) if is_quoted else "",
             event["involvedObject"].get("uid", "")[:64],
         )
 
@@ -46,11 +47,16 @@ class Report(NamedTuple):
     def of_conditions(cls, claim: Json) -> Self | None:
         """What a claim's conditions say of its resize. They outlast Events."""
         found = [
-            cls(each["type"] != NEEDS_POD, 0.0, each["type"], each.get("message", "")[:1024])
+            cls(each["type"] != NEEDS_POD, 0.0, each["type"], _relayed(each))
             for each in claim.get("status", {}).get("conditions") or ()
             if each.get("status") == "True" and each["type"] in (*_RESIZE_FAILED, NEEDS_POD)
         ]
         return max(found, default=None)
+
+
+def _relayed(event_or_condition: Json) -> str:
+    """Drivers quote their mount options and requests. All that is said of a claim in super enters here."""
+    return masked(event_or_condition.get("message", ""))[:1024]
 
 
 def about_provisioning(events: Iterable[Report]) -> Report | None:
