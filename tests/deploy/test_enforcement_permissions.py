@@ -1,6 +1,7 @@
 """The chart's permission for `claims: enforce`."""
 
 import pytest
+import yaml
 
 from tests.cluster.helpers import uid
 from tests.deploy.access import forbidden, service_account_config
@@ -38,10 +39,12 @@ def test_it_is_enough_and_the_role_owns_the_configuration(sup, install, run_pod)
     assert forbidden(sup) == set()
 
 
-def test_the_charts_account_can_uninstall_it(sup, install, run_pod, syncer):
+def test_the_charts_account_can_uninstall_it(sup, install, run_pod, syncer, tmp_path):
     install(settings={"policies": [{"claims": "enforce"}]})
     daemon = run_pod()
     eventually(lambda: daemon.logs(event="claims are enforced in super"))
     assert daemon.stop() == 0
-    result = syncer("uninstall", "--yes", kubeconfig=service_account_config(sup, NAMESPACE, "class-syncer"))
+    mounted = yaml.safe_load((tmp_path / "class-syncer/etc/class-syncer/settings.yaml").read_text())
+    as_the_pod = service_account_config(sup, NAMESPACE, "class-syncer")
+    result = syncer("uninstall", "--yes", kubeconfig=as_the_pod, **mounted)
     assert (result.returncode, sup.get(WEBHOOKS, NAME)) == (0, None), result.stderr

@@ -138,6 +138,7 @@ def test_the_least_tenant_credential_is_enough(sup, tenant, start, syncer):
         tenant.create(f"{api}{where}/{item['kind'].lower()}s", item)
     sup.register(service_account_config(tenant, "kube-system", "class-syncer"), "red")
     sup.create(CLASSES, published("fast"))
+    sup.create(CLASSES, published("slow"))  # a tenant's last class is not withdrawn
     tenant.create(CLASSES, local_storage())
     tenant.create(CLAIMS, claim("data", storageClassName="missing"))
     daemon = start(admission=True)
