@@ -1,33 +1,40 @@
 """Which policy a tenant has, and what exceptions add to it."""
 
+import math
+import re
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from syncer.rules.objects import ALIAS, ALIAS_OF, Json, annotations, labels, name_of, selects
+from syncer.rules import aliases
+from syncer.rules.objects import Json, labels, name_of, selects
 from syncer.settings import ExceptionSettings, Keep, Mode, PolicySettings, Settings, Withdrawal
 
 _NO_MATCH = PolicySettings()
+_WILDCARD = re.compile(r"[*?]")
 
 
 @dataclass(frozen=True)
 class Traits:
-    """What a tenant's platform says of it."""
+    """What a tenant's platform does with classes and claims. Each platform declares its own."""
 
-    own_nodes: bool = False  # and so its own storage drivers
-    copy_labels: tuple[tuple[str, str], ...] = ()  # these keep the platform's own sync off our copies
-    # Kinds that the platform copies from the tenant into super. The tenant's own objects of these kinds
-    # work, and so do our copies, but only without `copy_labels`.
+    is_known: bool = True  # False while the platform's settings for this tenant cannot be read
+    own_nodes: bool = False  # the tenant has its own nodes, and so its own storage drivers
+    # Labels that make the platform's own class sync skip our copies.
+    copy_labels: tuple[tuple[str, str], ...] = ()
+    # Kinds that the platform copies from the tenant into super, under other names. The tenant's own
+    # objects of these kinds work. Our copies work only if they are synced too, so they lack `copy_labels`.
     synced_to_super: frozenset[str] = frozenset()
-    deletes_classes: bool = False  # the platform removes tenant-made classes itself, without a word
-    class_sync_advice: str = ""  # how an operator stops the platform's own class sync, as a sentence
+    deletes_classes: bool = False  # the platform deletes tenant-made classes itself, with no Event
+    class_sync_advice: str = ""  # a sentence that tells an operator how to stop the platform's class sync
 
     @property
     def own_classes_work(self) -> bool:
         return self.own_nodes or "StorageClass" in self.synced_to_super
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Policy:
     """All the settings that apply to one tenant. Two policies are equal when their content is."""
 
@@ -61,7 +68,7 @@ class Policy:
         """A class's aliases come with it, as they do under a selector."""
         if "provisioner" not in source:  # an object of another kind may have the same name
             return False
-        alias_of = annotations(source).get(ALIAS_OF) if labels(source).get(ALIAS) == "true" else None
+        alias_of = aliases.source_of(source) if aliases.is_twin(source) else None
         return name_of(source) in self.also_offered or alias_of in self.also_offered
 
     def keeps(self, name: str, provisioner: str) -> bool:
@@ -78,7 +85,7 @@ def choose(
     tenant_labels: Mapping[str, str] | None,
     namespace_labels: Mapping[str, str] | None,
 ) -> Policy | None:
-    """The first policy that matches. Labels of None are unknown: if they could decide, there is no answer."""
+    """The first policy that matches, or None if that depends on labels that are unknown (given as None)."""
     for index, rules in enumerate(settings.policies):
         tests = ((rules.tenant_selector, tenant_labels), (rules.namespace_selector, namespace_labels))
         results = [
@@ -94,7 +101,7 @@ def _policy(name: str, settings: Settings, rules: PolicySettings, traits: Traits
     return Policy(
         name=name,
         traits=traits,
-        mode=rules.mode or ("allow" if traits.own_classes_work else settings.mode),
+        mode=rules.mode or ("allow" if traits.own_classes_work or not traits.is_known else settings.mode),
         contact=settings.contact if rules.contact is None else rules.contact,
         grace_period=settings.grace_period if rules.grace_period is None else rules.grace_period,
         withdraw_delay=settings.withdraw_delay,
@@ -110,17 +117,52 @@ def in_force(settings: Settings, now: float) -> list[tuple[str, ExceptionSetting
     return [(name, each) for name, each in settings.named_exceptions() if not each.has_expired(now)]
 
 
-def with_exceptions(
-    policy: Policy, tenant: str, exceptions: Sequence[tuple[str, ExceptionSettings]]
-) -> Policy:
-    """Each one that names the tenant adds to its policy. None takes anything away."""
-    matching = {name: each for name, each in exceptions if matches(tenant, each.tenants)}
-    if not matching:
-        return policy
-    keeps = [policy.keep, *(each.keep for each in matching.values())]
+class Policies:
+    """Gives tenants their policies, under one version of the settings and the exceptions in force at `now`.
+
+    Tenants whose policies are equal get the same object.
+    """
+
+    def __init__(self, settings: Settings, now: float) -> None:
+        self.settings, self.exceptions = settings, in_force(settings, now)
+        ends = [each.until for each in settings.exceptions if each.until is not None]
+        # Between these two times, the same exceptions are in force.
+        self.valid_from = max((end for end in ends if end <= now), default=-math.inf)
+        self.valid_until = min((end for end in ends if end > now), default=math.inf)
+        self._shared: dict[Policy, Policy] = {}
+        # Indexes into `exceptions`, by a pattern's text before its first wildcard. A tenant is
+        # matched only against those under a prefix of its id.
+        self._by_prefix: dict[str, list[int]] = defaultdict(list)
+        for index, (_, each) in enumerate(self.exceptions):
+            for pattern in each.tenants:
+                self._by_prefix[_WILDCARD.split(pattern)[0]].append(index)
+
+    def of(
+        self,
+        tenant: str,
+        traits: Traits,
+        tenant_labels: Mapping[str, str] | None,
+        namespace_labels: Mapping[str, str] | None,
+    ) -> Policy | None:
+        """What `choose` gives, plus every exception that names the tenant."""
+        if (chosen := choose(self.settings, traits, tenant_labels, namespace_labels)) is None:
+            return None
+        if exceptions := self._exceptions_of(tenant):
+            chosen = _with_exceptions(chosen, exceptions)
+        return self._shared.setdefault(chosen, chosen)
+
+    def _exceptions_of(self, tenant: str) -> dict[str, ExceptionSettings]:
+        prefixes = (tenant[:end] for end in range(len(tenant) + 1))
+        indexes = {index for prefix in prefixes for index in self._by_prefix.get(prefix, ())}
+        candidates = (self.exceptions[index] for index in sorted(indexes))
+        return {name: each for name, each in candidates if matches(tenant, each.tenants)}
+
+
+def _with_exceptions(policy: Policy, exceptions: Mapping[str, ExceptionSettings]) -> Policy:
+    keeps = [policy.keep, *(each.keep for each in exceptions.values())]
     keep = Keep(
         names=tuple(dict.fromkeys(name for each in keeps for name in each.names)),
         provisioners=tuple(dict.fromkeys(name for each in keeps for name in each.provisioners)),
     )
-    offered = frozenset(name for each in matching.values() for name in each.offer)
-    return replace(policy, keep=keep, also_offered=offered, exceptions=tuple(matching))
+    offered = frozenset(name for each in exceptions.values() for name in each.offer)
+    return replace(policy, keep=keep, also_offered=offered, exceptions=tuple(exceptions))

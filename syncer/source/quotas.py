@@ -5,13 +5,13 @@ import asyncio
 import structlog
 
 from syncer.kube.client import Client, Json
-from syncer.kube.errors import ApiError
 from syncer.kube.informer import Informer
 from syncer.kube.listing import Collection
 from syncer.rules import quotas
 from syncer.rules.messages.catalogue import ALL_NAMESPACES, Limits
 from syncer.rules.quotas import ClaimNamespaces, Limit
 from syncer.runtime.signals import Signal
+from syncer.source.platforms.base import is_forbidden
 from syncer.source.roster import Roster
 
 _QUOTAS = Collection("resourcequotas", ("/api/v1/resourcequotas",))
@@ -19,7 +19,7 @@ log = structlog.get_logger()
 
 
 def _project(quota: Json) -> tuple[Limit, ...] | None:
-    """Only storage is kept, so that pods which come and go wake nobody."""
+    """Only storage limits are kept, so that a change in the use of CPU or pods is no change."""
     return quotas.limits_of(quota) or None
 
 
@@ -29,7 +29,8 @@ class Quotas:
         self._roster, self._needed = roster, asyncio.Event()
         self._informer = Informer(client, _QUOTAS, _project, self._quota_changed, self._status_changed)
         self._by_namespace: dict[str, dict[str, tuple[Limit, ...]]] = {}
-        self._prefixes: set[str] = set()
+        self._prefixes: set[str] = set()  # the names in all tenants' `claim_namespaces`
+        self._knows_all_tenants = False
         self._status = (False, False, False)
         self._reported = False
 
@@ -40,11 +41,6 @@ class Quotas:
     @property
     def is_current(self) -> bool:
         return self._informer.is_current
-
-    @property
-    def _is_forbidden(self) -> bool:
-        error = self._informer.error
-        return isinstance(error, ApiError) and error.status == 403
 
     def need(self) -> None:
         """Quotas are read once this is called, or once there is a tenant whose claims live in super."""
@@ -62,13 +58,13 @@ class Quotas:
         return {namespace: classes for namespace, classes in named if classes}
 
     def limits(self, where: ClaimNamespaces | None, namespace: str) -> list[Limit]:
-        """The limits on claims in one namespace of a tenant. An outdated figure is not given."""
+        """The limits on claims in one namespace of a tenant, or none while the figures may be out of date."""
         if where is None or not self.is_current or self._is_anothers(where, in_super := where.of(namespace)):
             return []
         return self._in(in_super)
 
     def all_limits(self, where: ClaimNamespaces | None) -> Limits:
-        """For a tenant's summary. While super is down they are the last known, which spares it a write."""
+        """For a tenant's summary. While super is down they are the last known, so it is not rewritten."""
         if where is None:
             return {}
         if not where.is_prefix:
@@ -81,11 +77,16 @@ class Quotas:
         }
 
     def _in(self, namespace: str) -> list[Limit]:
-        found = {} if self._is_forbidden else self._by_namespace.get(namespace, {})
+        found = {} if is_forbidden(self._informer) else self._by_namespace.get(namespace, {})
         return sorted(limit for limits in found.values() for limit in limits)
 
     def _is_anothers(self, where: ClaimNamespaces, in_super: str) -> bool:
-        """Namespace b-c of tenant a reads the same as namespace c of tenant a-b. The longer prefix wins."""
+        """Whether this namespace of super may belong to another tenant.
+
+        `a-b-c` could be namespace `b-c` of tenant `a`, or `c` of tenant `a-b`. The longer prefix wins.
+        """
+        if where.is_prefix and not self._knows_all_tenants:
+            return True
         ends = range(len(where.name) + 1, len(in_super) + 1)
         return any(in_super[end : end + 1] in ("", "-") and in_super[:end] in self._prefixes for end in ends)
 
@@ -94,6 +95,9 @@ class Quotas:
         self._prefixes = {place.name for place in places if place}
         if self._prefixes:
             self.need()
+        knew, self._knows_all_tenants = self._knows_all_tenants, not self._roster.has_unread_source
+        if knew != self._knows_all_tenants:
+            self.changed.fire(None)
 
     def _quota_changed(self, key: str, _: object) -> None:
         namespace, name = key.split("/")
@@ -113,6 +117,9 @@ class Quotas:
         elif not self._reported:
             self._reported = True
             log.warning("QuotaExceeded is off: ResourceQuotas in super are not readable", error=str(error))
-        before, self._status = self._status, (self.has_answered, self.is_current, self._is_forbidden)
+        before, self._status = (
+            self._status,
+            (self.has_answered, self.is_current, is_forbidden(self._informer)),
+        )
         if before != self._status:
             self.changed.fire(None)

@@ -25,8 +25,7 @@ SETTINGS = parse(
 
 
 def policy_of(tenant, now):
-    chosen = policy.choose(SETTINGS, policy.Traits(), {}, {})
-    return policy.with_exceptions(chosen, tenant, policy.in_force(SETTINGS, now))
+    return policy.Policies(SETTINGS, now).of(tenant, policy.Traits(), {}, {})
 
 
 @pytest.mark.parametrize(

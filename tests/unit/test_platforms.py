@@ -8,7 +8,7 @@ import yaml
 from structlog.testing import CapturingLogger
 
 from syncer import yamltext
-from syncer.source.platforms import PLATFORMS, is_reflected, passed_over, vcluster_config
+from syncer.source.platforms import PLATFORMS, base, is_reflected, vcluster_config
 from syncer.source.platforms.vcluster_config import BadConfig, Config
 
 TO_HOST, FROM_HOST = "sync.toHost.storageClasses.enabled", "sync.fromHost.storageClasses.enabled"
@@ -120,8 +120,8 @@ def test_little_is_kept_of_a_claims_annotations(name):
 
 def test_a_flood_of_passed_over_objects_is_cut_short_and_hides_no_other_reason(monkeypatch):
     captured = CapturingLogger()
-    monkeypatch.setattr(passed_over, "log", structlog.wrap_logger(captured, [lambda _, __, line: line]))
-    log = passed_over.PassedOver()
+    monkeypatch.setattr(base, "log", structlog.wrap_logger(captured, [lambda _, __, line: line]))
+    log = base.PassedOver()
     for number in [*range(500)] * 2:
         log.report("vcluster", "Secret", {"uid": str(number), "name": "a"}, "flood")
     log.report("k3k", "Cluster", {"uid": "0", "name": "a"}, "other", phase="\x1b" + "x" * 10_000)

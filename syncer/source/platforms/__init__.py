@@ -1,4 +1,4 @@
-"""The ways in which a tenant is registered. Each platform is one module, and one entry in the chart."""
+"""The ways in which a tenant is registered. A platform is one module, listed in PLATFORMS."""
 
 from syncer.kube.client import Json
 from syncer.source.platforms.base import Platform

@@ -8,13 +8,23 @@ from syncer.kube.listing import Collection
 from syncer.rules import objects
 from syncer.rules.policy import Traits
 from syncer.rules.quotas import ClaimNamespaces
-from syncer.source.platforms.base import ClaimOrigin, Platform, Registration, claim_origin, identity, register
-from syncer.source.platforms.named_secrets import NamedSecrets
+from syncer.source.platforms.base import (
+    ClaimOrigin,
+    Kubeconfig,
+    Platform,
+    Registration,
+    claim_origin,
+    register,
+    trimmed,
+)
+from syncer.source.platforms.kubeconfigs import NamedSecrets
 
 _API = "k3k.io/v1beta1"
 _KEY = "kubeconfig.yaml"
 _OWNER = "k3k.io/clusterName"
 _ADVICE = "Set spec.sync.storageClasses.enabled to false in its k3k Cluster, or in its VirtualClusterPolicy."
+_SHARED = Traits(class_sync_advice=_ADVICE)
+_OWN_NODES = Traits(own_nodes=True, class_sync_advice=_ADVICE)
 
 
 def secret_name(cluster: str) -> str:
@@ -27,7 +37,23 @@ def secret_name(cluster: str) -> str:
 
 
 def _project(cluster: Json) -> Json:
-    return identity(cluster, shared=(objects.dig(cluster, "spec.mode") or "shared") == "shared")
+    return trimmed(cluster, shared=(objects.dig(cluster, "spec.mode") or "shared") == "shared")
+
+
+def _register(cluster: Json, kubeconfig: Kubeconfig) -> Registration:
+    namespace, name = cluster["metadata"]["namespace"], cluster["metadata"]["name"]
+    if not cluster["shared"]:
+        return register(cluster, _API, "Cluster", name, kubeconfig, traits=_OWN_NODES)
+    return register(
+        cluster,
+        _API,
+        "Cluster",
+        name,
+        kubeconfig,
+        traits=_SHARED,
+        claim_scope=f"k3k {namespace}/{name}",
+        claim_namespaces=ClaimNamespaces(namespace),
+    )
 
 
 class K3k(Platform):
@@ -40,7 +66,7 @@ class K3k(Platform):
         self._clusters = self.watch(clusters, _project, kind="Cluster")
         self._secrets = NamedSecrets(self, _KEY)
 
-    def registrations(self) -> Iterator[Registration]:
+    def find(self) -> Iterator[Registration]:
         for key, cluster in self._clusters.items.items():
             namespace, name = key.split("/")
             place = (namespace, secret_name(name))
@@ -51,16 +77,7 @@ class K3k(Platform):
             if secret and ("Cluster", name) not in secret["owners"]:
                 self.pass_over("Cluster", cluster, "it does not own its Secret", secret=place[1])
                 continue
-            yield register(
-                cluster,
-                _API,
-                "Cluster",
-                name,
-                self._secrets.kubeconfig(*place, _KEY),
-                traits=Traits(own_nodes=not cluster["shared"], class_sync_advice=_ADVICE),
-                claim_scope=f"k3k {key}" if cluster["shared"] else None,
-                claim_namespaces=ClaimNamespaces(namespace) if cluster["shared"] else None,
-            )
+            yield self.cached(_register, cluster, self._secrets.kubeconfig(*place, _KEY))
         self._secrets.drop_unused()
 
     @staticmethod

@@ -6,22 +6,16 @@ from syncer.kube.client import Json
 from syncer.kube.listing import Collection
 from syncer.rules import objects
 from syncer.rules.policy import Traits
-from syncer.source.platforms.base import (
-    Platform,
-    Registration,
-    identity,
-    kubeconfig_in,
-    register,
-    secret_with,
-    text_at,
-)
+from syncer.source.platforms.base import Kubeconfig, Platform, Registration, register, text_at, trimmed
+from syncer.source.platforms.kubeconfigs import kubeconfig_in, secret_with, unreadable
 
 _API, _KIND = "kamaji.clastix.io/v1alpha1", "TenantControlPlane"
 _SECRET_LABEL = "kamaji.clastix.io/component=admin-kubeconfig"
 _KEY = "admin.svc"  # it names the control plane's Service; `admin.conf` names the public address
 _STARTING = (None, "Provisioning", "NotReady", "Unknown")
-# Scaled to zero, or a webhook of Kamaji's refuses writes.
+# In these statuses the apiserver is scaled to zero, or a webhook of Kamaji's refuses writes to it.
 _UNWRITABLE = ("Sleeping", "WriteLimited", "Migrating")
+_TRAITS = Traits(own_nodes=True)
 
 
 def _project(plane: Json) -> Json:
@@ -31,7 +25,12 @@ def _project(plane: Json) -> Json:
         text_at(plane, "status.kubernetesResources.version.version")
     )
     paused = status in _UNWRITABLE or "kamaji.clastix.io/paused" in objects.annotations(plane)
-    return identity(plane, has_started=has_started, paused=paused)
+    return trimmed(plane, has_started=has_started, paused=paused)
+
+
+def _register(plane: Json, kubeconfig: Kubeconfig) -> Registration:
+    name = plane["metadata"]["name"]
+    return register(plane, _API, _KIND, name, kubeconfig, traits=_TRAITS, asleep=plane["paused"])
 
 
 class Kamaji(Platform):
@@ -42,25 +41,19 @@ class Kamaji(Platform):
         self._planes = self.watch(planes, _project, kind=_KIND)
         secrets = Collection("kamaji secrets", ("/api/v1/secrets",), {"labelSelector": _SECRET_LABEL})
         self._secrets = self.watch(secrets, secret_with(_KEY))
-        self._started: set[str] = set()
 
-    def registrations(self) -> Iterator[Registration]:
-        had_started, self._started = self._started, set()
+    def find(self) -> Iterator[Registration]:
         for key, plane in self._planes.items.items():
-            name, uid = plane["metadata"]["name"], plane["metadata"]["uid"]
-            if not plane["has_started"] and uid not in had_started:
+            if plane["has_started"]:
+                yield self.cached(_register, plane, self._kubeconfig(f"{key}-admin-kubeconfig"))
+            else:
                 self.pass_over(_KIND, plane, "it has not been Ready yet")
-                continue
-            self._started.add(uid)
-            found = self._kubeconfig(f"{key}-admin-kubeconfig")
-            yield register(
-                plane, _API, _KIND, name, found, traits=Traits(own_nodes=True), asleep=plane["paused"]
-            )
 
-    def _kubeconfig(self, secret_key: str) -> tuple[bytes | None, str | None]:
+    def _kubeconfig(self, secret_key: str) -> Kubeconfig:
         if secret := self._secrets.items.get(secret_key):
             return kubeconfig_in(secret, _KEY)
         if self._secrets.was_listed:
-            return None, f"its Secret {secret_key} does not exist, or lacks the label {_SECRET_LABEL}"
-        error = self._secrets.error
-        return None, f"its Secret {secret_key} cannot be read: {error}" if error else None
+            return Kubeconfig(
+                problem=f"its Secret {secret_key} does not exist, or lacks the label {_SECRET_LABEL}"
+            )
+        return unreadable(secret_key, self._secrets)

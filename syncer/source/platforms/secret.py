@@ -5,10 +5,15 @@ from collections.abc import Iterator
 from syncer.kube.client import Json, core
 from syncer.kube.listing import Collection
 from syncer.rules import objects
-from syncer.source.platforms.base import Platform, Registration, kubeconfig_in, register, secret_with
+from syncer.source.platforms.base import Platform, Registration, register
+from syncer.source.platforms.kubeconfigs import kubeconfig_in, secret_with
 
 _KEY = "kubeconfig"
 _LABEL = "class-syncer/tenant"
+
+
+def _register(secret: Json) -> Registration:
+    return register(secret, "v1", "Secret", secret["metadata"]["name"], kubeconfig_in(secret, _KEY))
 
 
 class PlainSecrets(Platform):
@@ -27,6 +32,9 @@ class PlainSecrets(Platform):
             self.pass_over("Secret", secret, f'its label {_LABEL} must be exactly "true"', value=value)
         return None
 
-    def registrations(self) -> Iterator[Registration]:
+    def find(self) -> Iterator[Registration]:
         for secret in self._secrets.items.values():
-            yield register(secret, "v1", "Secret", secret["metadata"]["name"], kubeconfig_in(secret, _KEY))
+            yield self.cached(_register, secret)
+
+    def could_register(self, namespace: str) -> bool:
+        return namespace == self._namespace

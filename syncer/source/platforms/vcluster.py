@@ -14,16 +14,8 @@ from syncer.rules import objects
 from syncer.rules.policy import Traits
 from syncer.rules.quotas import ClaimNamespaces
 from syncer.source.platforms import vcluster_config
-from syncer.source.platforms.base import (
-    ClaimOrigin,
-    Platform,
-    Registration,
-    claim_origin,
-    identity,
-    kubeconfig_in,
-    register,
-    secret_with,
-)
+from syncer.source.platforms.base import ClaimOrigin, Platform, Registration, claim_origin, register, trimmed
+from syncer.source.platforms.kubeconfigs import kubeconfig_in, secret_with
 from syncer.source.platforms.vcluster_config import BadConfig, Config
 
 _KEY, _CONFIG_KEY = "config", "config.yaml"
@@ -35,13 +27,14 @@ _ADVICE = (
     f"or give that sync a selector that takes only offered classes, such as {objects.PUBLIC}=true."
 )
 _ELSEWHERE = "with sync.toHost.namespaces, its claims in super cannot be told from others'"
+_DEFAULTS = Config()  # for a vcluster that has no Secret of settings
 _CLASS_PREFIX, _LONGEST_NAME = "vcluster-", 63
 _SHORTENED = re.compile(rf"{_CLASS_PREFIX}.{{42,43}}-[0-9a-f]{{10}}")
 log = structlog.get_logger()
 
 
 def correct_server(service: str, url: URL) -> URL:
-    """`service` is <name>.<namespace>: the one form that is both routable and in its certificate."""
+    """Point at `service`, <name>.<namespace>: the only host that is both routable and in its certificate."""
     if url.host in ("localhost", "127.0.0.1") and url.port == 8443:
         return URL(f"https://{service}:443")
     return url.with_host(service) if f"{url.host}.".startswith(f"{service}.svc.") else url
@@ -58,7 +51,8 @@ def class_in_super(namespace: str, vcluster: str, name: str) -> str:
 def is_own_class(namespace: str, vcluster: str, config: Config, name: str) -> bool:
     if not name.startswith(_CLASS_PREFIX) or len(name) > _LONGEST_NAME:
         return False
-    # A hash of a name that was cut cannot be checked. But with class sync, vcluster wrote this name itself.
+    # A shortened name hides which vcluster it belongs to. With class sync that is harmless, since vcluster
+    # renames the class of every claim, so the tenant cannot have chosen this name.
     if "StorageClass" in config.to_host and _SHORTENED.fullmatch(name):
         return True
     rest = name.removeprefix(_CLASS_PREFIX)
@@ -66,13 +60,36 @@ def is_own_class(namespace: str, vcluster: str, config: Config, name: str) -> bo
 
 
 @functools.cache
-def _traits(config: Config) -> Traits:
+def _traits(config: Config | None) -> Traits:
+    if config is None:
+        return Traits(is_known=False, class_sync_advice=_ADVICE)
     return Traits(
         own_nodes=config.private_nodes,
         copy_labels=(("vcluster.loft.sh/controlled-by", "class-syncer"),),
         synced_to_super=config.to_host,
         deletes_classes=config.classes_from_host,  # that sync deletes any class whose name super lacks
         class_sync_advice=_ADVICE,
+    )
+
+
+def _register(secret: Json, config: Config | None, asleep: bool) -> Registration:
+    """`config` is None if the vcluster's settings cannot be read."""
+    name, namespace = objects.labels(secret)[_NAME], secret["metadata"]["namespace"]
+    assumed = config or _DEFAULTS
+    claims_are_here = config is not None and not config.private_nodes and not config.syncs_namespaces
+    return register(
+        secret,
+        "v1",
+        "Secret",
+        name,
+        kubeconfig_in(secret, _KEY),
+        traits=_traits(config),
+        asleep=asleep,
+        claim_scope=None if assumed.private_nodes else f"vcluster {namespace}/{name}",
+        claim_namespaces=ClaimNamespaces(namespace) if claims_are_here else None,
+        why_claims_unrecognised=_ELSEWHERE if assumed.syncs_namespaces else None,
+        is_own_class=functools.partial(is_own_class, namespace, name, assumed),
+        correct_server=functools.partial(correct_server, f"{name}.{namespace}"),
     )
 
 
@@ -88,18 +105,18 @@ def _is_config_secret(secret: Json) -> bool:
 
 
 def _is_of_interest(secret: Json) -> bool:
-    """The certificates' Secret has the same labels, and no kubeconfig under this key."""
+    """Leaves out vcluster's Secret of certificates, which has the same labels and no kubeconfig."""
     return _is_admin_secret(secret) or _is_config_secret(secret) or _KEY in (secret.get("data") or {})
 
 
 def _read_config(secret: Json) -> Json:
     text = secret_with(_CONFIG_KEY)(secret)["data"].get(_CONFIG_KEY)
     if text is None:
-        return identity(secret, config=None, problem=f"it has no key {_CONFIG_KEY}")
+        return trimmed(secret, config=None, problem=f"it has no key {_CONFIG_KEY}")
     try:
-        return identity(secret, config=vcluster_config.parse(text), problem=None)
+        return trimmed(secret, config=vcluster_config.parse(text), problem=None)
     except BadConfig as error:
-        return identity(secret, config=None, problem=f"{_CONFIG_KEY}: {error}")
+        return trimmed(secret, config=None, problem=f"{_CONFIG_KEY}: {error}")
 
 
 def _if_asleep(workload: Json) -> Json | None:
@@ -109,7 +126,7 @@ def _if_asleep(workload: Json) -> Json | None:
         or "sleepmode.loft.sh/sleeping-since" in marks
         or objects.dig(workload, "spec.replicas") == 0
     )
-    return identity(workload) if asleep else None
+    return trimmed(workload) if asleep else None
 
 
 class VCluster(Platform):
@@ -125,7 +142,6 @@ class VCluster(Platform):
             self.watch(Collection(plural, (f"/apis/apps/v1/{plural}",), _LABELLED), _if_asleep, optional=True)
             for plural in ("statefulsets", "deployments")
         ]
-        self._last_config: dict[str, Config] = {}  # by the uid of the kubeconfig's Secret
 
     def _project(self, secret: Json) -> Json | None:
         if _is_admin_secret(secret):
@@ -139,38 +155,18 @@ class VCluster(Platform):
             log.warning(what, secret=key_of(secret), error=kept["problem"])
         return kept
 
-    def registrations(self) -> Iterator[Registration]:
-        last_config, self._last_config = self._last_config, {}
-        for secret in self._secrets.items.values():
-            if "data" in secret:
-                yield self._register(secret, last_config.get(secret["metadata"]["uid"], Config()))
-            elif f"{secret['metadata']['namespace']}/vc-{objects.labels(secret)['release']}" not in (
-                self._secrets.items
-            ):
+    def find(self) -> Iterator[Registration]:
+        secrets = self._secrets.items
+        for secret in secrets.values():
+            namespace, labels = secret["metadata"]["namespace"], objects.labels(secret)
+            if _is_admin_secret(secret):
+                name = labels[_NAME]
+                settings = secrets.get(f"{namespace}/vc-config-{name}", {})
+                asleep = any(f"{namespace}/{name}" in sleepers.items for sleepers in self._sleepers)
+                yield self.cached(_register, secret, settings.get("config", _DEFAULTS), asleep)
+            elif f"{namespace}/vc-{labels['release']}" not in secrets:
                 why = "its vcluster has no labelled Secret vc-<name>: it is starting, or is older than 0.24"
                 self.pass_over("Secret", secret, why)
-
-    def _register(self, secret: Json, last_config: Config) -> Registration:
-        name, namespace = objects.labels(secret)[_NAME], secret["metadata"]["namespace"]
-        # Without a Secret of settings, the defaults hold. With an unreadable one, the last known settings do.
-        known = self._secrets.items.get(f"{namespace}/vc-config-{name}", {}).get("config", Config())
-        config = self._last_config[secret["metadata"]["uid"]] = last_config if known is None else known
-        is_elsewhere = config.private_nodes or config.syncs_namespaces
-        return register(
-            secret,
-            "v1",
-            "Secret",
-            name,
-            kubeconfig_in(secret, _KEY),
-            traits=_traits(config),
-            traits_are_known=known is not None,
-            asleep=any(f"{namespace}/{name}" in sleepers.items for sleepers in self._sleepers),
-            claim_scope=None if config.private_nodes else f"vcluster {namespace}/{name}",
-            claim_namespaces=None if is_elsewhere else ClaimNamespaces(namespace),
-            why_claims_unrecognised=_ELSEWHERE if config.syncs_namespaces else None,
-            is_own_class=functools.partial(is_own_class, namespace, name, config),
-            correct_server=functools.partial(correct_server, f"{name}.{namespace}"),
-        )
 
     @staticmethod
     def origin_of(claim: Json) -> ClaimOrigin | None:

@@ -22,7 +22,7 @@ _SCHEDULERS = (
 _NAMESPACES = ("sync.toHost.namespaces.enabled", "experimental.multiNamespaceMode.enabled")
 _PATHS = (_PRIVATE_NODES, *_TO_HOST.values(), _FROM_HOST, _CLAIMS, *_SCHEDULERS, *_NAMESPACES)
 _KEYS = "|".join(sorted({key for path in _PATHS for key in path.split(".")}))
-# A plain key that is on none of the paths, with the lines under it: indented, list items, blank or comments.
+# A YAML key that is in none of `_PATHS`, with the lines under it: indented, list items, blank or comments.
 _OTHER_BLOCK = re.compile(
     rf"^( *)(?!(?:{_KEYS}):)\w[\w./-]*:(?: .*)?\n(?:\1(?: |- ).*\n|(?:#.*)?\n)*".encode(), re.MULTILINE
 )
@@ -39,7 +39,7 @@ class Config(NamedTuple):
     private_nodes: bool = False
     to_host: frozenset[str] = frozenset()  # kinds that it copies from the tenant into super
     classes_from_host: bool = False
-    syncs_namespaces: bool = False  # so its claims may be in other namespaces of super
+    syncs_namespaces: bool = False  # its claims may then be in other namespaces of super
 
 
 class BadConfig(Exception):
@@ -69,7 +69,7 @@ def _read(text: bytes) -> Config:
     try:
         values = yamltext.load(text)
     except yamltext.BadYaml:
-        raise BadConfig("it is not valid YAML") from None  # the line numbers are not the file's
+        raise BadConfig("it is not valid YAML") from None  # blocks were cut, so line numbers would mislead
     if _is_on(values, _PRIVATE_NODES):  # then vcluster syncs nothing, in either direction
         return Config(private_nodes=True)
     to_host = frozenset(kind for kind, path in _TO_HOST.items() if _is_on(values, path))

@@ -12,14 +12,15 @@ from syncer.rules.quotas import ClaimNamespaces
 from syncer.source.platforms.base import (
     NAME_CUT,
     ClaimOrigin,
+    Kubeconfig,
     Platform,
     Registration,
     claim_origin,
-    identity,
     register,
     text_at,
+    trimmed,
 )
-from syncer.source.platforms.named_secrets import NamedSecrets
+from syncer.source.platforms.kubeconfigs import NamedSecrets
 
 _API, _KIND = "tenancy.x-k8s.io/v1alpha1", "VirtualCluster"
 _OWNER = "tenancy.x-k8s.io/cluster"
@@ -35,19 +36,37 @@ _TRAITS = Traits(
 )
 
 
-def _hash(text: str) -> str:
-    return hashlib.sha256(text.encode()).hexdigest()
+def _decoded(annotation: str) -> Kubeconfig:
+    try:
+        return Kubeconfig(base64.b64decode(annotation))
+    except ValueError:
+        return Kubeconfig(problem=f"its annotation {_INLINE} is not base64")
 
 
 def _project(cluster: Json) -> Json:
+    """`root` is its control plane's namespace in super, and the prefix of its other namespaces there."""
     metadata, marks = cluster["metadata"], objects.annotations(cluster)
-    derived = f"{metadata['namespace']}-{_hash(metadata['uid'])[:6]}-{metadata['name']}"
-    return identity(
+    digest = hashlib.sha256(metadata["uid"].encode()).hexdigest()[:6]
+    usual_root = f"{metadata['namespace']}-{digest}-{metadata['name']}"
+    return trimmed(
         cluster,
         phase=text_at(cluster, "status.phase"),
-        root=text_at(cluster, "status.clusterNamespace") or derived,
-        inline=marks.get(_INLINE),
+        root=text_at(cluster, "status.clusterNamespace") or usual_root,
+        inline=_decoded(marks[_INLINE]) if _INLINE in marks else None,
         secret=marks.get(_SECRET_NAME, "")[:NAME_CUT],
+    )
+
+
+def _register(cluster: Json, kubeconfig: Kubeconfig) -> Registration:
+    return register(
+        cluster,
+        _API,
+        _KIND,
+        cluster["metadata"]["name"],
+        kubeconfig,
+        traits=_TRAITS,
+        claim_scope=f"virtualcluster {cluster['root']}",
+        claim_namespaces=ClaimNamespaces(cluster["root"], is_prefix=True),
     )
 
 
@@ -60,38 +79,22 @@ class VirtualCluster(Platform):
         clusters = Collection("virtualclusters", (f"/apis/{_API}/virtualclusters",))
         self._clusters = self.watch(clusters, _project, kind=_KIND)
         self._secrets = NamedSecrets(self, "value", _USUAL_SECRET, common_name=_USUAL_SECRET)
-        self._running: set[str] = set()
 
-    def registrations(self) -> Iterator[Registration]:
-        was_running, self._running = self._running, set()
+    def find(self) -> Iterator[Registration]:
         for cluster in self._clusters.items.values():
-            uid, name, phase = cluster["metadata"]["uid"], cluster["metadata"]["name"], cluster["phase"]
-            if phase in ("Running", "Updating") or (uid in was_running and phase != "Error"):
-                self._running.add(uid)
-                found, claim_scope = self._kubeconfig(cluster), f"virtualcluster {cluster['root']}"
-                where = ClaimNamespaces(cluster["root"], is_prefix=True)
-                yield register(
-                    cluster,
-                    _API,
-                    _KIND,
-                    name,
-                    found,
-                    traits=_TRAITS,
-                    claim_scope=claim_scope,
-                    claim_namespaces=where,
-                )
+            phase = cluster["phase"]
+            if phase in ("Running", "Updating"):
+                yield self.cached(_register, cluster, self._kubeconfig(cluster))
             elif phase == "Error":
                 self.pass_over(_KIND, cluster, "its phase is Error")
             else:
                 self.pass_over(_KIND, cluster, "its phase is not Running yet", phase=phase or "")
         self._secrets.drop_unused()
 
-    def _kubeconfig(self, cluster: Json) -> tuple[bytes | None, str | None]:
-        if cluster["inline"] is not None:
-            try:
-                return base64.b64decode(cluster["inline"]), None
-            except ValueError:
-                return None, f"its annotation {_INLINE} is not base64"
+    def _kubeconfig(self, cluster: Json) -> Kubeconfig:
+        inline: Kubeconfig | None = cluster["inline"]
+        if inline:
+            return inline
         if cluster["secret"]:
             return self._secrets.kubeconfig(cluster["root"], cluster["secret"], "value")
         return self._secrets.kubeconfig(cluster["root"], _USUAL_SECRET, _USUAL_SECRET)
