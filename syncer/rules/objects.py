@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Mapping
+from datetime import datetime
 from typing import Any
 
 import orjson
@@ -47,6 +48,14 @@ def annotations(obj: Json) -> dict[str, str]:
 
 def is_deleting(obj: Json) -> bool:
     return bool(obj["metadata"].get("deletionTimestamp"))
+
+
+def deleted_at(obj: Json) -> float:
+    """The end of the second in which it was asked to go, or 0 if that cannot be read."""
+    try:
+        return datetime.fromisoformat(str(obj["metadata"].get("deletionTimestamp"))).timestamp() + 1
+    except (ValueError, OverflowError):
+        return 0.0
 
 
 def check_metadata(obj: Json) -> Json:

@@ -24,7 +24,7 @@ from syncer.source.platforms import is_reflected
 from syncer.source.watches import Watches
 
 _PUBLIC_ONLY = {"labelSelector": f"{objects.PUBLIC}=true"}
-_END_OF_LIST = ""  # a key that no object has
+_END_OF_LIST, _DATES = "/list", "/dates"  # keys that no object has
 log = structlog.get_logger()
 
 
@@ -55,9 +55,8 @@ class Catalog:
         self._versions: dict[str, str] = {}  # of the objects that ask to be published, as last taken in
         self._offers: dict[Policy, Offer] = {}
         self._ready_since = 0.0
-        self._gone: dict[
-            str, tuple[float, str]
-        ] = {}  # when names were withdrawn, and their uids; oldest first
+        # When names were withdrawn, and their uids; oldest first.
+        self._gone: dict[str, tuple[float, str]] = {}
         self._behind: dict[tuple[str, str | None], float] = {}  # since when the watch has differed from live
         # Aliases need the names of private classes. Private objects of other kinds are not read.
         collection = Collection(kind.plural, kind.paths, {} if kind.named_by_claims else _PUBLIC_ONLY)
@@ -142,6 +141,8 @@ class Catalog:
         )
 
     async def _reconcile(self, name: str) -> Result:
+        if name == _DATES:
+            return self._check_dates()
         if name == _END_OF_LIST:
             if not self.is_ready:
                 self.is_ready, self._ready_since = True, time.monotonic()
@@ -149,11 +150,17 @@ class Catalog:
         elif (source := self._public(self.informer.items.get(name))) or name in self._versions:
             await self._take_in(name, source)
         self.touched.fire()
-        item = self.published.get(name) or self.retired.get(name)
-        if item is None or item.retire_on is None:
-            return None
-        until = item.retire_on - time.time() + 0.01  # once it has passed, the clock may yet be set back
-        return RequeueAfter(until if 0 < until < timings.CLOCK_RECHECK else timings.CLOCK_RECHECK)
+        return None
+
+    def _check_dates(self) -> Result:
+        """Queue the classes whose `retire-on` has come, or is ahead again since the clock was set back."""
+        dates = []
+        for name, item in (self.published | self.retired).items():
+            if name not in self._table_for(item):
+                self.controller.queue.add(name)
+            if item.retire_on is not None:
+                dates.append(item.retire_on - time.time() + 0.01)
+        return RequeueAfter(min([timings.CLOCK_RECHECK, *(n for n in dates if n > 0)])) if dates else None
 
     def _table_for(self, item: Published) -> dict[str, Published]:
         return self.retired if item.is_retired(time.time()) else self.published
@@ -180,6 +187,8 @@ class Catalog:
             self.unpublishable[name] = why_not
         if item:
             self._table_for(item)[name] = item
+            if item.retire_on is not None:
+                self.controller.queue.add(_DATES)
         elif source and why_held:
             self._held[name] = source
         elif was_published:

@@ -23,7 +23,7 @@ _COUNT_LASTS = 3.0
 
 
 class ArchiveFull(Retryable):
-    pass
+    is_refusal = True
 
 
 class Outdated(Retryable):

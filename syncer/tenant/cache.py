@@ -34,6 +34,7 @@ class Cache:
         self, client: Client, catalog: Catalog, log: FilteringBoundLogger, scheduler: Scheduler | None = None
     ) -> None:
         self.kind = kind = catalog.kind
+        self.limit = MAX_OBJECTS
         self.changed: Signal[[str, Entry | None]] = Signal()  # with the name and its old entry
         self.status_changed: Signal[[]] = Signal()
         self.observed: dict[str, Observed] = {}
@@ -41,7 +42,7 @@ class Cache:
         self._client, self._catalog = client, catalog
         self.informer = Informer(
             client,
-            Collection(f"{kind.name} objects", kind.paths, limit=MAX_OBJECTS),
+            Collection(f"{kind.name} objects", kind.paths, limit=self.limit),
             self._project,
             self._on_change,
             self.status_changed.fire,

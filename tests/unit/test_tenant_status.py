@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from syncer.rules import tenant_status as build
 from syncer.rules import aliases, usage
+from syncer.rules import tenant_status as build
 from syncer.rules.available import AvailableClasses
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.offer import Observed

@@ -211,6 +211,14 @@ def left_as_it_is(offer: Choices, name: str, why: str) -> Notice:
     return warning("SyncFailed", offer, text, why[:20])
 
 
+def over_limit(offer: Choices, name: str, limit: int) -> Notice:
+    text = (
+        f"{_title(offer, name)} is offered, and cannot be copied here: this cluster has reached the limit "
+        f"of {limit:,} objects of that kind. Delete some that you do not need."
+    )
+    return Notice("Warning", "OverLimit", text)
+
+
 def contested(offer: Choices, kind: str, name: str) -> Notice:
     text = (
         f"Something keeps undoing class-syncer's work on {kind} {quoted(name)}, so it has slowed down. "

@@ -13,10 +13,14 @@ def moment(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ").removesuffix("T00:00:00Z")
 
 
-def successor(offer: Offer, name: str) -> str | None:
-    """A successor is named only where it is offered."""
+def named_successor(offer: Offer, name: str) -> str:
     item = offer.published.get(name) or offer.retired.get(name)
-    named = objects.annotations(item.source).get(objects.SUCCESSOR, "").strip() if item else ""
+    return objects.annotations(item.source).get(objects.SUCCESSOR, "").strip() if item else ""
+
+
+def successor(offer: Offer, name: str) -> str | None:
+    """A successor is mentioned only where it is offered."""
+    named = named_successor(offer, name)
     return named if named != name and named in offer.objects else None
 
 

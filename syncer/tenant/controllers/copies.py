@@ -2,7 +2,7 @@
 
 import contextlib
 import time
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 from syncer.kube.client import Json
 from syncer.kube.errors import ApiError, KubeError
@@ -24,9 +24,6 @@ from syncer.tenant.context import Tenant
 from syncer.tenant.controllers.copy_writer import CopyWriter, TooLargeToSave
 from syncer.tenant.controllers.withdrawal import WithdrawalTracker
 
-# Failures in a row before SyncFailed. Conflicts and server errors get longer, since most pass by themselves.
-_REFUSAL_REPORTED_AFTER, _CONFLICT_REPORTED_AFTER, _ERROR_REPORTED_AFTER = 3, 4, 6
-
 
 class CopyController:
     def __init__(
@@ -39,94 +36,80 @@ class CopyController:
     ) -> None:
         self._tenant, self._catalog, self._cache, self._writer = tenant, catalog, cache, writer
         self._kind, self._withdrawal = catalog.kind, withdrawal
-        self._controller = tenant.controller(
-            "copies", self._reconcile, Priority.HIGH, on_result=self._on_result, on_idle=self._update_status
-        )
-        self._queue = self._controller.queue
         self._policy = tenant.policy
-        self._offered_defaults: frozenset[str] = frozenset()
-        self._deleting_since: dict[str, float] = {}
+        self._offered_defaults: frozenset[str] = frozenset()  # as of the last change in super
+        self._waiting_for_room: set[str] = set()
+        self._controller = controller = tenant.controller(
+            "copies",
+            self._reconcile,
+            Priority.HIGH,
+            kind=catalog.kind.name,
+            first_pass=lambda: cache.informer.has_answered,
+            on_result=self._on_result,
+            on_idle=self._update_status,
+        )
+        controller.watch(catalog.changed, self._changed_in_super, reset_backoff=True)
+        controller.watch(catalog.changed, withdrawal.affected_by_class)
+        controller.watch(catalog.status_changed, self._after_list, reset_backoff=True)
+        controller.watch(cache.changed, self._changed_in_tenant)
+        controller.watch(cache.changed, self._displaced_defaults, reset_backoff=True)
+        controller.watch(cache.status_changed, self._after_list, reset_backoff=True)
+        controller.watch(tenant.changed, self._all_names, reset_backoff=True)
+        controller.watch(tenant.usage.changed, withdrawal.affected_by_claims)
 
     async def run(self) -> None:
-        with (
-            self._catalog.changed.connected(self._changed_in_super),
-            self._catalog.status_changed.connected(self._update_status),
-            self._cache.changed.connected(self._changed_in_tenant),
-            self._cache.status_changed.connected(self._after_list),
-            self._tenant.changed.connected(self._tenant_changed),
-            self._tenant.usage.changed.connected(self._usage_changed),
-            contextlib.closing(self._withdrawal),
-        ):
-            self._tenant_changed()
-            await self._controller.run()
+        with contextlib.closing(self._withdrawal):
+            await self._controller.run(*self._all_names())
 
-    def _tenant_changed(self) -> None:
-        """Requeue every name: the policy or the credentials have changed."""
-        # A default comes first, so that it has stepped down by the time that its successor is written.
+    def _offer(self) -> Offer:
+        return self._catalog.offer(self._tenant.policy)
+
+    def _all_names(self) -> list[str]:
+        """A default comes first, so that it has stepped down by the time that its successor is written."""
         known = {*self._cache.observed, *self._catalog.published, *self._catalog.controller.failures}
         names = [*self._cache.defaults, *sorted({*known, *self._writer.last_seen})]
-        if self._policy != self._tenant.policy:
-            self._policy = self._tenant.policy
-            self._want_anew(names)
-        for name in names:
-            self._queue.add_now(name)
+        before, self._policy = self._policy, self._tenant.policy
+        self._offered_defaults = self._offer().defaults
         self._update_status()
+        return names if before == self._policy else self._wanted_anew(names)
 
-    def _usage_changed(self, name: str | None) -> None:
-        if name is None:
-            for each in self._withdrawal.names:
-                self._queue.add(each)
-        elif self._withdrawal.is_being_withdrawn(name) and name not in self._tenant.usage.by_class:
-            self._queue.add(name)
-
-    def _after_list(self) -> None:
-        if self._cache.informer.is_current:  # the tenant may be back from an outage
-            for name in self._controller.failures:
-                self._queue.add_now(name)
+    def _after_list(self) -> Iterable[str]:
+        """The keys that failed, since an outage may be over."""
         self._update_status()
+        return self._controller.failures if self._cache.informer.is_current else ()
 
-    def _changed_in_super(self, name: str) -> None:
+    def _changed_in_super(self, name: str) -> list[str]:
         if self._cache.informer.is_readable:
             self._writer.changed_at.setdefault(name, time.monotonic())
-        item = self._catalog.published.get(name)
-        if item is None or item.is_default or name in self._offered_defaults:
-            self._offer()
-            for other in self._possible_defaults():
-                self._queue.add(other)
-        self._want_anew([name])
-        # The changed class may be a deprecated copy's successor, or may begin or end a hold.
-        for other in (*self._withdrawal.names, *self._tenant.status.conditions.get(Type.NOT_DEPRECATED, ())):
-            self._queue.add(other)
+        item, defaults = self._catalog.published.get(name), self._offer().defaults
+        may_move_default = item is None or item.is_default or defaults != self._offered_defaults
+        earlier = self._possible_defaults() if may_move_default else ()
+        self._offered_defaults = defaults
+        return self._wanted_anew([*earlier, *(defaults if may_move_default else ()), name])
 
-    def _changed_in_tenant(self, name: str, old: Entry | None) -> None:
-        self._queue.add(name)
+    def _changed_in_tenant(self, name: str, _: Entry | None) -> list[str]:
+        return [name] if self._cache.get(name) else [name, *self._waiting_for_room]
+
+    def _displaced_defaults(self, name: str, old: Entry | None) -> Collection[str]:
+        """When a class becomes or ceases to be a default, the copies that must step down or up."""
         before, after = old.found if old and old.found.is_default else None, self._cache.defaults.get(name)
         if (before is None) == (after is None) or not (default := before or after):
-            return
-        affected = self._possible_defaults() - {name}
+            return ()
+        affected = sorted(self._possible_defaults() - {name})
         is_tenants_choice = self._policy.rules.tenant_chooses_default and default.default_choice != name
-        if is_tenants_choice or self._catalog.offer(self._policy).is_tenant_made(default):
-            self._want_anew(affected)
-        for other in affected:
-            self._queue.add(other)
+        is_legitimate = is_tenants_choice or self._offer().is_tenant_made(default)
+        return self._wanted_anew(affected) if is_legitimate else affected
 
-    def _want_anew(self, names: Iterable[str]) -> None:
-        """What is wanted of these has changed, so no earlier conflict or failure delays them."""
+    def _wanted_anew(self, names: list[str]) -> list[str]:
+        """What is wanted of these has changed, so their next write is no repeat of a contested one."""
         for name in names:
             self._writer.conflicts.forget(name)
-            self._queue.add_now(name)
+        return names
 
     def _possible_defaults(self) -> set[str]:
         """Bounded by what super publishes, however many defaults the tenant has."""
         published = self._cache.defaults.keys() & self._catalog.published.keys()
         return {*self._offered_defaults, *published, *self._writer.made_default}
-
-    def _offer(self) -> Offer:
-        offer = self._catalog.offer(self._tenant.policy)
-        if offer.defaults != self._offered_defaults:
-            self._want_anew([*self._possible_defaults(), *offer.defaults])
-            self._offered_defaults = offer.defaults
-        return offer
 
     async def _reconcile(self, name: str) -> Result:
         await self._cache.until_readable()
@@ -163,6 +146,11 @@ class CopyController:
             "decided", controller="copies", kind=self._kind.name, key=name, saw=ownership and ownership.name,
             offered=name in offer.objects, step=step and step.action.value, why=step and step.reason,
         )  # fmt: skip
+        self._waiting_for_room.discard(name)
+        if step and step.action is Action.CREATE and len(self._cache.observed) >= self._cache.limit:
+            self._waiting_for_room.add(name)
+            self._report(name, say.over_limit(offer, name, self._cache.limit))
+            return None
         if step is None or step.action is Action.REMOVE:  # a removal is the removal controller's
             self._writer.settled(name)
             self._report(name, None)
@@ -207,9 +195,8 @@ class CopyController:
         return decide(True)
 
     async def _report_step(self, offer: Offer, name: str, step: Step, obj: Json | None) -> Result:
-        if step.reason == "RemovalBlocked":
-            since = self._deleting_since.setdefault(name, time.monotonic())
-            if (wait := since + timings.FINALIZER_PATIENCE - time.monotonic()) > 0:
+        if obj and step.reason == "RemovalBlocked":  # most finalizers are gone in a moment
+            if (wait := objects.deleted_at(obj) + timings.FINALIZER_PATIENCE - self._catalog.now()) > 0:
                 return RequeueAfter(wait)
         else:
             self._writer.settled(name)
@@ -225,11 +212,9 @@ class CopyController:
     def _report(self, name: str, notice: Notice | None, cause: str = "") -> None:
         """Set the condition of one name, or clear it."""
         entry, subject = self._cache.get(name), f"{self._kind.name}/{name}"
-        if notice is None or notice.reason != "RemovalBlocked":
-            self._deleting_since.pop(name, None)
         about = self._kind.reference(name, entry.uid if entry else "") if notice else None
         condition = Condition(notice.reason, cause or notice.message, about, notice) if notice else None
-        is_offered = name in self._catalog.offer(self._tenant.policy).objects
+        is_offered = name in self._offer().objects
         for type_, applies in ((Type.COPIED, is_offered), (Type.TENANT_MADE, not is_offered)):
             self._tenant.status.set_condition(type_, subject, condition if applies else None)
 
@@ -241,9 +226,10 @@ class CopyController:
         )
         is_tenant_wide = isinstance(error, KubeError) and not was_refused
         self._tenant.status.set_error(f"{self._kind.name}/{name}", error if is_tenant_wide else None)
-        if failure and was_refused and failure.in_a_row >= _reported_after(error):
-            offer = self._catalog.offer(self._tenant.policy)
-            self._report(name, say.sync_failed(self._cache.available(offer), name, str(error)), str(error))
+        is_throttled = isinstance(error, ApiError) and error.status == 429
+        if failure and failure.is_lasting and was_refused and not is_throttled:
+            notice = say.sync_failed(self._cache.available(self._offer()), name, str(error))
+            self._report(name, notice, str(error))
 
     def _update_status(self, *_: object) -> None:
         is_settled = self._cache.informer.is_readable and self._controller.is_idle
@@ -252,17 +238,8 @@ class CopyController:
             Type.RECONCILED, self._kind.name, None if is_settled or is_moot else PENDING
         )
         if self._kind.named_by_claims:
-            offer = self._catalog.offer(self._tenant.policy)
+            offer = self._offer()
             self._withdrawal.update_offer_condition(offer)
             missing = offer.missing_default
             condition = Condition("DefaultClassNotOffered", missing) if missing else None
             self._tenant.status.set_condition(Type.DEFAULT_OFFERED, self._kind.name, condition)
-
-
-def _reported_after(error: Retryable | None) -> float:
-    status = error.status if isinstance(error, KubeError) else 0
-    if status == 429:  # the server asks us to wait, and refuses nothing
-        return float("inf")
-    if status in (404, 409):
-        return _CONFLICT_REPORTED_AFTER
-    return _REFUSAL_REPORTED_AFTER if status < 500 else _ERROR_REPORTED_AFTER

@@ -29,11 +29,10 @@ from syncer.tenant.record import Record
 
 _ARCHIVE = ""  # the key for loading and cleaning the archive; no class has this name
 _REFUSALS = (400, 403, 413, 422)
-_REPORTED_AFTER = 5  # failures in a row that are not refusals
 
 
 class _DeleteRefused(Retryable):
-    pass
+    is_refusal = True
 
 
 @contextlib.contextmanager
@@ -62,42 +61,38 @@ class RemovalController:
     ) -> None:
         self._tenant, self._catalog, self._cache, self._archive = tenant, catalog, cache, archive
         self._events, self._record, self._conflicts, self._kind = events, record, conflicts, catalog.kind
-        self._controller = tenant.controller(
-            "removal", self._reconcile, Priority.LOW, on_result=self._on_result
-        )
         self._gate = DeleteGate(tenant, catalog, cache)
         self._too_large: dict[str, str] = {}  # the version of each class that cannot be saved
+        self._controller = controller = tenant.controller(
+            "removal",
+            self._reconcile,
+            Priority.LOW,
+            first_pass=lambda: tenant.usage.has_answered or not any(map(self._is_under_way, archive.names())),
+            failure_message="cannot save or remove a tenant-made class",
+            on_result=self._on_result,
+        )
+        controller.watch(catalog.changed, self._if_needed, reset_backoff=True)
+        controller.watch(cache.changed, self._if_needed)
+        controller.watch(tenant.changed, self._all_names)
+        controller.watch(tenant.changed, lambda: () if archive.is_loaded else [_ARCHIVE], reset_backoff=True)
+        controller.watch(tenant.usage.changed, self._affected_by_claims)
 
     async def run(self) -> None:
-        with (
-            self._catalog.changed.connected(self._changed_in_super),
-            self._cache.changed.connected(self._consider),
-            self._tenant.changed.connected(self._consider_all),
-            self._tenant.usage.changed.connected(self._usage_changed),
-        ):
-            self._controller.queue.add(_ARCHIVE)
-            self._consider_all()
-            await self._controller.run()
+        await self._controller.run(_ARCHIVE, *self._all_names())
 
-    def _changed_in_super(self, name: str) -> None:
-        if self._may_need_work(name):
-            self._controller.queue.add_now(name)
+    def _if_needed(self, name: str, *_: object) -> list[str]:
+        return [name] if self._may_need_work(name) else []
 
-    def _usage_changed(self, name: str | None) -> None:
+    def _all_names(self) -> list[str]:
+        return list(filter(self._may_need_work, {*self._cache.observed, *self._archive.names()}))
+
+    def _affected_by_claims(self, name: str | None) -> list[str]:
+        """None is any class. Otherwise only its first and its last bound claim matter."""
         if name is None:
-            self._consider_all()
-        elif self._is_under_way(name) and (self._tenant.usage.of(name) or UNUSED).bound <= 1:
-            self._controller.queue.add(name)
-
-    def _consider(self, name: str, *_: object) -> None:
-        if self._may_need_work(name):
-            self._controller.queue.add(name)
-
-    def _consider_all(self) -> None:
-        if not self._archive.is_loaded:
-            self._controller.queue.add_now(_ARCHIVE)
-        for name in {*self._cache.observed, *self._archive.names()}:
-            self._consider(name)
+            return list(filter(self._is_under_way, self._archive.names()))
+        return (
+            [name] if self._is_under_way(name) and (self._tenant.usage.of(name) or UNUSED).bound < 2 else []
+        )
 
     def _may_need_work(self, name: str) -> bool:
         found = self._cache.observed.get(name)
@@ -112,9 +107,10 @@ class RemovalController:
         await self._cache.until_readable()
         if not self._archive.is_loaded:
             await self._archive.load()
-            self._consider_all()
+            self._controller.queue.add_now(_ARCHIVE)
         if name == _ARCHIVE:
-            self._consider_all()  # the copies' controller may have loaded the archive
+            for each in self._all_names():  # the archive may show removals that were left half done
+                self._controller.queue.add(each)
             await self._archive.discard_expired(self._catalog.now())
             return RequeueAfter(timings.ARCHIVE_CLEANUP)
         if not self._tenant.policy_is_current:  # every name is queued again when it is
@@ -240,27 +236,21 @@ class RemovalController:
         if isinstance(error, _DeleteRefused):
             why = str(error)
         elif isinstance(error, ArchiveFull | OverLimit) or (
-            isinstance(error, KubeError)
-            and (error.status in _REFUSALS or failure.in_a_row >= _REPORTED_AFTER)
+            isinstance(error, KubeError) and (error.status in _REFUSALS or failure.is_lasting)
         ):
             why = say.save_failed(str(error))
         else:
             return
-        if (
-            not self._set_blocked(name, say.removal_blocked(offer, name, why))
-            and failure.in_a_row == _REPORTED_AFTER
-        ):
-            self._tenant.log.warning("cannot keep the saved manifests", name=name, error=str(error))
+        self._set_blocked(name, say.removal_blocked(offer, name, why))
 
-    def _set_blocked(self, name: str, notice: Notice | None) -> bool:
-        """Only a class that is to be removed can be blocked. True if it is."""
+    def _set_blocked(self, name: str, notice: Notice | None) -> None:
+        """Only a class that is to be removed can be blocked."""
         entry, offer, condition = self._cache.get(name), self._catalog.offer(self._tenant.policy), None
         if notice and entry and offer.ownership(entry.found) is Ownership.TO_REMOVE:
             condition = Condition(
                 notice.reason, notice.message, self._kind.reference(name, entry.uid), notice
             )
         self._tenant.status.set_condition(Type.TENANT_MADE, _subject(name), condition)
-        return condition is not None
 
 
 def _subject(name: str) -> str:

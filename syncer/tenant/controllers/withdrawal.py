@@ -22,13 +22,18 @@ class WithdrawalTracker:
         self._since: dict[str, float] = {}  # the copies that are not offered, and since when we know it
         self._held: set[str] = set()
 
-    @property
-    def names(self) -> Collection[str]:
-        """The copies that are not offered."""
-        return self._since.keys() | self._held
+    def affected_by_class(self, changed: str) -> list[str]:
+        """A change in super may begin or end a hold, or concern the successor of a deprecated class."""
+        offer = self._catalog.offer(self._tenant.policy)
+        deprecated = self._tenant.status.conditions.get(Type.NOT_DEPRECATED, ())
+        succeeded = [name for name in deprecated if say.named_successor(offer, name) == changed]
+        return [*succeeded, *(self._held if offer.objects else self._since)]
 
-    def is_being_withdrawn(self, name: str) -> bool:
-        return name in self._since
+    def affected_by_claims(self, name: str | None) -> Collection[str]:
+        """None is any class. Otherwise only its last claim matters."""
+        if name is None:
+            return self._since
+        return [name] if name in self._since and name not in self._tenant.usage.by_class else ()
 
     def awaits_claims(self, offer: Offer, copy: Observed | None) -> bool:
         is_unlisted = not self._tenant.usage.has_answered

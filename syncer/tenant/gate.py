@@ -1,0 +1,47 @@
+"""The one way to delete a class, or an object of another published kind, in a tenant.
+
+Whatever label, policy or clock led to the delete, it is judged again here, on live reads.
+"""
+
+from syncer.kube.client import Json
+from syncer.rules import plan, retirement
+from syncer.rules.offer import Observed, Offer
+from syncer.runtime.retry import Retryable
+from syncer.source.catalog import Catalog
+from syncer.tenant.cache import Cache
+from syncer.tenant.context import Tenant
+from syncer.tenant.copy_requests import CopyRequests
+
+
+class DeleteGate:
+    def __init__(self, tenant: Tenant, catalog: Catalog, cache: Cache) -> None:
+        self._tenant, self._catalog, self._cache = tenant, catalog, cache
+
+    async def check(self, offer: Offer, obj: Json, since: float) -> None:
+        """Raise unless the object may go. `offer` led to the delete, and reads begin after `since`."""
+        tenant, found = self._tenant, Observed.of(offer.kind, obj)
+        name, needs_claims = found.name, retirement.depends_on_claims(offer, found)
+        replaced = None if offer.is_tenant_made(found) else obj
+        if (step := plan.decide(offer, name, None, self._cache.peers, replaced=replaced)) and step.body:
+            requests = CopyRequests(tenant.client, offer.kind, self._cache.informer.path, tenant.signing_key)
+            await requests.check_create(step.body)  # it makes way only for a copy that will be accepted
+        listed = await tenant.usage.read(tenant.client, name, since) if needs_claims else None
+        if not await self._catalog.confirms(name, offer.published.get(name), since):
+            raise Retryable("live super has not confirmed the delete")
+        if not tenant.policy_is_current or tenant.policy != offer.policy:
+            raise Retryable("the tenant's policy may have changed")
+        # The watch shows a claim that came after the list.
+        if any(retirement.is_kept_by_claims(offer, found, use) for use in (listed, tenant.usage.of(name))):
+            raise Retryable("a claim uses it")
+
+    async def delete(self, offer: Offer, obj: Json, since: float) -> bool:
+        """Delete it only if it is still as `obj`. False if finalizers keep it for now."""
+        await self.check(offer, obj, since)
+        name, uid, version = (obj["metadata"][key] for key in ("name", "uid", "resourceVersion"))
+        informer = self._cache.informer
+        self._cache.refuse_supers_own(name, uid)
+        if held := await self._tenant.client.delete(informer.path, name, uid, version):
+            informer.learn(held)
+        elif (entry := self._cache.get(name)) and entry.uid == uid:
+            informer.learn_gone(name, entry.version)
+        return held is None
