@@ -5,8 +5,8 @@ from datetime import datetime
 from enum import Enum, auto
 from typing import NamedTuple, Self
 
+from syncer.masking import masked
 from syncer.rules.objects import Json
-from syncer.rules.passwords import masked
 
 PROVISIONING = "Provisioning"  # the provisioner has taken the claim up
 NEEDS_POD = "FileSystemResizePending"  # a condition: the volume has grown, and its file system has yet to

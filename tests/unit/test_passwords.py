@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from syncer.masking import masked
 from syncer.rules.counterparts import Report
-from syncer.rules.passwords import masked, suspects
+from syncer.rules.passwords import suspects
 from tests.support.objects import crd, storage_class
 
 CEPH_KEY = "AQB" + "hunter2" * 5 + "=="
@@ -229,6 +230,8 @@ def test_only_the_credential_is_masked(pattern, value):
         'error getting secret smb-password in namespace a: secrets "smb-password" not found',
         'cannot read secret a/smb-password: secrets "smb-password" is forbidden',
         'key "password" not found in secret "db-token": check it',
+        'storageclasses.storage.k8s.io "password" not found',
+        'secrets "token" is forbidden: User "system:serviceaccount:a:token" cannot get resource "secrets"',
         "failed to get secret: kube-system/ceph",
         "failed to get token: context deadline exceeded",
         "failed to refresh credentials: NoCredentialProviders: no valid providers in chain",
