@@ -57,6 +57,7 @@ async def serve(tenant, call, request):
         return await _watch(tenant, call.kind, Selection(call.namespace, query), request)
     body = orjson.loads(await request.content.read() or b"{}")
     call.manager = request.headers.get("User-Agent", "").partition("/")[0]
+    call.is_apply = request.headers.get("Content-Type") == "application/apply-patch+yaml"
     return reply(*await answer(tenant, call, request.method, query, body), call.warnings)
 
 
@@ -66,7 +67,7 @@ async def answer(tenant, call, method, query, body):
         call.options = {key: query[key] for key in query if key == "fieldManager"}
         call.manager = query.get("fieldManager") or call.manager
         call.dry_run = "dryRun" in query or "dryRun" in body
-        item = await getattr(tenant, VERBS[method])(call, body)
+        item = await getattr(tenant, "apply" if call.is_apply else VERBS[method])(call, body)
         return 201 if method == "POST" else 200, typed(call.kind, item)
     if call.name:
         return 200, typed(call.kind, tenant.get(call))

@@ -33,6 +33,7 @@ BUILT_IN = [
     Kind("apps/v1", "StatefulSet", "statefulsets", has_status=True),
     Kind("apps/v1", "Deployment", "deployments", has_status=True),
     Kind("storage.k8s.io/v1", "StorageClass", "storageclasses"),
+    Kind("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles"),
     Kind("coordination.k8s.io/v1", "Lease", "leases"),
     Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions"),
     Kind(
@@ -102,7 +103,13 @@ def with_defaults(resource, body):
     if resource == "storageclasses":
         return {"reclaimPolicy": "Delete", "volumeBindingMode": "Immediate", **item}
     if resource == "persistentvolumeclaims":
-        return {"status": {"phase": "Pending"}, **item, "spec": {"volumeMode": "Filesystem", **item["spec"]}}
+        return {
+            "status": {"phase": "Pending"},
+            **item,
+            "spec": merged({"volumeMode": "Filesystem"}, item["spec"]),
+        }
+    if resource == "customresourcedefinitions":
+        return {**item, "status": {"conditions": [{"type": "Established", "status": "True"}]}}
     if resource == "secrets":
         encoded = {
             key: base64.b64encode(text.encode()).decode() for key, text in item.pop("stringData", {}).items()

@@ -21,6 +21,7 @@ class Call:
     subresource: str = ""
     manager: str = "kube-apiserver"
     dry_run: bool = False
+    is_apply: bool = False
     options: dict = field(default_factory=dict)
     warnings: list = field(default_factory=list)
 
@@ -111,6 +112,12 @@ class Tenant:
     async def patch(self, call, body):
         return await self.update(call, kinds.merged(self.get(call), body))
 
+    async def apply(self, call, body):
+        """Server-side apply, as far as it creates what is missing."""
+        return await (self.patch if call.key in self.store.objects[call.resource] else self.create)(
+            call, body
+        )
+
     async def delete(self, call, options):
         old = self._current(call, options.get("preconditions", {}))
         await self._admit(call, "DELETE", None, old)
@@ -133,7 +140,9 @@ class Tenant:
             for (_, name), item in sorted(self.store.objects["storageclasses"].items())
             if DEFAULT.items() <= item["metadata"].get("annotations", {}).items()
         ]
-        names_a_class = "storageClassName" in claim["spec"] or _BETA_CLASS in metadata.get("annotations", {})
+        names_a_class = claim["spec"].get("storageClassName") is not None or _BETA_CLASS in metadata.get(
+            "annotations", {}
+        )
         if defaults and not names_a_class:
             added["spec"] = {"storageClassName": max(defaults, key=lambda each: each[0])[1]}
         return kinds.merged(claim, added)

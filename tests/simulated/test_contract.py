@@ -165,6 +165,16 @@ def test_a_field_belongs_to_whoever_last_changed_it(cluster):
     assert owned == {"me": {"f:a"}, "you": {"f:b"}}
 
 
+def test_an_apply_creates_what_is_missing(cluster):
+    headers = {"Content-Type": "application/apply-patch+yaml"}
+    with contextlib.closing(cluster.plane.connect()) as connection:
+        connection.request(
+            "PATCH", f"{CLASSES}/fast?fieldManager=me", json.dumps(storage_class("fast")), headers
+        )
+        answer = json.load(connection.getresponse())
+    assert cluster.get(CLASSES, "fast") == answer
+
+
 def test_a_crd_is_served_and_discovered(cluster):
     api = "/apis/example.com/v1alpha1"
     widgets = f"{api}/namespaces/default/widgets"

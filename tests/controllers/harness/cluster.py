@@ -18,7 +18,7 @@ from tests.simulated import api
 from tests.simulated.kinds import Refusal
 from tests.simulated.tenant import Tenant
 from tests.support.cluster import Cluster
-from tests.support.objects import CLAIMS, CLASSES, NAMESPACE
+from tests.support.objects import CLAIMS, CLASSES, CONFIG_MAPS, NAMESPACE
 from tests.support.proxy import Proxy
 
 ports = itertools.count(20_000)
@@ -42,7 +42,7 @@ class MemoryCluster(Cluster):
     def __init__(self, loop, name):
         self.name, self.plane = name, _Plane(name)
         self._loop, self._tenant = loop, Tenant(name)
-        self._made, self._audit, self._rules = [], [], {}
+        self._made, self._audit, self._rules = [], [], {"admin": [(["*"], ["*"], ["*"])]}
         self.namespace(NAMESPACE)
         self.come_up()
 
@@ -68,8 +68,11 @@ class MemoryCluster(Cluster):
             answer = refusal.code, refusal.status
         return answer[0], orjson.loads(orjson.dumps(answer[1]))
 
-    def kubectl(self, *words, stdin):
-        """Only as `helpers.apply` calls it, and only for a new object."""
+    def kubectl(self, *words, stdin=None):
+        """Only as `helpers.apply` calls it for a new object, and as Events do to print a saved manifest."""
+        if "configmap" in words:
+            saved = self.must("GET", f"{CONFIG_MAPS}/{words[words.index('configmap') + 1]}")
+            return subprocess.CompletedProcess(words, 0, saved["data"]["manifest.yaml"], "")
         assert {*words} - {"--dry-run=server"} == {"apply", "-f", "-"}, words
         obj, warnings = yaml.safe_load(stdin), []
         path = {"StorageClass": CLASSES, "PersistentVolumeClaim": CLAIMS, "StatefulSet": STATEFUL_SETS}[
@@ -108,6 +111,11 @@ class MemoryCluster(Cluster):
     async def _handle(self, request):
         if about_itself := api.discovery(self._tenant, request.path):
             return api.reply(200, about_itself)
+        user = request.headers["Authorization"].removeprefix("Bearer ")
+        if request.path.endswith("/selfsubjectaccessreviews"):
+            asked = orjson.loads(await request.content.read())["spec"]["resourceAttributes"]
+            allowed = self._may(user, asked.get("group", ""), asked["resource"], asked["verb"])
+            return api.reply(201, {"status": {"allowed": allowed}})
         try:
             call = api.call_for(self._tenant, request.path)
         except Refusal as refusal:
@@ -116,7 +124,7 @@ class MemoryCluster(Cluster):
             "get" if call.name else "watch" if "watch" in request.query else "list"
         )
         try:
-            self._authorize(request.headers["Authorization"].removeprefix("Bearer "), verb, call)
+            self._authorize(user, verb, call)
             response = await api.serve(self._tenant, call, request)
         except Refusal as refusal:
             response = api.reply(refusal.code, refusal.status)
@@ -133,17 +141,17 @@ class MemoryCluster(Cluster):
         )
         return response
 
+    def _may(self, user, *asked):
+        rules = self._rules.get(user, ())
+        return any(
+            all({each, "*"} & {*part} for each, part in zip(asked, rule, strict=True)) for rule in rules
+        )
+
     def _authorize(self, user, verb, call):
-        if user == "admin":
-            return
         if user not in self._rules:
             raise Refusal(401, "Unauthorized", "Unauthorized")
         group, plural = call.kind.group, call.kind.plural
-        asked = group, plural + call.subresource, verb
-        if not any(
-            all({each, "*"} & {*part} for each, part in zip(asked, rule, strict=True))
-            for rule in self._rules[user]
-        ):
+        if not self._may(user, group, plural + call.subresource, verb):
             what = f'cannot {verb} resource "{plural}" in API group "{group}"'
             raise Refusal(403, "Forbidden", f'{plural} is forbidden: User "{user}" {what}')
 
