@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 import structlog
 from structlog.typing import FilteringBoundLogger
 
-from syncer.kube import discovery
+from syncer.kube import discovery, shapes
 from syncer.kube.client import Client, Json
 from syncer.kube.errors import (
     ApiError,
@@ -115,7 +115,8 @@ class Informer(Generic[T]):
     def learn(self, obj: Json) -> None:
         """Take in what a write or a read returned, so that the next decision need not wait for the watch."""
         with parsing():
-            key, version, item = key_of(obj), int(obj["metadata"]["resourceVersion"]), self._project(obj)
+            key, version = key_of(obj), int(obj["metadata"]["resourceVersion"])
+        item = shapes.read(obj, self._collection.shape, self._project)
         if version > max(self._version, self._ahead.get(key, 0)):
             self._ahead[key] = version
             self._store(key, item)
@@ -232,8 +233,9 @@ class Informer(Generic[T]):
             check_type(obj, self.path)
             version = int(obj["metadata"]["resourceVersion"])
             key = None if change == "BOOKMARK" else key_of(obj)
-            ahead = self._ahead.get(key or "", 0)
-            item = self._project(obj) if change in ("ADDED", "MODIFIED") and version > ahead else None
+        ahead, item = self._ahead.get(key or "", 0), None
+        if change in ("ADDED", "MODIFIED") and version > ahead:
+            item = shapes.read(obj, self._collection.shape, self._project)
         self._version, self.last_contact = version, time.time()
         if key and version >= ahead:
             self._ahead.pop(key, None)

@@ -26,15 +26,6 @@ def leases(namespace: str) -> str:
     return f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
 
 
-def live_holder(lease: Json) -> str | None:
-    """Who holds it, by the wall clock: good enough for a command that reads it once."""
-    spec = lease.get("spec") or {}
-    if not spec.get("renewTime"):
-        return None
-    ends = datetime.fromisoformat(spec["renewTime"]).timestamp() + spec.get("leaseDurationSeconds", 0)
-    return spec.get("holderIdentity") if ends > time.time() else None
-
-
 class _HeldByAnother(Retryable):
     pass
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 import orjson
 
+from syncer.kube import shapes
 from syncer.kube.client import Client, Json, Query
 from syncer.kube.errors import OverLimit, Unreachable, parsing
 from syncer.kube.responses import MAX_OBJECT
@@ -30,6 +31,7 @@ class Collection:
     # bulky collection begins with a few small pages, and if there is more, each full page closes its
     # connection. Pages that were shrunk to fit do not: there may be thousands, each with a handshake.
     is_bulky: bool = False
+    shape: type[shapes.Object] = shapes.Object
 
     def check_size(self, count: int) -> None:
         if self.limit is not None and count > self.limit:
@@ -52,7 +54,7 @@ async def read_all(
     take: Callable[[Json], None],
     metadata_only: bool = False,
 ) -> str:
-    """Hand every object to `take`, which may only parse it, and return the list's version.
+    """Hand every object to `take`, and return the list's version.
 
     It raises unless the list was whole.
     """
@@ -79,12 +81,16 @@ async def read_all(
             collection.check_size(count + (metadata.get("remainingItemCount") or 0))
             if len(items) == 1 and len(orjson.dumps(items[0])) > client.reader.max_object:
                 raise client.reader.too_large()
+            token, version = metadata.get("continue"), metadata.get("resourceVersion")
             for item in items:
-                take(item)
-                await time_slice.yield_if_used()
-            if not metadata.get("continue"):
-                return str(int(metadata["resourceVersion"]))
-            position = {"continue": str(metadata["continue"])}
+                key_of(item)
+        for item in items:
+            shapes.read(item, collection.shape, take)
+            await time_slice.yield_if_used()
+        if not token:
+            with parsing():
+                return str(int(version))
+        position = {"continue": str(token)}
         empty_pages += not items
         if empty_pages > _MAX_EMPTY_PAGES:
             raise Unreachable("the list never ends")

@@ -35,9 +35,10 @@ async def _check_objects(client: Client, crd: Json, version: str, risks: Sequenc
     def check(obj: Json) -> None:
         if objects.as_text(obj, _LARGEST_CHECKED) is None:
             raise _ObjectAtRisk(f"{risks[0].summary}, an object is past the 256 KiB that can be checked")
-        for risk in risks:
-            if loss := risk.loss(obj):
-                raise _ObjectAtRisk(loss)
+        with parsing():  # the tenant wrote the schema too
+            loss = next(filter(None, (risk.loss(obj) for risk in risks)), None)
+        if loss:
+            raise _ObjectAtRisk(loss)
 
     name, spec = crd["metadata"]["name"], crd["spec"]
     path = path_to(path_to(f"/apis/{spec['group']}", version), spec["names"]["plural"])

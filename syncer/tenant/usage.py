@@ -6,13 +6,16 @@ from collections.abc import Mapping
 
 from syncer.kube.client import Client, Json
 from syncer.kube.listing import Collection, read_all
+from syncer.kube.shapes import ClaimObject
 from syncer.rules.claims import Claim
 from syncer.rules.retirement import UNUSED, Use
 from syncer.runtime.retry import Retryable
 from syncer.runtime.signals import Signal
 
 MAX_CLAIMS = 50_000
-CLAIMS = Collection("claims", ("/api/v1/persistentvolumeclaims",), limit=MAX_CLAIMS, is_bulky=True)
+CLAIMS = Collection(
+    "claims", ("/api/v1/persistentvolumeclaims",), limit=MAX_CLAIMS, is_bulky=True, shape=ClaimObject
+)
 
 
 def _count(by_class: dict[str, Use], claim: Claim | None, sign: int) -> None:

@@ -21,7 +21,7 @@ NO_ROUTE = ApiError(404, "Not Found")
 
 
 def widget(name, version):
-    metadata = {"name": name, "resourceVersion": str(version)}
+    metadata = {"name": name, "uid": name, "resourceVersion": str(version)}
     return {"apiVersion": "example.com/v1", "kind": "Widget", "metadata": metadata}
 
 
@@ -56,10 +56,8 @@ class Server:
 
 
 @contextlib.asynccontextmanager
-async def informing(server, **callbacks):
-    informer = Informer(
-        server, Collection("widgets", (PATH,)), lambda obj: obj["metadata"]["resourceVersion"], **callbacks
-    )
+async def informing(server, project=lambda obj: obj["metadata"]["resourceVersion"], **callbacks):
+    informer = Informer(server, Collection("widgets", (PATH,)), project, **callbacks)
     async with scoped_tasks() as tasks:
         tasks.create_task(informer.run())
         await asyncio.sleep(0.001)
@@ -169,3 +167,24 @@ async def test_a_defect_in_a_callback_is_not_taken_for_the_servers_fault():
             await asyncio.sleep(1)
             assert (informer.is_current, on_change.call_count) == (True, 2)
     assert [type(line["exc_info"]) for line in lines if line["log_level"] == "error"] == [KeyError]
+
+
+@pytest.mark.parametrize("arrives_by", ["list", "watch"])
+@pytest.mark.parametrize(("labels", "is_defect"), [({"tier": "a"}, True), (["a"], False), ({"a": 1}, False)])
+@virtual_time
+async def test_a_projection_that_fails_is_our_defect_unless_the_object_is_malformed(
+    arrives_by, labels, is_defect
+):
+    server, odd = Server(), widget("odd", 11)
+    odd["metadata"]["labels"] = labels
+    server.items = [odd] if arrives_by == "list" else []
+
+    async def watch(path, query, deadline, handle):
+        handle({"type": "ADDED", "object": odd})
+
+    server.watch = watch
+    with capture_logs() as lines:
+        async with informing(server, lambda obj: obj["metadata"]["labels"]["teir"]) as informer:
+            await asyncio.sleep(10)
+    assert ("internal error" if is_defect else "not what an apiserver sends") in str(informer.error)
+    assert any("exc_info" in line for line in lines) == is_defect
