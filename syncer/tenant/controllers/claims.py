@@ -12,7 +12,7 @@ from syncer.rules.claims import Claim
 from syncer.rules.counterparts import Counterpart, Phase
 from syncer.rules.status import Condition, Type
 from syncer.runtime import timings
-from syncer.runtime.controller import Failure, RequeueAfter, Result
+from syncer.runtime.controller import RequeueAfter, Result
 from syncer.runtime.scheduler import Priority
 from syncer.runtime.tasks import scoped_tasks
 from syncer.source.catalog import Catalog
@@ -27,7 +27,6 @@ from syncer.tenant.usage import CLAIMS
 _SWEEP = ""  # the key for queueing the claims that a change of classes concerns; no claim has it
 _DEPRECATIONS = "deprecations"  # nor this one, which has no namespace
 _DEPRECATIONS_AT_ONCE = 25  # then other claims get their turn
-_LOGGED_AFTER = 3  # failures in a row
 
 
 class ClaimController:
@@ -42,9 +41,20 @@ class ClaimController:
     ) -> None:
         self._tenant, self._catalog, self._classes, self._record = tenant, catalog, classes, record
         self._counterparts, self._quotas, self._scope = counterparts, quotas, tenant.registration.claim_scope
-        self._controller = tenant.controller(
-            "claims", self._reconcile, Priority.LOW, on_result=self._on_result
+        self._controller = controller = tenant.controller(
+            "claims",
+            self._reconcile,
+            Priority.LOW,
+            first_pass=lambda: tenant.usage.has_answered,
+            failure_message="cannot write an Event",
         )
+        controller.watch(catalog.changed, self._class_changed, after=timings.CLAIM_SETTLE)
+        controller.watch(classes.changed, self._class_changed_in_tenant, after=timings.CLAIM_SETTLE)
+        controller.watch(record.class_removed, self._class_removed, after=timings.CLAIM_SETTLE)
+        controller.watch(tenant.changed, self._tenant_changed, after=timings.CLAIM_SETTLE)
+        if self._scope:
+            controller.watch(counterparts.status_changed, self._sweep_all, after=timings.CLAIM_SETTLE)
+            controller.watch(quotas.changed, self._quota_changed, after=timings.QUOTA_SETTLE)
         self._queue, self._events = self._controller.queue, ClaimEvents(tenant)
         self._informer = Informer(
             tenant.client,
@@ -68,48 +78,39 @@ class ClaimController:
     async def run(self) -> None:
         with contextlib.ExitStack() as stack:
             stack.callback(self._tenant.usage.reset)
-            stack.enter_context(self._record.class_removed.connected(self._class_removed))
-            stack.enter_context(self._tenant.changed.connected(self._tenant_changed))
-            stack.enter_context(self._catalog.changed.connected(self._class_changed))
-            stack.enter_context(self._classes.changed.connected(self._class_changed_in_tenant))
             if self._scope:
                 stack.enter_context(self._counterparts.following(self._scope, self._queue.add))
-                stack.enter_context(self._counterparts.status_changed.connected(self._sweep_all))
-                stack.enter_context(self._quotas.changed.connected(self._quota_changed))
             async with scoped_tasks() as tasks:
                 tasks.create_task(self._informer.run())
                 await self._controller.run()
 
-    def _class_changed_in_tenant(self, name: str, old: Entry | None) -> None:
+    def _class_changed_in_tenant(self, name: str, old: Entry | None) -> list[str]:
         new = self._classes.get(name)
-        if old is None or new is None or old.found != new.found:
-            self._class_changed(name)
+        return [] if old and new and old.found == new.found else self._class_changed(name)
 
-    def _class_removed(self, name: str) -> None:
+    def _class_removed(self, name: str) -> list[str]:
         if len(self._removed_classes) < MAX_OBJECTS:
             self._removed_classes.add(name)
-        self._class_changed(name)
+        return self._class_changed(name)
 
-    def _class_changed(self, name: str) -> None:
-        if self._changed_classes is not None:
-            self._changed_classes |= {name, None}  # None is the class of the claims that need a default
-            if len(self._changed_classes) > MAX_OBJECTS:
-                self._changed_classes = None
-        self._queue.add_after(_SWEEP, timings.CLAIM_SETTLE)
+    def _class_changed(self, name: str) -> list[str]:
+        if self._changed_classes is None or len(self._changed_classes) > MAX_OBJECTS:
+            return self._sweep_all()
+        self._changed_classes |= {name, None}  # None is the class of the claims that need a default
+        return [_SWEEP]
 
-    def _tenant_changed(self) -> None:
-        self._sweep_all()
-        if self._informer.error:
+    def _tenant_changed(self) -> list[str]:
+        if self._informer.error:  # the new credentials may be allowed to list
             self._informer.relist()
+        return self._sweep_all()
 
-    def _quota_changed(self, namespace: str | None) -> None:
+    def _quota_changed(self, namespace: str | None) -> list[str]:
         where = self._tenant.registration.claim_namespaces
-        if where and (namespace is None or where.may_include(namespace)):
-            self._sweep_all(after=timings.QUOTA_SETTLE)
+        return self._sweep_all() if where and (namespace is None or where.may_include(namespace)) else []
 
-    def _sweep_all(self, after: float = timings.CLAIM_SETTLE) -> None:
+    def _sweep_all(self) -> list[str]:
         self._changed_classes = None
-        self._queue.add_after(_SWEEP, after)
+        return [_SWEEP]
 
     def _claim_changed(self, key: str, old: Claim | None) -> None:
         claim = self._informer.items.get(key)
@@ -141,13 +142,13 @@ class ClaimController:
         self._tenant.usage.set_status(
             has_answered=True, is_readable=self._informer.is_readable, is_known=self._informer.is_current
         )
+        self._changed_classes = None
+        self._queue.add_after(_SWEEP, timings.CLAIM_SETTLE)
         if error is None:
-            self._sweep_all()
             status.set_condition(Type.CLAIMS_EXPLAINED, "claims", None)
         elif isinstance(error, OverLimit):
             status.set_condition(Type.CLAIMS_EXPLAINED, "claims", Condition("OverLimit", str(error)))
         elif self._informer.is_readable or (isinstance(error, ApiError) and error.status == 403):
-            self._sweep_all()
             status.set_condition(Type.CLAIMS_EXPLAINED, "claims", Condition("Unreadable", str(error)))
 
     async def _reconcile(self, key: str) -> Result:
@@ -237,7 +238,3 @@ class ClaimController:
         if found and found.phase is Phase.MISSING and not self._tenant.registration.claim_namespaces:
             return None  # it may be in a namespace of super where we do not look for it
         return found
-
-    def _on_result(self, key: str, failure: Failure | None) -> None:
-        if failure and failure.in_a_row == _LOGGED_AFTER:
-            self._tenant.log.warning("cannot write an Event", name=key, error=str(failure.error))

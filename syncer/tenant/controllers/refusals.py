@@ -27,7 +27,6 @@ from syncer.tenant.context import Tenant
 
 _NAME = re.compile(OBJECT_NAME)
 _MOST_WAITING = 1000
-_GIVEN_UP_AFTER = 5  # failures in a row
 
 
 class Refusal(NamedTuple):
@@ -41,7 +40,11 @@ class RefusalController:
         self._classes = classes
         self._tenant, self._catalog, self._writer = tenant, catalog, EventWriter(tenant.client)
         self.controller = tenant.controller(
-            "refusals", self._reconcile, Priority.LOW, on_result=self._on_result
+            "refusals",
+            self._reconcile,
+            Priority.LOW,
+            failure_message="cannot write an Event",
+            on_result=self._on_result,
         )
         self._waiting: dict[str, Refusal] = {}
         self._pace = TokenBucket(burst=100, per_second=20)
@@ -89,7 +92,6 @@ class RefusalController:
             self._tenant.note_decision(created)
 
     def _on_result(self, key: str, failure: Failure | None) -> None:
-        if failure and failure.in_a_row >= _GIVEN_UP_AFTER:
-            self._tenant.log.warning("cannot write an Event", name=key, error=str(failure.error))
+        if failure and failure.is_lasting:  # the platform's next try brings it back
             del self._waiting[key]
             self.controller.forget(key)

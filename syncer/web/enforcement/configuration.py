@@ -27,7 +27,7 @@ _RBAC = "rbac.authorization.k8s.io/v1"
 _ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _MARKS = [platform.mark for platform in PLATFORMS.values() if platform.mark]
 _CONFIGURATION, _PROBE = "configuration", "probe"  # the controller's keys
-_REPORTED_AFTER = 3  # failures in a row
+_PROBES_IN_A_ROW = 4  # a new configuration takes a moment to come into force
 _ENFORCED = Condition("Enforced", status=True)
 log = structlog.get_logger()
 
@@ -80,7 +80,15 @@ class ClaimsConfiguration:
         self._client, self._namespace, self._shard, self._address = client, namespace, shard, address
         self._is_wanted, self._settings_changed = is_wanted, settings_changed
         self._name = claims_webhook.name_for(shard)
-        self._controller = Controller("claims-webhook", self._reconcile, log, on_result=self._on_result)
+        self._controller = Controller(
+            "claims-webhook",
+            self._reconcile,
+            log,
+            failure_message="cannot keep the webhook in super",
+            on_result=self._on_result,
+        )
+        if address:
+            self._controller.watch(address.changed, _CONFIGURATION, reset_backoff=True)
         self._informer: Informer[Json] | None = None  # only while a configuration is wanted
         self._pace = TokenBucket(burst=10, per_second=0.2)  # in case something in super fights over it
         self._problem: Condition | None = None
@@ -106,9 +114,7 @@ class ClaimsConfiguration:
     async def keep(self) -> None:
         """For the leader."""
         self._probed, self._missed_probes = PENDING, 0
-        with (self._address.changed if self._address else Signal()).connected(self._changed):
-            self._changed()
-            await self._controller.run()
+        await self._controller.run(_CONFIGURATION)
 
     def _changed(self, *_: object) -> None:
         self._learn_token(self._informer.items.get(self._name) if self._informer else None)
@@ -213,7 +219,7 @@ class ClaimsConfiguration:
             self._missed_probes = 0
             return RequeueAfter(timings.CLAIMS_PROBE.longest)
         self._missed_probes += 1
-        if self._missed_probes > _REPORTED_AFTER:  # a new configuration takes a moment to come into force
+        if self._missed_probes >= _PROBES_IN_A_ROW:
             self._set_probed(Condition("Unreachable", f"super admitted a dry run without a call to {url}"))
         return RequeueAfter(timings.CLAIMS_PROBE.delay(self._missed_probes + 1))
 
@@ -222,11 +228,9 @@ class ClaimsConfiguration:
             return
         is_forbidden = isinstance(failure.error, ApiError) and failure.error.is_unauthorized
         if self._address and self._is_wanted():
-            if is_forbidden or failure.in_a_row >= _REPORTED_AFTER:
+            if is_forbidden or failure.is_lasting:
                 why = f"the webhook configuration {self._name} cannot be kept: {failure.error}"
                 self._set_problem(Condition("NoPermission" if is_forbidden else "NotConfigured", why))
-        elif failure.in_a_row == _REPORTED_AFTER:
-            log.warning("cannot clean up in super", name=self._name, error=str(failure.error))
 
     def _set_problem(self, problem: Condition | None) -> None:
         if problem and problem.reason != (self._problem and self._problem.reason):

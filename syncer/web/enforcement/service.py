@@ -68,12 +68,11 @@ class Enforcement:
 
     async def _lead(self) -> None:
         controller = Controller("enforcement", self._reconcile, log)
+        controller.watch(self._roster.changed, _SUBJECT)
         try:
-            with self._roster.changed.connected(lambda: controller.queue.add(_SUBJECT)):
-                controller.queue.add(_SUBJECT)
-                async with asyncio.TaskGroup() as tasks:
-                    tasks.create_task(self._configuration.keep())
-                    await controller.run()
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._configuration.keep())
+                await controller.run(_SUBJECT)
         finally:
             for worker in self._workers.values():
                 worker.status.set_condition(Type.CLAIMS_ENFORCED, _SUBJECT, None)
