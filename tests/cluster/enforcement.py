@@ -1,6 +1,6 @@
 """Stands in for a platform that copies claims into a super cluster which may refuse them."""
 
-from tests.cluster.test_stalls import marks
+from tests.cluster.stalls import marks
 from tests.support.objects import (
     NAMESPACES,
     claim,

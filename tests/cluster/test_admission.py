@@ -6,7 +6,6 @@ import pytest
 
 from tests.cluster.helpers import annotate, apply, come_to_rest, copy_of, guarding, has_classes, label, uid
 from tests.support.objects import CLAIMS, CLASSES, DEFAULT, claim, local_storage, published, storage_class
-from tests.support.proxy import Proxy
 from tests.support.waiting import eventually
 
 PODS = "/api/v1/namespaces/default/pods"
@@ -76,37 +75,6 @@ def test_it_refuses_changes_to_what_is_kept_and_admits_the_rest(sup, tenant, sta
     has_classes(tenant, "standard", "fast")
 
 
-def test_the_daemons_marks_and_field_manager_get_a_tenant_nothing(sup, tenant, start):
-    sup.create(CLASSES, published("standard"))
-    sup.register(tenant)
-    guarding(start(admission=True))
-    metadata = tenant.get(CLASSES, "standard")["metadata"]
-    manager = f"?fieldManager={metadata['managedFields'][0]['manager']}"
-    for name in ("standard", "other"):
-        forged = local_storage(name, labels=metadata["labels"], annotations=metadata["annotations"])
-        assert tenant.call("POST", CLASSES + manager, forged)[0] == 403
-    assert tenant.call("PATCH", f"{CLASSES}/standard{manager}", {"mountOptions": ["x"]})[0] == 403
-
-
-def test_a_replica_with_an_older_view_admits_what_super_now_offers(sup, tenant, start):
-    sup.register(tenant)
-    with Proxy(sup) as proxy:
-        first = start("--leader-elect", ready=False, admission=True)
-        guarding(first)
-        behind = start("--leader-elect", kubeconfig=proxy.config(), admission=True)
-        first.stop()
-        eventually(lambda: behind.metric("syncer_leader"))
-        guarding(behind)
-        proxy.hold_watches()
-        sup.create(CLASSES, published("new"))
-        assert tenant.call("POST", CLASSES, storage_class("new"))[0] == 201
-        assert tenant.call("POST", CLASSES, local_storage())[0] == 403
-        proxy.freeze()
-        assert tenant.call("POST", CLASSES, local_storage())[0] == 201
-        assert behind.metric("syncer_admission_requests_total", decision="allowed") >= 2
-        behind.kill()
-
-
 def test_its_own_writes_pass_while_super_changes_quickly(sup, tenant, start):
     sup.register(tenant)
     guarding(start(admission=True))
@@ -117,23 +85,6 @@ def test_its_own_writes_pass_while_super_changes_quickly(sup, tenant, start):
     come_to_rest(tenant)
     assert [write for write in tenant.writes("storageclasses") if write[3] == 403] == []
     assert not tenant.events("Contested")
-
-
-def test_warn_mode_warns_and_a_paused_tenant_may_do_anything(sup, tenant, start):
-    sup.create(CLASSES, published("standard"))
-    sup.register(tenant)
-    paused = {"tenantSelector": {"matchLabels": {"paused": "yes"}}, "paused": True}
-    daemon = guarding(start(admission=True, mode="warn", policies=[paused]))
-    result = apply(tenant, local_storage())
-    assert result.returncode == 0
-    assert "Warning: " in result.stderr
-    tenant.event("NotSupported")
-    come_to_rest(tenant)
-    sup.register(tenant, labels={"paused": "yes"})
-    daemon.wait_for("paused")
-    before = come_to_rest(tenant)
-    tenant.patch(CLASSES, "standard", {"mountOptions": ["mine"]})
-    assert come_to_rest(tenant) == before
 
 
 def test_tenants_carry_on_while_the_daemon_is_hung_or_down(sup, tenant, start):

@@ -14,7 +14,7 @@ from tests.cluster import platforms
 from tests.cluster.enforcement import copy_up, denied, enforcing, is_refused, told, unsaved, verbs
 from tests.cluster.helpers import come_to_rest, guarding, has_classes, uid
 from tests.cluster.platforms import HOME
-from tests.cluster.test_stalls import SOURCES, marks
+from tests.cluster.stalls import SOURCES, marks
 from tests.support.objects import (
     CLAIMS,
     CLASSES,
@@ -26,15 +26,12 @@ from tests.support.objects import (
     published,
     storage_class,
 )
-from tests.support.proxy import Proxy
-from tests.support.statuses import install_crd, named, status_of
 from tests.support.waiting import eventually
 
 NAME = "class-syncer-claims"
 BASIC = {"tier": "basic"}
 ENFORCE = {"classSelector": {"matchLabels": BASIC}, "claims": "enforce"}
 READS = (["*"], ["*"], ["get", "list", "watch"])
-WRITES = ([""], ["secrets", "events"], ["*"])
 
 
 @pytest.fixture(autouse=True)
@@ -80,19 +77,6 @@ def test_a_tenant_without_its_webhook_gets_no_hidden_or_private_class(source, su
     assert not copy_up(sup, source, "red", unsaved("offered", "standard"))
     assert not copy_up(sup, source, "red", unsaved("classless", ""))
     sup.create(CLAIMS, claim("supers-own", storageClassName="internal"))
-
-
-def test_only_a_tenant_under_enforce_has_the_condition(sup, tenant, start):
-    def enforced(status):
-        return named(status["conditions"], "type").get("ClaimsEnforced", {}).get("reason")
-
-    install_crd(sup)
-    platforms.vcluster(sup, "red", tenant.config())
-    daemon = start(admission=True, sources=["vcluster"], policies=[ENFORCE])
-    status_of(sup, "platform/red", lambda status: enforced(status) == "Enforced")
-    daemon.stop()
-    start(admission=True, sources=["vcluster"])
-    status_of(sup, "platform/red", lambda status: not enforced(status))
 
 
 def test_only_an_empty_beta_annotation_can_be_changed_afterwards(sup):
@@ -231,42 +215,6 @@ def test_a_standby_refuses_and_explains_through_a_service_and_takes_over(sup, te
     assert sup.get(WEBHOOKS, NAME) == before
 
 
-def test_each_shard_judges_its_own_tenants(sup, start):
-    names = ("a", "b", "c", "d", "e", "f")
-    for name in names:
-        platforms.vcluster(sup, name, {})
-    shards = [
-        start(f"--shard={number}/2", admission=True, sources=["vcluster"], policies=[ENFORCE])
-        for number in (0, 1)
-    ]
-    served = [len(enforcing(shard).logs(event="the tenant joined")) for shard in shards]
-    assert all(served)
-    assert [each["metadata"]["name"] for each in sup.items(WEBHOOKS)] == [NAME, f"{NAME}-1"]
-    assert all(copy_up(sup, "vcluster", name, unsaved("data", "premium")) for name in names)
-    assert list(map(denied, shards)) == served
-
-
-@pytest.mark.parametrize("cause", ["--webhook-url", "forbidden", "namespace elsewhere"])
-def test_where_it_cannot_work_the_operator_is_told(cause, sup, tenant, start):
-    platforms.vcluster(sup, "red", tenant.config())
-    if cause == "namespace elsewhere":
-        sup.create(
-            WEBHOOKS, {"metadata": {"name": NAME, "annotations": {"class-syncer/namespace": "elsewhere"}}}
-        )
-    daemon = start(
-        admission=cause != "--webhook-url",
-        kubeconfig=sup.grant("daemon", [READS, WRITES]) if cause == "forbidden" else None,
-        sources=["vcluster"],
-        policies=[ENFORCE],
-    )
-    assert cause in sup.event("ClaimsNotEnforced", "vc-red")["message"]
-    assert not any(each.get("webhooks") for each in sup.items(WEBHOOKS))
-    if cause == "forbidden":
-        guarding(daemon)
-        assert tenant.call("POST", CLAIMS, claim("data", storageClassName="premium"))[0] == 403
-        assert len(daemon.logs(event="claims are not enforced in super")) == 1
-
-
 def test_on_the_oldest_super_the_configuration_is_written_once(oldest, start):
     oldest.create(CLASSES, published("premium"))
     platforms.virtualcluster(oldest, "red", {})
@@ -274,15 +222,3 @@ def test_on_the_oldest_super_the_configuration_is_written_once(oldest, start):
     eventually(lambda: is_refused(oldest, "virtualcluster", "red"))
     come_to_rest(oldest)
     assert verbs(oldest) == ["patch", "update"]
-
-
-def test_a_class_that_the_watch_has_not_shown_yet_is_admitted(sup, start):
-    platforms.vcluster(sup, "red", {})
-    with Proxy(sup) as proxy:
-        config = proxy.config()
-        daemon = enforcing(start(admission=True, kubeconfig=config, sources=["vcluster"], policies=[ENFORCE]))
-        proxy.hold_watches()
-        sup.create(CLASSES, published("new", BASIC))
-        assert not is_refused(sup, "vcluster", "red", "new")
-        assert is_refused(sup, "vcluster", "red")
-        daemon.kill()

@@ -65,18 +65,6 @@ def test_the_configuration_is_repaired_stays_across_a_restart_and_goes_without_t
     eventually(lambda: tenant.get(WEBHOOKS, "class-syncer") is None)
 
 
-def test_a_tenant_that_cannot_reach_the_webhook_is_reported(sup, tenant, start):
-    tenant_id, port = sup.register(tenant), free_port()
-    url = f"--webhook-url=https://127.0.0.1:{port}"
-    daemon = start(url)
-    eventually(lambda: "cannot reach" in tenant.summary())
-    assert [sample.value for sample in daemon.samples("syncer_tenant_webhook_reachable")] == [0]
-    assert daemon.logs(tenant=tenant_id, level="warning")
-    restart_writes_nothing(daemon, lambda: start(url), tenant).stop()
-    guarding(start(url, f"--webhook-bind-address=127.0.0.1:{port}"))
-    eventually(lambda: "cannot reach" not in tenant.summary())
-
-
 def test_bad_requests_get_a_quick_refusal_and_cost_other_tenants_nothing(sup, tenant, other, start):
     sup.create(CLASSES, published("standard"))
     sup.register(tenant)

@@ -21,6 +21,7 @@ kubeconfig with fewer permissions, and `cluster.go_down()` and `come_up()` stop 
 
 Platforms and statuses. Use tests/cluster/platforms.py, tests/cluster/stalls.py and tests/support/statuses.py.
 
-There is no TLS, no schema, and nothing else that tests/simulated lacks, and kubectl can only apply a new
-object. So each behaviour also keeps one test on real apiservers.
+There is no TLS, no schema, and nothing else that tests/simulated lacks, and hardly any kubectl.
+So each behaviour keeps one test on real apiservers: in tests/cluster, or by a line in
+tests/faults/test_on_real_apiservers.py, which runs a test from here against them.
 """

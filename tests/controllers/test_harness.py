@@ -30,12 +30,13 @@ def test_a_grace_period_is_waited_out_across_a_crash(sup, tenant, start):
 def test_the_wall_clock_can_be_set(sup, tenant, start, clock):
     day = (datetime.now(UTC) + timedelta(days=30)).date()
     sup.create(CLASSES, published("old", annotations={"class-syncer/retire-on": str(day)}))
+    sup.create(CLASSES, published("new"))
     sup.register(tenant)
     assert start().wait_for("synced").stop() == 0
-    has_classes(tenant, "old")
+    has_classes(tenant, "old", "new")
     clock.shift(31 * 86400)
     start()
-    has_classes(tenant)
+    has_classes(tenant, "new")
 
 
 def test_a_failed_request_is_tried_again(sup, tenant, start, behind_proxy):

@@ -1,16 +1,12 @@
 """Input that is costly to compare, format or save costs little, and is not worked on twice."""
 
 import json
-import math
 
-import pytest
-
-from tests.cluster.helpers import come_to_rest, copy_of, label
-from tests.faults import injections as faults
+from tests.cluster.helpers import copy_of, label
 from tests.faults.settling import recovered, steady, times_said
 from tests.support.objects import CLAIMS, CLASSES, claim, local_storage, published
 from tests.support.patching import Patch
-from tests.support.waiting import consistently, eventually
+from tests.support.waiting import eventually
 
 
 def test_a_missing_class_among_long_similar_names_holds_nobody_up(sup, tenant, other, start):
@@ -68,23 +64,3 @@ def test_a_class_that_is_too_large_to_save_is_blocked_once(sup, tenant, start):
     assert manifest["mountOptions"] == ["a"] * 100_000
     [saved] = tenant.saved()
     assert json.loads(saved["data"]["manifest.yaml"]) == manifest
-
-
-@pytest.mark.parametrize("since", ["later", pytest.param("the-start", marks=pytest.mark.soak)])
-def test_a_slow_super_does_not_cost_the_lease(sup, tenant, start, behind_proxy, since):
-    proxy = behind_proxy(sup)
-    sup.register(tenant)
-
-    def slow_down():
-        proxy.inject(faults.slow(2.2), lambda exchange: not exchange.is_watch, math.inf)
-
-    if since == "the-start":
-        slow_down()
-    daemon = start("--leader-elect", kubeconfig=proxy.config()).wait_for("synced")
-    if since == "later":
-        slow_down()
-    consistently(daemon.leads, 12)  # longer than a leader goes on without a renewal
-    sup.create(CLASSES, published("fast"))
-    copy_of(tenant, "fast")
-    come_to_rest(tenant)
-    assert daemon.leads()

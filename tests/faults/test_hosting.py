@@ -1,10 +1,9 @@
-"""What load balancers, certificate issuers and managed Kubernetes services do around the daemon."""
+"""What certificate issuers and managed Kubernetes services do around the daemon."""
 
 import contextlib
 import http.client
 import json
 import ssl
-import time
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
 
@@ -14,7 +13,7 @@ from syncer import pki
 from tests.cluster.helpers import copy_of, guarding, restart_writes_nothing
 from tests.faults.settling import relaunch
 from tests.simulated.admission import review
-from tests.support.objects import CLASSES, WEBHOOKS, local_storage, published
+from tests.support.objects import CLASSES, WEBHOOKS, local_storage
 from tests.support.waiting import eventually
 
 ADDED_BY_AKS = [
@@ -51,47 +50,6 @@ def test_a_certificate_without_its_authority_is_left_to_the_systems_roots(sup, t
     daemon.wait_for("synced").stop()
     relaunch(daemon).ready().wait_for("synced")
     assert len(tenant.writes("validatingwebhookconfigurations")) == 1
-
-
-@pytest.mark.parametrize(("idle", "cuts"), [(6, 1), pytest.param(50, 2, marks=pytest.mark.soak)])
-def test_a_watch_that_is_cut_when_idle_resumes_without_a_full_list(
-    sup, tenant, start, behind_proxy, idle, cuts
-):
-    proxies = to_super, to_tenant = behind_proxy(sup), behind_proxy(tenant)
-    for name in ("one", "two"):
-        sup.create(CLASSES, published(name))
-    sup.register(to_tenant.config(), "red")
-    start(kubeconfig=to_super.config(), sources=["secret"]).wait_for("synced")
-    watches = [
-        (to_super, "storageclasses"),
-        (to_super, "secrets"),
-        (to_tenant, "storageclasses"),
-        (to_tenant, "persistentvolumeclaims"),
-    ]
-
-    def all_open():
-        return all(proxy.watching(resource) for proxy, resource in watches)
-
-    eventually(all_open)
-    watched = {each.path for proxy in proxies for each in proxy.exchanges if each.is_watch}
-    for cut in range(cuts):
-        time.sleep(idle)
-        for proxy in proxies:
-            proxy.exchanges.clear()
-            proxy.cut_watches()
-        sup.create(CLASSES, published(f"during-cut-{cut}"))
-        copy_of(tenant, f"during-cut-{cut}")
-        eventually(all_open)
-        reads = [each for proxy in proxies for each in proxy.exchanges if each.method == "GET"]
-        lists = [each for each in reads if each.path in watched and not each.is_watch]
-        # A list of published classes alone is the check of live super before a write.
-        full = [
-            str(each.request.rel_url)
-            for each in lists
-            if (each.query.get("limit") != "1" or "continue" in each.query)
-            and "super.public" not in each.query.get("labelSelector", "")
-        ]
-        assert full == []
 
 
 def test_namespaces_that_the_platform_excludes_from_the_webhook_stay_excluded(sup, tenant, start):

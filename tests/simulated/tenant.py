@@ -80,9 +80,9 @@ class Tenant:
         call.name = metadata.get("name") or metadata["generateName"] + uuid.uuid4().hex[:5]
         if call.kind.has_status:
             body = {**body, "status": None}
-        if call.resource == "persistentvolumeclaims":
-            body = self._as_admitted(body)
         item = self._new(call, body)
+        if call.resource == "persistentvolumeclaims":
+            item = self._as_admitted(item)
         await self._admit(call, "CREATE", item, None)
         if call.key in self.store.objects[call.resource]:
             raise call.refusal(409, "AlreadyExists", "already exists")
@@ -140,9 +140,7 @@ class Tenant:
             for (_, name), item in sorted(self.store.objects["storageclasses"].items())
             if DEFAULT.items() <= item["metadata"].get("annotations", {}).items()
         ]
-        names_a_class = claim["spec"].get("storageClassName") is not None or _BETA_CLASS in metadata.get(
-            "annotations", {}
-        )
+        names_a_class = "storageClassName" in claim["spec"] or _BETA_CLASS in metadata.get("annotations", {})
         if defaults and not names_a_class:
             added["spec"] = {"storageClassName": max(defaults, key=lambda each: each[0])[1]}
         return kinds.merged(claim, added)

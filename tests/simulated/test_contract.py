@@ -139,6 +139,9 @@ def test_a_new_claim_gets_the_default_class_and_its_status_is_written_apart(clus
     cluster.create(CLASSES, storage_class("fast", annotations=DEFAULT))
     dry_run = f"{CLAIMS}?dryRun=All"
     eventually(lambda: cluster.must("POST", dry_run, claim("data"))["spec"].get("storageClassName") == "fast")
+    defaulted = cluster.must("POST", dry_run, claim("data", storageClassName=None))
+    assert defaulted["spec"]["storageClassName"] == "fast"
+    assert "f:storageClassName" not in json.dumps(defaulted["metadata"]["managedFields"])
     bound = {"status": {"phase": "Bound"}}
     made = cluster.create(CLAIMS, {**claim("data", storageClassName=""), **bound})
     assert (made["spec"]["storageClassName"], made["status"]) == ("", {"phase": "Pending"})

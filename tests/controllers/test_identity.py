@@ -11,8 +11,7 @@ from tests.support.objects import CLASSES, NAMESPACES, local_storage, published
 from tests.support.waiting import consistently, eventually
 
 
-@pytest.fixture(autouse=True)
-def classes(sup):
+def make_classes(sup):
     sup.create(CLASSES, published("fast"))
     sup.create(CLASSES, local_storage("private"))
     return sup.classes()
@@ -27,7 +26,8 @@ def is_refused_without_a_write(daemon, *gateways):
     return True
 
 
-def test_a_gateways_answer_at_first_contact_does_not_make_super_a_tenant(sup, start, behind_proxy, classes):
+def test_a_gateways_answer_at_first_contact_does_not_make_super_a_tenant(sup, start, behind_proxy):
+    classes = make_classes(sup)
     gateways, injected = [], []
     for name, answer in faults.GATEWAY_ANSWERS.items():
         gateways.append(behind_proxy(sup))
@@ -42,6 +42,7 @@ def test_a_gateways_answer_at_first_contact_does_not_make_super_a_tenant(sup, st
 
 @pytest.mark.parametrize("outage", [False, True], ids=["at-once", "after-an-outage"])
 def test_a_registration_that_turns_into_super_gets_no_write(sup, tenant, start, behind_proxy, outage):
+    make_classes(sup)
     gateway = behind_proxy(tenant)
     sup.register(gateway.config(), "red")
     daemon = guarding(start(admission=True))
@@ -62,7 +63,8 @@ def test_a_registration_that_turns_into_super_gets_no_write(sup, tenant, start, 
     daemon.wait_for("synced")
 
 
-def test_supers_own_classes_are_known_by_their_uids(sup, tenant, start, behind_proxy, classes):
+def test_supers_own_classes_are_known_by_their_uids(sup, tenant, start, behind_proxy):
+    classes = make_classes(sup)
     gateway = behind_proxy(sup)
     disguise = faults.answer(tenant.get(NAMESPACES, "kube-system"))
     gateway.inject(disguise, lambda exchange: exchange.path == f"{NAMESPACES}/kube-system", math.inf)

@@ -1,8 +1,8 @@
-"""Under `safe`, a watch of claims that has fallen behind costs no claim its class."""
+"""A watch of claims that has fallen behind costs no claim its class."""
 
-from tests.cluster.helpers import copy_of, has_classes
-from tests.cluster.test_retirement import UNPUBLISH, is_retiring, use
-from tests.support.objects import CLASSES, published
+from tests.cluster.helpers import annotations, copy_of, has_classes, label, uid
+from tests.cluster.stalls import bind
+from tests.support.objects import CLAIMS, CLASSES, PUBLIC, claim, published
 from tests.support.waiting import eventually
 
 
@@ -11,14 +11,15 @@ def test_a_copy_stays_for_a_claim_that_the_watch_has_not_shown(sup, tenant, behi
         sup.create(CLASSES, published(name))
     proxy = behind_proxy(tenant)
     sup.register(proxy.config(), "red")
-    start(withdrawal="safe").wait_for("synced")
+    start().wait_for("synced")
     before = has_classes(tenant, "used", "unused", "new")
     eventually(lambda: proxy.watching("persistentvolumeclaims"))
 
     proxy.hold_watches(lambda watch: watch.path.endswith("persistentvolumeclaims"))
-    use(tenant, "data", "used")
+    bind(tenant, tenant.create(CLAIMS, claim("data", storageClassName="used")))
     for name in ("used", "unused"):
-        sup.patch(CLASSES, name, UNPUBLISH)
+        sup.patch(CLASSES, name, label(**dict.fromkeys(PUBLIC)))
     has_classes(tenant, "used", "new")
     proxy.release_watches()
-    assert copy_of(tenant, "used", is_retiring)["metadata"]["uid"] == before["used"]["metadata"]["uid"]
+    retiring = copy_of(tenant, "used", lambda copy: "class-syncer/retiring" in annotations(copy))
+    assert uid(retiring) == uid(before["used"])

@@ -3,6 +3,8 @@
 import math
 import time
 
+import pytest
+
 from tests.cluster.helpers import annotate, annotations, come_to_rest, copy_of, has_classes, label, labels
 from tests.faults import injections as faults
 from tests.faults.settling import mirrors, recovered
@@ -52,33 +54,36 @@ def test_a_tenants_edit_of_a_copy_is_saved_before_it_is_put_back(sup, tenant, st
 
 def test_a_copy_with_a_tenants_labels_is_saved_before_it_is_withdrawn(sup, tenant, start, behind_proxy):
     proxy = behind_proxy(tenant)
-    for name in ("labelled", "untouched"):
+    for name in ("labelled", "untouched", "kept"):
         sup.create(CLASSES, published(name, {"tier": "gold"}))
     sup.register(proxy.config(), "red")
     start().wait_for("synced")
     refused = proxy.inject(faults.status(500), faults.manifest_write, math.inf)
     edited = tenant.patch(CLASSES, "labelled", label(team="payments"))
-    sup.must("DELETE", CLASSES)
+    for name in ("labelled", "untouched"):
+        sup.delete(CLASSES, name)
     assert waits_for_the_save(tenant, proxy, refused, "labelled", edited)
     assert labels(recovered(tenant, "Withdrawn", "labelled"))["team"] == "payments"
-    has_classes(tenant)
+    has_classes(tenant, "kept")
     assert len(tenant.saved()) == 1
 
 
-def test_withdraw_delay_counts_from_a_tenants_return(sup, tenant, start):
+@pytest.mark.parametrize("withdrawal", ["safe", "prompt"])
+def test_withdraw_delay_counts_from_a_tenants_return(sup, tenant, start, withdrawal):
     """As when super is restored from a backup, its Secrets before its classes."""
-    delay = 3
-    sup.create(CLASSES, published("standard"))
+    delay = 30
+    for name in ("standard", "kept"):
+        sup.create(CLASSES, published(name))
     sup.register(tenant)
-    daemon = start(withdrawDelay=f"{delay}s").wait_for("synced")
+    daemon = start(withdrawDelay=f"{delay}s", withdrawal=withdrawal).wait_for("synced")
     sup.delete(SECRETS, tenant.name)
     eventually(lambda: daemon.metric("syncer_tenants") == 0)
     sup.delete(CLASSES, "standard")
-    consistently(tenant.classes, delay + 0.5)
+    consistently(lambda: tenant.get(CLASSES, "standard"), delay + 0.5)
     returned = time.monotonic()
     sup.register(tenant)
-    has_classes(tenant)
-    assert time.monotonic() - returned >= delay  # a slow machine only makes this truer
+    has_classes(tenant, "kept")
+    assert time.monotonic() - returned >= delay
 
 
 def filling(others=()):
@@ -102,6 +107,7 @@ def test_a_new_default_that_is_too_large_to_copy_leaves_the_old_one(sup, tenant,
 
 
 def test_a_published_class_that_grows_too_large_keeps_its_copies(sup, tenant, start):
+    sup.create(CLASSES, published("kept"))
     sup.create(CLASSES, published("standard", annotations=DEFAULT))
     sup.register(tenant)
     daemon = start().wait_for("synced")
@@ -118,4 +124,4 @@ def test_a_published_class_that_grows_too_large_keeps_its_copies(sup, tenant, st
     copy_of(tenant, "standard", lambda copy: annotations(copy).get("padding") == "less")
     sup.patch(CLASSES, "standard", annotate(filling(DEFAULT)))
     sup.delete(CLASSES, "standard")
-    has_classes(tenant)
+    has_classes(tenant, "kept")

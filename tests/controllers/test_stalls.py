@@ -31,6 +31,18 @@ def test_a_failure_is_relayed_at_once_and_a_long_wait_after_stall_after(source, 
     assert len(tenant.events("ProvisioningStalled")) == 2
 
 
+def test_a_resize_that_fails_in_super_says_why(sup, tenant, start):
+    sup.create(CLASSES, published("standard", allowVolumeExpansion=True))
+    platforms.vcluster(sup, "red", tenant.config())
+    start(sources=["vcluster"], stallAfter="1h").wait_for("synced")
+    original = tenant.create(CLAIMS, claim("data", storageClassName="standard"))
+    counterpart = reflect(sup, original, *marks("vcluster", "red", original))
+    for cluster, each in ((sup, counterpart), (tenant, original)):
+        resize(cluster, bind(cluster, each), "2Gi")
+    report(sup, counterpart, "VolumeResizeFailed", "exceeds the largest disk", "Warning")
+    assert "exceeds the largest disk" in tenant.event("ResizeStalled", "data")["message"]
+
+
 def test_annotations_that_a_tenant_forges_send_a_reason_nowhere_else(sup, tenant, other, start):
     sup.create(CLASSES, published("standard"))
     platforms.virtualcluster(sup, "red", tenant.config())

@@ -29,7 +29,6 @@ def test_what_a_tenant_does_right_after_its_first_sync_is_seen(sup, tenant, prox
     assert mirrors(tenant, sup)
 
 
-@pytest.mark.soak
 def test_a_silent_watch_is_noticed(sup, tenant, proxy, start):
     start(policies=[PAUSED]).wait_for("synced")
     eventually(lambda: proxy.watching("storageclasses") and proxy.watching("persistentvolumeclaims"))

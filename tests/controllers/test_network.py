@@ -1,4 +1,4 @@
-"""Faults between the daemon and real apiservers."""
+"""Faults between the daemon and its apiservers."""
 
 import math
 import time
@@ -26,28 +26,17 @@ WRITE_FAULTS = {
     "502-after-the-write": faults.error_after_the_write,
     "503": faults.status(503),
 }
-# Each has a near twin in the quick set.
-LEFT_TO_SOAK = {"list-500", "list-too-deep", "502-after-the-write"}
 
 
-def cases(names):
-    return [pytest.param(name, marks=[pytest.mark.soak] * (name in LEFT_TO_SOAK)) for name in names]
-
-
-@pytest.fixture
 def connect(sup, tenant, start, behind_proxy):
     """Starts a daemon behind two proxies, and returns super's and the tenant's once it watches both."""
-
-    def connected():
-        proxies = behind_proxy(sup), behind_proxy(tenant)
-        sup.create(CLASSES, published("kept"))
-        sup.create(CLASSES, published("tampered"))
-        sup.register(proxies[1].config(), "red")
-        start(kubeconfig=proxies[0].config()).wait_for("synced")
-        eventually(lambda: mirrors(tenant, sup) and all(p.watching("storageclasses") for p in proxies))
-        return proxies
-
-    return connected
+    proxies = behind_proxy(sup), behind_proxy(tenant)
+    sup.create(CLASSES, published("kept"))
+    sup.create(CLASSES, published("tampered"))
+    sup.register(proxies[1].config(), "red")
+    start(kubeconfig=proxies[0].config()).wait_for("synced")
+    eventually(lambda: mirrors(tenant, sup) and all(p.watching("storageclasses") for p in proxies))
+    return proxies
 
 
 def follows_both_sides(sup, tenant, seconds=45):
@@ -57,9 +46,9 @@ def follows_both_sides(sup, tenant, seconds=45):
     assert class_writes(tenant, "delete") == []
 
 
-@pytest.mark.parametrize("fault", cases(READ_FAULTS))
-def test_a_bad_read_deletes_nothing_and_loses_nothing(sup, tenant, connect, fault):
-    proxies = connect()
+@pytest.mark.parametrize("fault", READ_FAULTS)
+def test_a_bad_read_deletes_nothing_and_loses_nothing(sup, tenant, start, behind_proxy, fault):
+    proxies = connect(sup, tenant, start, behind_proxy)
     injected = [proxy.inject(*READ_FAULTS[fault]) for proxy in proxies]
     for proxy in proxies:
         proxy.cut_watches()
@@ -67,10 +56,10 @@ def test_a_bad_read_deletes_nothing_and_loses_nothing(sup, tenant, connect, faul
     follows_both_sides(sup, tenant)
 
 
-@pytest.mark.parametrize("side", [0, pytest.param(1, marks=pytest.mark.soak)], ids=["super", "tenant"])
-def test_a_stale_list_changes_no_copy(sup, tenant, connect, side):
+@pytest.mark.parametrize("side", [0, 1], ids=["super", "tenant"])
+def test_a_stale_list_changes_no_copy(sup, tenant, start, behind_proxy, side):
     stale = (sup, tenant)[side].must("GET", CLASSES)
-    proxy = connect()[side]
+    proxy = connect(sup, tenant, start, behind_proxy)[side]
     copies = tenant.classes()
     # Only once: a daemon can do no better than to confirm with another consistent read.
     injection = proxy.inject(faults.answer(stale), faults.class_list)
@@ -82,11 +71,11 @@ def test_a_stale_list_changes_no_copy(sup, tenant, connect, side):
     follows_both_sides(sup, tenant)
 
 
-@pytest.mark.parametrize("fault", cases(WRITE_FAULTS))
-def test_each_write_fails_once_and_takes_effect_once(sup, tenant, connect, fault):
+@pytest.mark.parametrize("fault", WRITE_FAULTS)
+def test_each_write_fails_once_and_takes_effect_once(sup, tenant, start, behind_proxy, fault):
     for scenario in SCENARIOS:
         scenario.prepare(sup)
-    _, proxy = connect()
+    _, proxy = connect(sup, tenant, start, behind_proxy)
     tried = set()
 
     def first_try(exchange):
@@ -110,8 +99,8 @@ def test_each_write_fails_once_and_takes_effect_once(sup, tenant, connect, fault
     assert sorted(class_writes(tenant, "create")) == sorted([*sup.classes(), "retired", "upgraded"])
 
 
-def test_a_write_of_unknown_outcome_leads_to_no_second_default(sup, tenant, connect):
-    _, proxy = connect()
+def test_a_write_of_unknown_outcome_leads_to_no_second_default(sup, tenant, start, behind_proxy):
+    _, proxy = connect(sup, tenant, start, behind_proxy)
     proxy.hold_watches()
 
     def first_choice(exchange):
@@ -128,8 +117,8 @@ def test_a_write_of_unknown_outcome_leads_to_no_second_default(sup, tenant, conn
     eventually(lambda: tenant.defaults() == ["tampered"])
 
 
-def test_a_429_is_not_retried_before_its_retry_after(sup, tenant, connect):
-    above, below = connect()
+def test_a_429_is_not_retried_before_its_retry_after(sup, tenant, start, behind_proxy):
+    above, below = connect(sup, tenant, start, behind_proxy)
     lists, creates = [], []
 
     def throttle(proxy, moments, when):
@@ -149,15 +138,15 @@ def test_a_429_is_not_retried_before_its_retry_after(sup, tenant, connect):
     assert min(lists[1] - lists[0], creates[1] - creates[0]) > 1.99
 
 
-@pytest.mark.soak
-def test_silent_watches_are_noticed_and_nothing_is_missed(sup, tenant, connect):
-    for proxy in connect():
+def test_silent_watches_are_noticed_and_nothing_is_missed(sup, tenant, start, behind_proxy):
+    for proxy in connect(sup, tenant, start, behind_proxy):
         proxy.silence_watches()
     follows_both_sides(sup, tenant, seconds=90)
 
 
-@pytest.mark.soak
-def test_a_write_that_gets_no_reply_is_tried_again(sup, tenant, connect):
-    injection = connect()[1].inject(faults.no_reply, lambda e: e.is_write and e.path == CLASSES)
+def test_a_write_that_gets_no_reply_is_tried_again(sup, tenant, start, behind_proxy):
+    injection = connect(sup, tenant, start, behind_proxy)[1].inject(
+        faults.no_reply, lambda e: e.is_write and e.path == CLASSES
+    )
     follows_both_sides(sup, tenant, seconds=90)
     assert injection.hits == 1

@@ -10,13 +10,8 @@ from tests.faults.settling import mirrors, times_said
 from tests.support.objects import CLASSES, WEBHOOKS, local_storage, published
 from tests.support.waiting import consistently, eventually
 
-QUICK = ("404-html", "404-status", "200-other-list")
 
-
-@pytest.mark.parametrize(
-    "answer",
-    [name if name in QUICK else pytest.param(name, marks=pytest.mark.soak) for name in GATEWAY_ANSWERS],
-)
+@pytest.mark.parametrize("answer", GATEWAY_ANSWERS)
 def test_super_behind_a_broken_gateway_is_unhealthy_and_nothing_goes(
     sup, tenant, start, behind_proxy, answer
 ):
@@ -62,7 +57,7 @@ def test_a_write_is_announced_only_once_the_apiserver_has_done_it(sup, tenant, s
     gateway = behind_proxy(tenant)
     sup.register(gateway.config(), "red")
     if reason == "Withdrawn":
-        for name in GATEWAY_ANSWERS:
+        for name in ("kept", *GATEWAY_ANSWERS):
             sup.create(CLASSES, published(name))
     daemon = start(gracePeriod="0").wait_for("synced")
     injected = [
