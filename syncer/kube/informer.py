@@ -23,7 +23,7 @@ from syncer.kube.errors import (
     parsing,
 )
 from syncer.kube.listing import Collection, has_reached, key_of, read_all
-from syncer.kube.responses import check_type
+from syncer.kube.responses import check_type, error_text
 from syncer.runtime import timings
 from syncer.runtime.retry import Defect, Retryable, retrying
 from syncer.runtime.scheduler import Priority, Scheduler
@@ -229,7 +229,7 @@ class Informer(Generic[T]):
         with parsing():
             change, obj = event["type"], event["object"]
             if change == "ERROR":
-                raise ApiError(int(obj["code"]), str(obj.get("message"))[:1000])
+                raise ApiError(int(obj["code"]), error_text(obj.get("message")))
             check_type(obj, self.path)
             version = int(obj["metadata"]["resourceVersion"])
             key = None if change == "BOOKMARK" else key_of(obj)

@@ -10,6 +10,7 @@ import orjson
 
 from syncer import jsontext
 from syncer.kube.errors import ApiError, OverLimit, Unreachable, parsing
+from syncer.masking import masked
 from syncer.runtime import timings
 from syncer.runtime.ratelimit import TokenBucket
 
@@ -65,7 +66,7 @@ class Reader:
         wait = response.headers.get("Retry-After", "")[:9]
         raise ApiError(
             response.status,
-            str(status.get("message", response.reason or ""))[:1000],
+            error_text(status.get("message", response.reason or "")),
             min(int(wait), timings.LONGEST_RETRY_AFTER) if wait.isdecimal() else 0,
             str(status.get("reason", ""))[:64] if status.get("kind") == "Status" else "",
         )
@@ -88,6 +89,11 @@ class Reader:
             if not isinstance(document, dict):
                 raise TypeError("not a JSON object")
         return document
+
+
+def error_text(message: object) -> str:
+    """An admission policy may quote the object that it refuses, and the text goes into Events and the log."""
+    return masked(str(message)[:4000])[:1000]
 
 
 def check_type(answer: Json, collection: str, suffix: str = "") -> None:

@@ -227,10 +227,9 @@ class ClaimsConfiguration:
         if key != _CONFIGURATION or failure is None:
             return
         is_forbidden = isinstance(failure.error, ApiError) and failure.error.is_unauthorized
-        if self._address and self._is_wanted():
-            if is_forbidden or failure.is_lasting:
-                why = f"the webhook configuration {self._name} cannot be kept: {failure.error}"
-                self._set_problem(Condition("NoPermission" if is_forbidden else "NotConfigured", why))
+        if self._address and self._is_wanted() and (is_forbidden or failure.is_lasting):
+            why = f"the webhook configuration {self._name} cannot be kept: {failure.error}"
+            self._set_problem(Condition("NoPermission" if is_forbidden else "NotConfigured", why))
 
     def _set_problem(self, problem: Condition | None) -> None:
         if problem and problem.reason != (self._problem and self._problem.reason):
