@@ -1,23 +1,26 @@
-"""What there is to say about a PersistentVolumeClaim."""
+"""A summary of a PersistentVolumeClaim, and what can be said of it without seeing super's claims."""
 
 from collections.abc import Callable
 from datetime import datetime
 from functools import lru_cache, partial
 from typing import NamedTuple, Self
 
-from syncer.rules import makers, objects, quantities
+from syncer.rules import objects, quantities
 from syncer.rules.available import AvailableClasses
 from syncer.rules.messages import claims as say
 from syncer.rules.messages import retirement
+from syncer.rules.messages.claims import Maker
 from syncer.rules.objects import Json
 
 BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
+# The programs in which the StatefulSet controller runs. It puts no owner on its claims by default.
+_CONTROLLER_MANAGERS = ("kube-controller-manager", "k3s")
 _LONGEST_NAME = 254  # one more than any class has: the annotation is not validated, and may be huge
 
 
 def class_of(claim: Json) -> str | None:
-    """As Kubernetes finds it. None asks for the default, and "" for no class at all."""
+    """The class that Kubernetes uses. None asks for the default, and "" for no class at all."""
     name: str | None = objects.annotations(claim).get(BETA_CLASS, claim["spec"].get("storageClassName"))
     return name
 
@@ -37,10 +40,10 @@ class Claim(NamedTuple):
     static: bool  # its author named or selected the volume
     defaulted_for: str | None  # who created it, when admission filled in the default class
     size: int = 0  # the bytes that it asks for
-    capacity: int = 0  # and those that it has
-    maker: str = makers.PERSON
+    capacity: int = 0  # the bytes that it has
+    maker: str = Maker.PERSON
     has_pod: bool = False  # a scheduler has chosen a node for it
-    volume: str = ""  # the one that its author named, while it is Pending
+    volume: str = ""  # the volume that its author named; kept only while it is Pending
     is_deleting: bool = False
 
     @classmethod
@@ -66,7 +69,7 @@ class Claim(NamedTuple):
             _shared(_defaulted_for(claim)) if name else None,
             size,
             size if has == asked else quantities.parse(has),
-            _one_copy(makers.maker_of(claim)),
+            _one_copy(_maker_of(claim)),
             _SELECTED_NODE in marks,
             _one_copy(named[:_LONGEST_NAME]) if pending else "",
             objects.is_deleting(claim),
@@ -91,15 +94,41 @@ def _one_copy(text: str) -> str:
     return text
 
 
+def _maker_of(claim: Json) -> str:
+    metadata = claim["metadata"]
+    if owners := metadata.get("ownerReferences"):
+        owner = next((each for each in owners if each.get("controller")), owners[0])
+        return str(owner["kind"])[:64]
+    if metadata.get("name", "").rpartition("-")[2].isdigit() and _creator_of(claim) in _CONTROLLER_MANAGERS:
+        return Maker.STATEFUL_SET
+    return Maker.HELM if "meta.helm.sh/release-name" in objects.annotations(claim) else Maker.PERSON
+
+
+def _creator_of(claim: Json) -> str | None:
+    """The field manager that created it. A restored claim has none."""
+    managers = (entry.get("manager", "its creator") for entry in _entries_owning(claim, "f:accessModes"))
+    return next(map(str, managers), None)
+
+
+def _named_its_class(claim: Json) -> bool:
+    """A field that admission filled in has no entry in managedFields."""
+    return bool(_entries_owning(claim, "f:storageClassName"))
+
+
+def _entries_owning(claim: Json, field: str) -> list[Json]:
+    entries = claim["metadata"].get("managedFields") or []
+    return [entry for entry in entries if objects.dig(entry, f"fieldsV1.f:spec.{field}") is not None]
+
+
 def _defaulted_for(claim: Json) -> str | None:
-    if BETA_CLASS in objects.annotations(claim) or makers.named_its_class(claim):
+    if BETA_CLASS in objects.annotations(claim) or _named_its_class(claim):
         return None
-    creator, owners = makers.creator_of(claim), claim["metadata"].get("ownerReferences") or []
+    creator, owners = _creator_of(claim), claim["metadata"].get("ownerReferences") or []
     return creator and creator + "".join(f" for {owner['kind']} {owner['name']}" for owner in owners[:1])
 
 
 class Finding(NamedTuple):
-    """Something to tell a claim. Most are already Events, so the message is built only to be sent."""
+    """An Event for a claim. Most exist already, so `message` is called only when one is to be written."""
 
     type: str
     reason: str
@@ -108,7 +137,7 @@ class Finding(NamedTuple):
 
 
 def problems(claim: Claim, available: AvailableClasses) -> list[Finding]:
-    """Why the claim may wait for good. The same at admission, and for as long as it is Pending."""
+    """Why the claim may never get a volume. Used both at admission and while it is Pending."""
     if not claim.waits_for_provisioning:
         return []
     found = _mismatch(claim, available)
@@ -126,7 +155,7 @@ def problems(claim: Claim, available: AvailableClasses) -> list[Finding]:
 
 
 def class_problem(claim: Claim, available: AvailableClasses) -> Finding | None:
-    """It rests on the offer alone, so a private class of super and a missing one get the same words."""
+    """Judged from the offer alone, so that a tenant cannot tell a private class from a missing one."""
     if not (name := claim.class_name):
         return None
     if available.lacks(name):
@@ -139,7 +168,7 @@ def class_problem(claim: Claim, available: AvailableClasses) -> Finding | None:
 
 
 def deprecation(name: str | None, available: AvailableClasses) -> Finding | None:
-    """For any claim of this class, new or old."""
+    """The warning for every claim of this class, if the class is deprecated or retiring."""
     if name and available.is_retiring(name):
         return Finding(
             "Warning", "ClassDeprecated", partial(retirement.claim_retiring, available, name), "retiring"

@@ -16,6 +16,16 @@ _WILDCARD = re.compile(r"[*?]")
 
 
 @dataclass(frozen=True)
+class PassesOn:
+    """What of a tenant's claim its platform passes on to the claim's counterpart in super."""
+
+    class_name: bool = True  # unchanged
+    class_annotation: bool = True  # volume.beta.kubernetes.io/storage-class
+    resize: bool = True
+    retry: bool = False  # a new annotation on the claim makes the platform retry what super refused
+
+
+@dataclass(frozen=True)
 class Traits:
     """What a tenant's platform does with classes and claims. Each platform declares its own."""
 
@@ -26,6 +36,7 @@ class Traits:
     # Kinds that the platform copies from the tenant into super, under other names. The tenant's own
     # objects of these kinds work. Our copies work only if they are synced too, so they lack `copy_labels`.
     synced_to_super: frozenset[str] = frozenset()
+    passes_on: PassesOn = PassesOn()
     deletes_classes: bool = False  # the platform deletes tenant-made classes itself, with no Event
     class_sync_advice: str = ""  # a sentence that tells an operator how to stop the platform's class sync
 
@@ -52,7 +63,7 @@ class Policy:
     exceptions: tuple[str, ...] = ()  # their names
 
     def __hash__(self) -> int:
-        """Only three fields are hashed, since every reconcile looks up its offer by policy."""
+        """Of three fields only, for speed: every reconcile looks up its offer by policy."""
         return hash((self.name, self.mode, self.exceptions))
 
     def copy_labels(self, kind: str) -> dict[str, str | None]:

@@ -21,7 +21,7 @@ class ClaimNamespaces(NamedTuple):
     """Where in super a tenant's claims live."""
 
     name: str
-    is_prefix: bool = False  # each of the tenant's namespaces has one of its own, as in VirtualCluster
+    is_prefix: bool = False  # each tenant namespace becomes <name>-<namespace>, as in VirtualCluster
 
     def of(self, namespace: str) -> str:
         """The namespace in super for the claims of this namespace of the tenant."""
@@ -61,7 +61,7 @@ class Shortfall(NamedTuple):
 
 
 def limits_of(quota: Json) -> tuple[Limit, ...]:
-    """The apiserver enforces its status, which follows its spec. One with scopes is for some objects only."""
+    """From its status, which is what the apiserver enforces. A scoped quota may not apply, so has none."""
     if objects.dig(quota, "spec.scopes") or objects.dig(quota, "spec.scopeSelector.matchExpressions"):
         return ()
     used, found = objects.dig(quota, "status.used") or {}, []
@@ -76,11 +76,9 @@ def limits_of(quota: Json) -> tuple[Limit, ...]:
 
 def visible(limits: Iterable[Limit], offer: Offer) -> list[Limit]:
     """The limits that bear on this tenant and that it may know of."""
-    is_renamed = offer.kind.name in offer.policy.traits.synced_to_super  # its classes, on the way to super
+    keeps_names = offer.policy.traits.passes_on.class_name  # if not, a limit on a class misses its claims
     return [
-        each
-        for each in limits
-        if not each.class_name or (each.class_name in offer.objects and not is_renamed)
+        each for each in limits if not each.class_name or (each.class_name in offer.objects and keeps_names)
     ]
 
 

@@ -3,7 +3,6 @@
 A schema may accept more than its check, and never less. Its patterns are in Go's syntax, for Helm.
 """
 
-import difflib
 import re
 from collections.abc import Iterable
 from typing import Annotated, Any, get_args
@@ -11,6 +10,7 @@ from typing import Annotated, Any, get_args
 from pydantic import AfterValidator, BeforeValidator, GetPydanticSchema, ValidationInfo, WithJsonSchema
 
 from syncer.moments import MOMENT, parse_moment
+from syncer.spelling import closest
 
 _UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
 _DURATION_PART = re.compile(rf"(\d{{1,12}}(?:\.\d{{0,12}})?|\.\d{{1,12}})({'|'.join(_UNITS)})")
@@ -22,7 +22,7 @@ _NAME_LENGTH = r"(?=[^/]{1,253}(?:/|\Z))"
 OBJECT_NAME = _NAME_LENGTH + _DNS_NAME
 _SPACE = r"[\s\pZ]"
 _ID_PART = r"[-a-z0-9.*?]"
-# The daemon reads every scalar as text. Helm has made a number or a boolean of what looks like one.
+# The daemon reads every scalar as text, but Helm turns `1` into a number and `yes` into a boolean.
 _SCALAR = ["string", "number", "boolean"]
 
 
@@ -32,8 +32,8 @@ def spelled(word: object, allowed: Iterable[str], what: str) -> str:
     typed = word.strip().lower() if isinstance(word, str) else ""
     if typed in by_case:
         return by_case[typed]
-    near = difflib.get_close_matches(typed[:100], by_case, n=1, cutoff=0.7)
-    hint = f" (did you mean {by_case[near[0]]}?)" if near else ""
+    near = closest(typed[:100], by_case, cutoff=0.7)
+    hint = f" (did you mean {by_case[near]}?)" if near else ""
     raise ValueError(f"unknown {what} {word!r:.100}{hint}; allowed: {', '.join(by_case.values())}")
 
 
@@ -47,7 +47,7 @@ def _padded(pattern: str) -> str:
 
 
 def _checked(check: AfterValidator | BeforeValidator, **schema: Any) -> GetPydanticSchema:
-    """One annotation for both."""
+    """An annotation that validates with `check`, and has `schema` as its JSON Schema."""
     return GetPydanticSchema(check.__get_pydantic_core_schema__, lambda *_: dict(schema))
 
 

@@ -9,21 +9,20 @@ from typing import Any, NamedTuple
 import structlog
 
 from syncer.kube.client import Client, Json
-from syncer.kube.errors import ApiError
 from syncer.kube.informer import Informer
 from syncer.kube.listing import Collection
 from syncer.rules.claims import Claim
 from syncer.rules.counterparts import Counterpart, Phase, Report, about_provisioning, about_resize
 from syncer.rules.objects import annotations
 from syncer.runtime.signals import Signal
-from syncer.source.platforms.base import ClaimOrigin
+from syncer.source.platforms.base import ClaimOrigin, is_forbidden
 from syncer.source.roster import Roster
 
 _CLAIMS = Collection("claims", ("/api/v1/persistentvolumeclaims",))
 _EVENTS = Collection(
     "events", ("/api/v1/events",), {"fieldSelector": "involvedObject.kind=PersistentVolumeClaim"}
 )
-_HANDED_OVER = "volume.kubernetes.io/storage-provisioner"
+_HANDED_OVER = "volume.kubernetes.io/storage-provisioner"  # set once the provisioner is asked for a volume
 log = structlog.get_logger()
 
 
@@ -36,7 +35,7 @@ class _Waiting(NamedTuple):
 
 
 class _Bound(NamedTuple):
-    """Nearly every claim is one of these, so it keeps only hashes of its origins."""
+    """A claim that waits for nothing. Most are, so to save memory its origins are kept as hashes."""
 
     size: int
     origins: tuple[int, ...]
@@ -54,7 +53,7 @@ class Counterparts:
         self._by_uid: dict[str, _Waiting] = {}
         self._bound_sizes: dict[int, int] = {}  # by the hash of an origin
         self._events_by_uid: dict[str, set[str]] = defaultdict(set)
-        self._status = (False, False)
+        self._status = (False, False, True)
         self._reported = False
 
     @property
@@ -64,13 +63,14 @@ class Counterparts:
     async def run(self) -> None:
         """Super's claims are many, so they are read only once there is a tenant that could have some."""
         await self._needed.wait()
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._claims.run())
-            tasks.create_task(self._events.run())
+        with self._roster.changed.connected(self._report_access):
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._claims.run())
+                tasks.create_task(self._events.run())
 
     @contextlib.contextmanager
     def following(self, claim_scope: str, listener: Callable[[str], None]) -> Iterator[None]:
-        """`listener` gets the key of each claim in that tenant of which there may be news."""
+        """`listener` gets the key of each claim in that tenant whose waiting counterpart has changed."""
         self._listeners[claim_scope] = listener
         self._needed.set()
         try:
@@ -86,9 +86,7 @@ class Counterparts:
         mine = (ClaimOrigin(claim_scope, key, uid), ClaimOrigin(claim_scope, key, None))
         for claim in map(self._claims.items.get, self._by_origin.get((claim_scope, key), ())):
             if isinstance(claim, _Waiting) and any(origin in mine for origin in claim.origins):
-                # If it reads as two tenants' claim, one reading is forged, and we cannot tell which.
-                readings = sum(origin.claim_scope in self._roster.claim_scopes for origin in claim.origins)
-                return self._with_events(claim) if readings == 1 else None
+                return self._with_events(claim) if self._has_one_owner(claim) else None
         for origin in mine:
             if (size := self._bound_sizes.get(hash(origin))) is not None:
                 return Counterpart(Phase.BOUND, size)
@@ -96,6 +94,12 @@ class Counterparts:
 
     def is_waiting(self, claim_scope: str, key: str) -> bool:
         return (claim_scope, key) in self._by_origin
+
+    def _has_one_owner(self, claim: _Waiting) -> bool:
+        """If it has the marks of two tenants, one is forged, and we cannot tell which."""
+        if len(claim.origins) > 1 and self._roster.has_unread_source:
+            return False
+        return sum(origin.claim_scope in self._roster.claim_scopes for origin in claim.origins) == 1
 
     def _with_events(self, claim: _Waiting) -> Counterpart:
         events = filter(None, map(self._events.items.get, self._events_by_uid.get(claim.uid, ())))
@@ -149,16 +153,18 @@ class Counterparts:
                 listener(origin.key)
 
     def _report_access(self) -> None:
-        error = self._claims.error or self._events.error
-        if isinstance(error, ApiError) and error.status == 403 and not self._reported:
+        failing = self._claims if self._claims.error else self._events
+        if is_forbidden(failing) and not self._reported:
             self._reported = True
             log.warning(
-                "ProvisioningStalled is off: claims and Events in super are not readable", error=str(error)
+                "ProvisioningStalled is off: claims and Events in super are not readable",
+                error=str(failing.error),
             )
         if self._is_readable:
             self._reported = False
-        before, self._status = self._status, (self._is_readable, self._claims.is_current)
-        if before != self._status:
+        status = (self._is_readable, self._claims.is_current, self._roster.has_unread_source)
+        if status != self._status:
+            self._status = status
             self.status_changed.fire()
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from syncer.sandbox import binaries
 from syncer.sandbox.planes import ControlPlanes
-from tests.benchmarks import hostile, real, simulated, versus
+from tests.benchmarks import hostile, real, relabelling, simulated, versus
 from tests.benchmarks.measure import QUICK, SMALL, Sizes
 from tests.support.cluster import Cluster
 from tests.support.releases import FORMAT_1, Commit
@@ -23,6 +23,7 @@ SIMULATED = [
     versus.distant,
     simulated.claims,
     hostile.hostile,
+    relabelling.relabelling,
     simulated.scale,
     simulated.idle,
     simulated.restart,

@@ -7,12 +7,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from syncer.rules import admission, claims, makers, stalls
+from syncer.rules import admission, claims, stalls
 from syncer.rules.available import AvailableClasses
 from syncer.rules.claims import Claim
 from syncer.rules.counterparts import Counterpart, Phase, Report, about_provisioning, about_resize
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.messages import classes as say
+from syncer.rules.messages.claims import Maker
 from syncer.rules.messages.text import SUPER
 from syncer.rules.offer import Observed
 from syncer.rules.quotas import Limit
@@ -232,7 +233,7 @@ def test_refusals_and_removals_are_brief_and_name_the_label():
 
 
 NAMES = ["standard", "lazy", "gp2", "gone", "mine", "kept", "local", "missing", "", None]
-MAKERS = [makers.PERSON, makers.STATEFUL_SET, makers.POD, makers.HELM, "Kafka"]
+MAKERS = [Maker.PERSON, Maker.STATEFUL_SET, Maker.POD, Maker.HELM, "Kafka"]
 AVAILABLE = [
     available_with(mode=mode, default=default)
     for mode in ("enforce", "warn", "allow")

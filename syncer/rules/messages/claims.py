@@ -1,16 +1,31 @@
-"""What a tenant reads about a claim's class: what is wrong, what to do, and then why.
+"""What a tenant reads about a claim's class or quota: what is wrong, what to do, and then why.
 
-Super may bind what the tenant cannot explain, so no message promises failure.
+Super may still bind a claim that looks hopeless from the tenant, so no message says that it will fail.
 """
 
-from syncer.rules import makers
-from syncer.rules.available import AvailableClasses
-from syncer.rules.messages.spelling import closest
-from syncer.rules.messages.text import SUPER, choices, closing, listed, plain, quoted
+from collections.abc import Callable
+from enum import StrEnum
+from math import ceil, floor
 
-# A plain delete stops its other pods, and with `whenDeleted: Delete` takes their claims too.
+from syncer.rules import quantities
+from syncer.rules.available import AvailableClasses
+from syncer.rules.messages.text import SUPER, choices, closing, contact, listed, plain, quoted
+from syncer.rules.quotas import Shortfall
+from syncer.spelling import closest
+
+# A plain delete would stop the set's other pods, and with `whenDeleted: Delete` delete their claims too.
 _STATEFUL_SET = "the StatefulSet (with --cascade=orphan)"
 _SAVED = "`kubectl -n kube-system get configmaps -l class-syncer/removed`"
+
+
+class Maker(StrEnum):
+    """What made a claim, and so where it must be fixed. Any other maker is the kind of the claim's owner."""
+
+    PERSON = ""
+    STATEFUL_SET = "StatefulSet"
+    POD = "Pod"
+    HELM = "Helm release"
+    TEMPLATE = "claim template"  # not a claim yet: a template in a StatefulSet that is being created
 
 
 def for_claim(text: str, available: AvailableClasses) -> str:
@@ -20,24 +35,24 @@ def for_claim(text: str, available: AvailableClasses) -> str:
 def remedy(maker: str, change: str) -> str:
     """How to make a change that a claim does not allow in place. `change` begins with a verb."""
     match maker:
-        case makers.PERSON:
+        case Maker.PERSON:
             return f"{change}, and create the claim again."
-        case makers.TEMPLATE:
+        case Maker.TEMPLATE:
             return f"{change} in volumeClaimTemplates, and recreate any Pending claims and {_STATEFUL_SET}."
-        case makers.STATEFUL_SET:
+        case Maker.STATEFUL_SET:
             return (
                 f"{change} in its StatefulSet's volumeClaimTemplates; delete the set (--cascade=orphan), "
                 "this claim and its pod; apply again."
             )
-        case makers.POD:
+        case Maker.POD:
             return f"{change} in its pod's ephemeral volumeClaimTemplate, and recreate the pod."
-        case makers.HELM:
+        case Maker.HELM:
             return f"{change} in the Helm release's values, delete this claim, and upgrade the release."
     return f"{change} in the {plain(maker)} that owns this claim, then delete the claim."
 
 
 def subject(maker: str) -> str:
-    return "This template" if maker == makers.TEMPLATE else "This claim"
+    return "This template" if maker == Maker.TEMPLATE else "This claim"
 
 
 def of_template(name: str, message: str) -> str:
@@ -49,7 +64,7 @@ def more_templates(count: int) -> str:
 
 
 def _meant(available: AvailableClasses, name: str) -> str | None:
-    """A class that is here was not mistyped."""
+    """The class that was probably meant. Only a name that the tenant lacks can be a typo."""
     return closest(name.lower().strip(), available.usable) if available.lacks(name) else None
 
 
@@ -69,19 +84,20 @@ def class_not_offered(available: AvailableClasses, name: str, maker: str) -> str
         f"A claim's class cannot be edited, and it may stay Pending{unless}."
     )
     is_collected = available.offer.policy.mode == "enforce" and available.lacks(name)
-    if is_collected and maker == makers.PERSON and not _meant(available, name):
+    if is_collected and maker == Maker.PERSON and not _meant(available, name):
         text += f" If you had made that class, it was removed: see {_SAVED}."
     return for_claim(text, available)
 
 
 def refuse_claim(available: AvailableClasses, name: str, maker: str) -> str:
     or_volume = "" if available.only_offered_work else ", or name or select a volume"
-    advice = {
-        makers.PERSON: f"Use another class{or_volume}.",
-        makers.STATEFUL_SET: f"Use another class in volumeClaimTemplates, and recreate {_STATEFUL_SET}.",
-        makers.POD: "Use another class in its pod's ephemeral volumeClaimTemplate.",
-        makers.HELM: "Use another class in the Helm release's values.",
-    }.get(maker, f"Use another class in the {plain(maker)} that owns this claim.")
+    by_maker: dict[str, str] = {
+        Maker.PERSON: f"Use another class{or_volume}.",
+        Maker.STATEFUL_SET: f"Use another class in volumeClaimTemplates, and recreate {_STATEFUL_SET}.",
+        Maker.POD: "Use another class in its pod's ephemeral volumeClaimTemplate.",
+        Maker.HELM: "Use another class in the Helm release's values.",
+    }
+    advice = by_maker.get(maker, f"Use another class in the {plain(maker)} that owns this claim.")
     return for_claim(f"{_not_offered(available, name, maker)} {advice}", available)
 
 
@@ -100,17 +116,8 @@ def no_default_class(available: AvailableClasses, maker: str) -> str:
         f"{subject(maker)} names no StorageClass, and this cluster has no default, so it may stay Pending. "
         f"{remedy(maker, 'Set spec.storageClassName')}"
     )
-    if maker == makers.PERSON:
+    if maker == Maker.PERSON:
         text += " If an operator or chart made the claim, check that it passes the class on."
-    return for_claim(text, available)
-
-
-def default_came_late(available: AvailableClasses, maker: str) -> str:
-    text = (
-        "This claim names no StorageClass, and has not been given the default. Delete it, and "
-        f"{'create it again' if maker == makers.PERSON else 'have it created again'}. "
-        "There was no default when it was made, and not every cluster applies one afterwards."
-    )
     return for_claim(text, available)
 
 
@@ -153,3 +160,39 @@ def class_withdrawn(available: AvailableClasses, name: str) -> str:
         "of another class."
     )
     return for_claim(text, available)
+
+
+def _does_not_fit(found: Shortfall) -> str:
+    limit = found.limit
+    what = "the quota on the number of claims" if limit.counts_claims else "the storage quota"
+    of_class = f" of class {quoted(limit.class_name)}" if limit.class_name else ""
+
+    def show(figure: int, rounded: Callable[[float], int]) -> str:
+        return str(figure) if limit.counts_claims else quantities.render(figure, rounded)
+
+    # What is needed is rounded up and the limit down, so that the figures never seem to fit.
+    figures = (
+        f"{show(found.asked, ceil)} asked, {show(limit.used, ceil)} used, {show(limit.hard, floor)} allowed"
+    )
+    return f"does not fit {what}{of_class}: {figures}."
+
+
+def _make_room(found: Shortfall) -> str:
+    other_class = " use another class," if found.limit.class_name else ""
+    return f"Delete unused claims,{other_class} or ask an administrator to raise the quota."
+
+
+def quota_exceeded(available: AvailableClasses, found: Shortfall, maker: str) -> str:
+    limit, is_template = found.limit, maker == Maker.TEMPLATE
+    who = "A full set of new claims for this StatefulSet" if is_template else "This claim"
+    text = f"{who} {_does_not_fit(found)} {_make_room(found)}"
+    if limit.left and not limit.counts_claims:
+        text += f" {remedy(maker, 'Or ask for less')}"
+    return for_claim(f"{text} The quota is in {SUPER}, and claims wait until they fit.", available)
+
+
+def resize_exceeds_quota(available: AvailableClasses, found: Shortfall) -> str:
+    return (
+        f"This claim's resize {_does_not_fit(found)} Delete unused claims, or ask an administrator to raise "
+        f"the quota, which is in {SUPER}. The volume keeps working at its old size.{contact(available)}"
+    )

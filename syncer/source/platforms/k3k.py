@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from syncer.kube.client import Json
 from syncer.kube.listing import Collection
 from syncer.rules import objects
-from syncer.rules.policy import Traits
+from syncer.rules.policy import PassesOn, Traits
 from syncer.rules.quotas import ClaimNamespaces
 from syncer.source.platforms.base import (
     ClaimOrigin,
@@ -23,7 +23,7 @@ _API = "k3k.io/v1beta1"
 _KEY = "kubeconfig.yaml"
 _OWNER = "k3k.io/clusterName"
 _ADVICE = "Set spec.sync.storageClasses.enabled to false in its k3k Cluster, or in its VirtualClusterPolicy."
-_SHARED = Traits(class_sync_advice=_ADVICE)
+_SHARED = Traits(passes_on=PassesOn(resize=False), class_sync_advice=_ADVICE)
 _OWN_NODES = Traits(own_nodes=True, class_sync_advice=_ADVICE)
 
 

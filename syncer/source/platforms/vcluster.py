@@ -11,7 +11,7 @@ from yarl import URL
 from syncer.kube.client import Json
 from syncer.kube.listing import Collection, key_of
 from syncer.rules import objects
-from syncer.rules.policy import Traits
+from syncer.rules.policy import PassesOn, Traits
 from syncer.rules.quotas import ClaimNamespaces
 from syncer.source.platforms import vcluster_config
 from syncer.source.platforms.base import ClaimOrigin, Platform, Registration, claim_origin, register, trimmed
@@ -67,6 +67,7 @@ def _traits(config: Config | None) -> Traits:
         own_nodes=config.private_nodes,
         copy_labels=(("vcluster.loft.sh/controlled-by", "class-syncer"),),
         synced_to_super=config.to_host,
+        passes_on=PassesOn(class_name="StorageClass" not in config.to_host, retry=True),
         deletes_classes=config.classes_from_host,  # that sync deletes any class whose name super lacks
         class_sync_advice=_ADVICE,
     )

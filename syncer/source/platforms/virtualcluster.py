@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from syncer.kube.client import Json
 from syncer.kube.listing import Collection
 from syncer.rules import objects
-from syncer.rules.policy import Traits
+from syncer.rules.policy import PassesOn, Traits
 from syncer.rules.quotas import ClaimNamespaces
 from syncer.source.platforms.base import (
     NAME_CUT,
@@ -28,6 +28,7 @@ _INLINE = "tenancy.x-k8s.io/admin-kubeconfig"
 _SECRET_NAME = "tenancy.x-k8s.io/secret.admin-kubeconfig"
 _USUAL_SECRET = "admin-kubeconfig"
 _TRAITS = Traits(
+    passes_on=PassesOn(class_annotation=False, retry=True),
     deletes_classes=True,
     class_sync_advice=(
         "VirtualCluster's own syncer copies every published class to every tenant and cannot be told not to, "
