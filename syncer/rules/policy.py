@@ -29,7 +29,6 @@ class PassesOn:
 class Traits:
     """What a tenant's platform does with classes and claims. Each platform declares its own."""
 
-    is_known: bool = True  # False while the platform's settings for this tenant cannot be read
     own_nodes: bool = False  # the tenant has its own nodes, and so its own storage drivers
     # Labels that make the platform's own class sync skip our copies.
     copy_labels: tuple[tuple[str, str], ...] = ()
@@ -39,6 +38,7 @@ class Traits:
     passes_on: PassesOn = PassesOn()
     deletes_classes: bool = False  # the platform deletes tenant-made classes itself, with no Event
     class_sync_advice: str = ""  # a sentence that tells an operator how to stop the platform's class sync
+    is_known: bool = True  # False while the platform's settings for this tenant cannot be read
 
     @property
     def own_classes_work(self) -> bool:

@@ -72,7 +72,6 @@ ARCHIVE_CLEANUP = 6 * 3600
 SETTINGS_POLL = 0.5
 SETTINGS_SETTLE = 3.0  # how long a changed settings file must stay the same, in case it is half written
 PAUSE_PATIENCE = 20  # for a running daemon to take up a pause, and to say so
-EXPIRY_RECHECK = 60  # timers do not follow a wall clock that is set
 CERTIFICATE_FILES_POLL = 2
 CERTIFICATE_RENEWAL_CHECK = 3600
 

@@ -10,6 +10,7 @@ from syncer.kube.informer import Informer
 from syncer.kube.listing import Collection
 from syncer.rules import objects
 from syncer.rules.policy import Policies, Policy
+from syncer.runtime import timings
 from syncer.runtime.controller import Controller, RequeueAfter, Result
 from syncer.runtime.ratelimit import TokenBucket
 from syncer.runtime.signals import Signal
@@ -20,7 +21,6 @@ from syncer.source.watches import Watches
 
 _TENANTS = "tenants"  # one key for all, since the source that gets an id depends on the other sources
 _EXPIRY = "expiry"
-_CLOCK_CHECK = 15  # seconds; a timer does not notice that the wall clock was set
 _NAMESPACES = Collection("namespaces", ("/api/v1/namespaces",))
 log = structlog.get_logger()
 
@@ -89,8 +89,9 @@ class Roster:
         now = self._watches.client.now()
         self._follow_clock(now)
         if key == _EXPIRY:
-            may_expire = any(each.until is not None for each in self.settings.exceptions)
-            return RequeueAfter(min(self._policies.valid_until - now, _CLOCK_CHECK)) if may_expire else None
+            if all(each.until is None for each in self.settings.exceptions):
+                return None
+            return RequeueAfter(min(self._policies.valid_until - now, timings.CLOCK_RECHECK))
         began = time.thread_time()
         self._rebuild()
         await self._cpu_budget.take(time.thread_time() - began)
