@@ -14,6 +14,7 @@ from tests.support.objects import CLASSES, DEFAULT, PUBLIC, published, storage_c
 from tests.support.waiting import eventually
 
 NAMES = [f"class-{letter}" for letter in "abcdef"]
+KEPT = "kept"  # always offered, so that no withdrawal is held
 OWN = "tenant.example.com"
 WRITE_FAULTS = [
     faults.lost_reply,
@@ -35,8 +36,8 @@ READ_FAULTS = [
 class Chaos:
     """Each step draws the same numbers whatever state it finds, and may be refused by that state."""
 
-    def __init__(self, seed, daemon, proxies):
-        self.random, self.daemon, self.proxies = random.Random(seed), daemon, proxies
+    def __init__(self, seed, daemons, proxies):
+        self.random, self.daemons, self.proxies = random.Random(seed), daemons, proxies
         self.sup, *self.tenants = (proxy.cluster for proxy in proxies)
         self.made = {}  # the mark of each class that a tenant made and did not itself delete
         self._marks = (f"mark-{number:04}" for number in itertools.count())
@@ -137,8 +138,9 @@ class Chaos:
             proxy.release_watches()
 
     def crash(self, *_):
-        self.daemon.kill()
-        relaunch(self.daemon).ready()
+        for daemon in self.daemons:
+            daemon.kill()
+            relaunch(daemon).ready()
 
 
 def default_copies(state):
@@ -156,10 +158,11 @@ def test_once_changes_and_faults_stop_tenants_converge(sup, tenant, other, start
     proxies = [behind_proxy(cluster) for cluster in (sup, tenant, other)]
     for proxy in proxies[1:]:
         sup.register(proxy.config(), proxy.cluster.name)
-    for name in NAMES[:4]:
+    for name in (KEPT, *NAMES[:4]):
         sup.create(CLASSES, published(name, parameters={"type": "x"}))
     with History(tenant) as first, History(other) as second:
-        chaos = Chaos(seed, start(kubeconfig=proxies[0].config()).wait_for("synced", 2), proxies)
+        daemon = start(kubeconfig=proxies[0].config()).wait_for("synced", 2)
+        chaos = Chaos(seed, [daemon], proxies)
         for _ in range(steps):
             chaos.step()
         for proxy in proxies:
@@ -170,7 +173,7 @@ def test_once_changes_and_faults_stop_tenants_converge(sup, tenant, other, start
             return all(mirrors(cluster, sup) and cluster.defaults() == default for cluster in chaos.tenants)
 
         eventually(converged, 120)
-        chaos.daemon.wait_for("synced", 2, seconds=120)
+        daemon.wait_for("synced", 2, seconds=120)
         wait_until_quiet(tenant, other)
         assert converged()
         for history, cluster in ((first, tenant), (second, other)):
