@@ -82,8 +82,8 @@ class Offer:
 
     @property
     def is_synced_to_super(self) -> bool:
-        """The tenant's platform makes an object in super from each copy."""
-        return self.kind.name in self.policy.traits.synced_to_super
+        """The tenant's platform makes an object in super from each copy, or may for all that we know."""
+        return self.kind.name in self.policy.traits.synced_to_super or not self.policy.traits.is_known
 
     @property
     def _named_default(self) -> str | None:
@@ -98,16 +98,18 @@ class Offer:
     def defaults(self) -> frozenset[str]:
         if self._named_default is not None:
             return frozenset({self._named_default} & self.objects.keys())
-        if self.policy.traits.own_nodes:
+        if self.policy.traits.own_nodes or not self.policy.traits.is_known:
             return frozenset()
         sources = (item.source for item in self.published.values())
         return frozenset(name for name in self._newest_defaults(sources) if name in self.objects)
 
     @cached_property
     def default_is_held(self) -> bool:
-        """The class that should be the default cannot be copied, so the present default must stay."""
+        """The class that should be the default is not known or cannot be copied, so the present one stays."""
         if self._named_default is not None:
             return self._named_default in self.held
+        if not self.policy.traits.is_known:
+            return True
         sources = [*self.held.values(), *(item.source for item in self.published.values())]
         return bool(self.held) and not self.held.keys().isdisjoint(self._newest_defaults(sources))
 
