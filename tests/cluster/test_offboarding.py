@@ -147,14 +147,23 @@ def test_it_refuses_where_it_cannot_tell_and_status_says_that_none_is_kept(sup, 
     assert "Stop the daemon first" in syncer("uninstall", "--yes").stderr
 
 
-async def test_a_crashed_daemon_is_forgotten_and_a_wrong_clock_hides_no_running_one(sup, start, monkeypatch):
+async def test_a_crashed_daemon_is_forgotten_and_a_standby_counts_whatever_our_clock_says(
+    sup, start, monkeypatch
+):
     crashed = "process.class-syncer/0a1b2c3d"
     marks = {crashed: "0/1 2020-01-01T00:00:00.000000Z gone"}
     sup.create(LEASES, {"metadata": {"name": "class-syncer-status", "annotations": marks}})
+    spec = {
+        "holderIdentity": "gone",
+        "leaseDurationSeconds": 3600,
+        "renewTime": "2020-01-01T00:00:00.000000Z",
+    }
+    sup.create(LEASES, {"metadata": {"name": "class-syncer"}, "spec": spec})  # a standby waits out its term
     async with Client(kubeconfig.parse(yaml.safe_dump(sup.config()).encode()), "super") as client:
         assert await installation.is_running(client, NAMESPACE) is False
-        start()
+        standby = start("--leader-elect")
         eventually(lambda: crashed not in annotations(sup.get(LEASES, "class-syncer-status")))
         right = time.time
         monkeypatch.setattr(time, "time", lambda: right() + 3600)
         assert await installation.is_running(client, NAMESPACE) is True
+    assert not standby.leads()
