@@ -28,6 +28,8 @@ rules:
   # - apiGroups: [apiextensions.k8s.io]
   #   resources: [customresourcedefinitions/status]
   #   verbs: [update]
+  # Claims that cannot be read count as in use. Without this rule no tenant-made class is removed, and
+  # a copy that is no longer offered retires and stays.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [list, watch]

@@ -56,6 +56,7 @@ groups:
           summary: Tenant {{ $labels.tenant }} is not in sync with the super cluster.
           runbook: docs/runbook.md#classsyncertenantnotsynced
 
+      # Nothing is lost, but a tenant that is offered no class is nearly always a slip.
       - alert: ClassSyncerWithdrawalHeld
         expr: sum(syncer_withdrawals_held) > 0
         for: 1m
@@ -94,6 +95,7 @@ groups:
           summary: The webhook's certificate has less than seven days left.
           runbook: docs/runbook.md#classsyncercertificateexpiring
 
+      # Only info: RemovalBlocked is also the normal state of a tenant-made class that a bound claim uses.
       # increase() misses the first count of a new series; the second half catches it.
       - alert: ClassSyncerWorkBlocked
         expr: >-
