@@ -35,6 +35,7 @@ image:
 
 manifests: .venv/dev.installed
 	$(BIN)/python -m tests.deploy.settings_schema
+	$(BIN)/python -m tests.deploy.status_crd
 	$(BIN)/python -m tests.deploy.chart
 
 .venv/%.installed: pyproject.toml config/constraints.txt

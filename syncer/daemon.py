@@ -1,4 +1,4 @@
-"""The wiring: the whole task tree."""
+"""Builds the daemon's parts, runs them as one tree of tasks, and stops them in order."""
 
 import asyncio
 import contextlib
@@ -53,11 +53,8 @@ async def run(
     client: Client, settings: Settings, namespace: str, options: Options, stop: asyncio.Event
 ) -> None:
     async with scoped_tasks() as tasks, contextlib.AsyncExitStack() as stack:
-        in_super, leadership, reporter = (
-            Super(client, settings, namespace, tasks),
-            Leadership(),
-            Reporter(client),
-        )
+        in_super = Super(client, settings, namespace, tasks)
+        leadership, reporter = Leadership(), Reporter(client)
         counterparts = Counterparts(client, in_super.roster)
         quotas = Quotas(client, in_super.roster)
         webhook = WebhookAddress(options.webhook_url) if options.webhook_url else None
@@ -99,7 +96,7 @@ async def run(
         tasks.create_task(memory.keep_small())
         tasks.create_task(measure_loop_lag())
         tasks.create_task(follow_settings(options.settings_file, in_super.update_settings))
-        tasks.create_task(reporter.recorder.controller.run())
+        tasks.create_task(reporter.controller.run())
         tasks.create_task(fleet.run())
         tasks.create_task(enforcement.run(leadership))
         if in_super.classes:
@@ -118,7 +115,7 @@ async def run(
 
 
 async def _lead(in_super: Super, shared: Dependencies, shard: Shard) -> None:
-    """The leader's work in super. What concerns no one tenant is left to the first shard."""
+    """The leader's work in super. Only the first shard does what is not about a particular tenant."""
     async with asyncio.TaskGroup() as tasks:
         tasks.create_task(shared.counterparts.run())
         tasks.create_task(shared.withdrawals.run())

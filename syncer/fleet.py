@@ -17,7 +17,7 @@ from syncer.tenant.status_writer import StatusWriter
 from syncer.tenant.worker import Worker
 
 _SPARE_FILES = 256
-# Beside a watch for each kind: one of claims, the connection for requests, a spare, and admission.
+# Sockets besides one watch for each kind: the watch of claims, two for requests, and one for admission.
 _FILES_PER_TENANT = 4
 log = structlog.get_logger()
 
@@ -28,6 +28,7 @@ class Fleet:
         self.by_token: dict[str, Worker] = {}  # by the last part of each tenant's webhook path
         self._super, self._shared, self._shard = in_super, shared, shard
         self._controller = Controller("fleet", self._reconcile, log, on_idle=self._check_file_limit)
+        self._controller.watch(in_super.roster.changed, self._changed_members, reset_backoff=True)
         self._statuses = StatusWriter(in_super, shared, shard, namespace)
         self._group = asyncio.TaskGroup()
         self._tasks: dict[str, asyncio.Task[None]] = {}
@@ -36,11 +37,9 @@ class Fleet:
 
     async def run(self) -> None:
         await self._super.first_answers()
-        with self._super.roster.changed.connected(self._roster_changed):
-            self._roster_changed()
-            async with self._group:
-                self._group.create_task(self._statuses.run())
-                await self._controller.run()
+        async with self._group:
+            self._group.create_task(self._statuses.run())
+            await self._controller.run(*self._changed_members())
 
     async def drain(self) -> None:
         """Give Events, records and statuses that are still on their way a moment to arrive."""
@@ -54,11 +53,10 @@ class Fleet:
                 ):
                     await asyncio.sleep(0.02)
 
-    def _roster_changed(self) -> None:
+    def _changed_members(self) -> list[str]:
         before, self._members = self._members, self._super.roster.members
-        for id_ in [*(before.keys() - self._members.keys()), *self._members]:
-            if before.get(id_) != self._members.get(id_):
-                self._controller.queue.add_now(id_)
+        ids = [*(before.keys() - self._members.keys()), *self._members]
+        return [id_ for id_ in ids if before.get(id_) != self._members.get(id_)]
 
     async def _reconcile(self, id_: str) -> None:
         member, worker = self._members.get(id_), self.workers.get(id_)
@@ -68,15 +66,18 @@ class Fleet:
             del self.by_token[webhook_token(worker.member.registration.about["uid"])], self.workers[id_]
             self._tasks[id_].cancel()
             await asyncio.wait([self._tasks.pop(id_)])
+        is_same = worker and member and worker.member.registration.about == member.registration.about
+        if not is_same:
+            self._statuses.forget(id_)
         if member:
             new = Worker(self._shared, member)
-            new.status.was_unhealthy = worker.status.was_unhealthy if worker else None
+            if worker and is_same:
+                new.operator_events.was_unhealthy = worker.operator_events.was_unhealthy
             self.workers[id_] = self.by_token[webhook_token(member.registration.about["uid"])] = new
             self._tasks[id_] = self._group.create_task(self._run_worker(new), name=id_)
         if member and not worker:
             log.info("the tenant joined", tenant=id_, policy=member.policy.name if member.policy else None)
         elif worker and not member:
-            self._statuses.forget(id_)
             log.info("the tenant left", tenant=id_)
 
     async def _run_worker(self, worker: Worker) -> None:

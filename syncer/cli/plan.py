@@ -6,12 +6,10 @@ from collections import Counter
 from typing import NamedTuple
 
 import click
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from syncer import survey
 from syncer.cli.common import Target, members_named, progress, run_async, with_target
+from syncer.cli.output import output_option, print_table
 from syncer.rules.messages.text import listed, plain
 from syncer.survey import Report, installation
 
@@ -28,9 +26,7 @@ class _Plan(NamedTuple):
 
 @click.command()
 @with_target
-@click.option(
-    "-o", "--output", type=click.Choice(["table", "json"], False), default="table", show_default=True
-)
+@output_option
 @click.option("--tenant", metavar="ID", help="Only this tenant, as NAMESPACE/NAME.")
 def plan(target: Target, output: str, tenant: str | None) -> None:
     """Show what `run` would change. Exits 0 for nothing, 1 for changes, 2 for an error.
@@ -67,17 +63,7 @@ async def _survey(target: Target, only: str | None) -> _Plan:
             return _Plan(origin, is_running, preview.in_super, tenants)
 
 
-def _table(headings: str, rows: list[tuple[object, ...]]) -> Table:
-    table = Table(box=None, pad_edge=False)
-    for heading in headings.split():
-        table.add_column(heading, overflow="fold")
-    for row in rows:
-        table.add_row(*(Text("-" if cell is None else plain(str(cell), 1000)) for cell in row))
-    return table
-
-
 def _print(in_super: Report, tenants: list[Report]) -> None:
-    console = Console(width=None if sys.stdout.isatty() else 10_000)  # in a pipe, one row is one line
     rows = [
         (each.id, each.state, each.policy, each.mode, len(each.changes), _READY[each.ready], each.error)
         for each in tenants
@@ -87,14 +73,8 @@ def _print(in_super: Report, tenants: list[Report]) -> None:
         for report in (in_super, *tenants)
         for line in (*report.changes, *report.notes)
     ]
-    for headings, content in (
-        ("TENANT STATE POLICY MODE CHANGES READY ERROR", rows),
-        ("TENANT ACTION KIND NAME CLAIMS WHY", steps),
-    ):
-        if content:
-            with console.capture() as captured:
-                console.print(_table(headings, list(content)))
-            click.echo("".join(line.rstrip() + "\n" for line in captured.get().splitlines()))
+    print_table("TENANT STATE POLICY MODE CHANGES READY ERROR", rows)
+    print_table("TENANT ACTION KIND NAME CLAIMS WHY", steps)
     states = ", ".join(f"{count} {state}" for state, count in Counter(each.state for each in tenants).items())
     changes = sum(len(report.changes) for report in (in_super, *tenants))
     click.echo(f"Tenants: {states or 'none registered'}. Changes: {changes}. Nothing was written.")

@@ -8,16 +8,16 @@ import click
 
 from syncer.cli import statuses
 from syncer.cli.common import Failure, Target, run_async, with_target
-from syncer.cli.statuses import Snapshot, age, output_option, print_table
-from syncer.kube.client import Json
+from syncer.cli.output import age, output_option, print_table
+from syncer.cli.statuses import Snapshot
 from syncer.rules import quantities
 from syncer.rules.messages.spelling import closest
 from syncer.rules.messages.text import listed, plain, quoted
-from syncer.rules.readiness import READY
-from syncer.rules.tenant_status import condition, object_name
+from syncer.rules.status import READY
+from syncer.rules.tenant_status import ClassEntry, TenantStatus, condition, is_true, object_name
 
-_VERDICTS = ("not ready", "out of date", "ready", "paused")  # in the order of the table
-_LONGEST_WHY = 200  # in the fleet's table; one tenant's has it all
+_HEALTH = ("not ready", "out of date", "ready", "paused")  # in the order of the table
+_LONGEST_WHY = 200  # in the fleet's table; `syncer status TENANT` shows the whole message
 
 
 @click.command()
@@ -35,16 +35,17 @@ def status(target: Target, tenant: str | None, output: str) -> None:
         shards = [each for each in snapshot.shards if each.shard.serves(found["tenant"])]
         snapshot = snapshot._replace(tenants=[found], shards=shards)
     if output == "json":
-        click.echo(json.dumps({"daemon": snapshot.daemon(), "tenants": snapshot.tenants}, indent=2))
+        tenants = [{**each, "stale": snapshot.is_stale(each)} for each in snapshot.tenants]
+        click.echo(json.dumps({"daemon": snapshot.daemon(), "tenants": tenants}, indent=2))
     elif tenant is None:
-        _print_fleet(snapshot.tenants)
+        _print_fleet(snapshot)
     else:
-        _print_tenant(snapshot.tenants[0])
+        _print_tenant(snapshot, snapshot.tenants[0])
     snapshot.warn_if_stopped()
     if why_incomplete := snapshot.why_incomplete() if tenant is None else None:
         click.secho(why_incomplete, fg="yellow", err=True)
-    is_well = snapshot.is_running and all(_verdict(each) in ("ready", "paused") for each in snapshot.tenants)
-    sys.exit(0 if is_well and not why_incomplete else 1)
+    is_well = all(_health(snapshot, each) in ("ready", "paused") for each in snapshot.tenants)
+    sys.exit(0 if is_well and snapshot.is_running and not why_incomplete else 1)
 
 
 async def _read(target: Target) -> Snapshot:
@@ -52,7 +53,7 @@ async def _read(target: Target) -> Snapshot:
         return await statuses.read(client, target.namespace)
 
 
-def _find(snapshot: Snapshot, wanted: str) -> Json:
+def _find(snapshot: Snapshot, wanted: str) -> TenantStatus:
     """By its id, by its object's name, or by its name alone if no other tenant has that."""
     by_id = {each["tenant"]: each for each in snapshot.tenants}
     matches = [id_ for id_ in by_id if wanted in (id_, object_name(id_))] or [
@@ -68,15 +69,15 @@ def _find(snapshot: Snapshot, wanted: str) -> Json:
     raise Failure(f"Tenant {quoted(wanted)} has no TenantStatus in namespace {snapshot.namespace}. {hint}")
 
 
-def _verdict(tenant: Json) -> str:
-    if tenant["stale"]:
+def _health(snapshot: Snapshot, tenant: TenantStatus) -> str:
+    if snapshot.is_stale(tenant):
         return "out of date"
     if tenant["state"] == "paused":
         return "paused"
-    return "ready" if condition(tenant, READY).get("status") == "True" else "not ready"
+    return "ready" if is_true(tenant, READY) else "not ready"
 
 
-def _why(tenant: Json) -> str:
+def _why(tenant: TenantStatus) -> str:
     """Why it is not ready, or else what other problems it has."""
     ready = condition(tenant, READY)
     if ready and ready["status"] != "True" and tenant["state"] != "paused":
@@ -85,14 +86,14 @@ def _why(tenant: Json) -> str:
     return "; ".join(f"{each['type']} is false ({each['reason']})" for each in false)
 
 
-def _print_fleet(tenants: list[Json]) -> None:
+def _print_fleet(snapshot: Snapshot) -> None:
     rows = []
-    for each in sorted(tenants, key=lambda each: _VERDICTS.index(_verdict(each))):
+    for each in sorted(snapshot.tenants, key=lambda each: _HEALTH.index(_health(snapshot, each))):
         ready = condition(each, READY)
         rows.append(
             (
                 each["tenant"],
-                "Unknown" if each["stale"] else ready.get("status"),
+                "Unknown" if snapshot.is_stale(each) else ready and ready["status"],
                 each["state"],
                 age(ready["lastTransitionTime"]) if ready else None,
                 each.get("policy"),
@@ -100,16 +101,16 @@ def _print_fleet(tenants: list[Json]) -> None:
             )
         )
     print_table("TENANT READY STATE SINCE POLICY WHY", rows)
-    counts = Counter(map(_verdict, tenants))
-    click.echo(f"Tenants: {', '.join(f'{counts[v]} {v}' for v in _VERDICTS if counts[v]) or 'none'}.")
+    counts = Counter(_health(snapshot, each) for each in snapshot.tenants)
+    click.echo(f"Tenants: {', '.join(f'{counts[v]} {v}' for v in _HEALTH if counts[v]) or 'none'}.")
 
 
-def _print_tenant(tenant: Json) -> None:
+def _print_tenant(snapshot: Snapshot, tenant: TenantStatus) -> None:
     by = tenant.get("registeredBy")
     for label, value in (
         ("Tenant", tenant["tenant"]),
         ("Registered by", by and f"{by['kind']} {by['namespace']}/{by['name']}"),
-        ("State", f"{tenant['state']}, {_verdict(tenant)}".removesuffix(", paused")),
+        ("State", f"{tenant['state']}, {_health(snapshot, tenant)}".removesuffix(", paused")),
         ("Policy", tenant.get("policy")),
         ("Mode", tenant.get("mode")),
         ("Default class", tenant.get("defaultClass")),
@@ -123,7 +124,7 @@ def _print_tenant(tenant: Json) -> None:
             for each in tenant.get("conditions", [])
         ],
     )
-    classes = [
+    classes: list[tuple[object, ...]] = [
         (each["name"], each["status"], each.get("claims"), _size(each)) for each in tenant.get("classes", [])
     ]
     if omitted := tenant.get("omittedClasses"):
@@ -150,5 +151,5 @@ def _print_tenant(tenant: Json) -> None:
     )
 
 
-def _size(entry: Json) -> str | None:
+def _size(entry: ClassEntry) -> str | None:
     return quantities.render(entry["bytes"]) if "bytes" in entry else None

@@ -7,7 +7,8 @@ import click
 
 from syncer.cli import statuses
 from syncer.cli.common import Target, run_async, with_target
-from syncer.cli.statuses import Snapshot, age, output_option, print_table
+from syncer.cli.output import age, output_option, print_table
+from syncer.cli.statuses import Snapshot
 from syncer.kube.client import Json
 from syncer.kube.listing import Collection, read_all
 from syncer.rules import objects, quantities
@@ -16,7 +17,7 @@ from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.messages.spelling import closest
 from syncer.rules.messages.text import listed, quoted
 from syncer.rules.status import Type
-from syncer.rules.tenant_status import condition
+from syncer.rules.tenant_status import is_true
 from syncer.source.platforms import is_reflected
 
 _MOST_DEMAND_SHOWN = 30
@@ -35,7 +36,11 @@ def usage(target: Target, name: str | None, output: str) -> None:
     tenants = snapshot.tenants
     rows = derive.by_class(tenants, in_super) if name is None else derive.by_tenant(tenants, name)
     demand = [each for each in derive.demand(tenants, in_super, time.time()) if name in (None, each["name"])]
-    uncounted = [each["tenant"] for each in tenants if not _is_counted(each)]
+    uncounted = [
+        each["tenant"]
+        for each in tenants
+        if snapshot.is_stale(each) or not is_true(each, Type.CLAIMS_EXPLAINED)
+    ]
     if output == "json":
         used = {"classes": rows} if name is None else {"class": name, "tenants": rows}
         document = {"daemon": snapshot.daemon(), **used, "demand": demand, "uncounted": uncounted}
@@ -62,10 +67,6 @@ async def _read(target: Target) -> tuple[Snapshot, dict[str, Json]]:
         snapshot = await statuses.read(client, target.namespace)
         await read_all(client, Collection(STORAGE_CLASS.plural, ()), STORAGE_CLASS.paths[0], take)
     return snapshot, classes
-
-
-def _is_counted(tenant: Json) -> bool:
-    return not tenant["stale"] and condition(tenant, Type.CLAIMS_EXPLAINED).get("status") == "True"
 
 
 def _print_classes(rows: list[Json]) -> None:

@@ -1,4 +1,4 @@
-"""Writing Events: counted up when repeated, limited by name, and not created again after a restart."""
+"""Writes Events. Their names follow from their content, so a repeat or a restart finds the earlier one."""
 
 import hashlib
 import re
@@ -43,13 +43,18 @@ def timestamp(seconds: float | None = None) -> str:
     return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
+def precise_timestamp() -> str:
+    """To the millisecond, which keeps decisions in order."""
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
 class EventWriter:
     def __init__(self, client: Client) -> None:
         self._client = client
         self._allowances: dict[tuple[object, ...], TokenBucket] = {}  # the least recently used comes first
 
     def allows(self, event: Event) -> bool:
-        """25 at once, then one in 5 minutes. By name, since a recreated object has a new uid."""
+        """Limits each object and reason to 25 at once, then one in 5 minutes. Recreating it does not help."""
         key = (*map(event.about.get, ("kind", "namespace", "name")), event.reason)
         allowance = self._allowances.pop(key, None) or TokenBucket(25, 1 / 300)
         while self._allowances:

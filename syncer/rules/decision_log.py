@@ -19,7 +19,9 @@ def _entries(lines: Iterable[str]) -> Iterator[Json]:
     for line in lines:
         try:
             entry = orjson.loads(line) if 0 < len(line.encode()) <= _LONGEST_LINE else None
-            if isinstance(entry, dict) and orjson.dumps(entry):  # it reads deeper nesting than it writes
+            if isinstance(entry, dict) and orjson.dumps(
+                entry
+            ):  # orjson parses deeper nesting than it can write
                 yield entry
         except (ValueError, TypeError):  # a line that the tenant has damaged is dropped
             continue
@@ -30,10 +32,13 @@ def render(entries: Iterable[Json]) -> str:
 
 
 def merge(stored: list[Json], unwritten: Iterable[Json]) -> None:
-    """Appends all but those that a write whose reply was lost has put there already."""
-    there = [(entry.get("time"), _object(entry), _decision(entry)) for entry in stored]
+    """Appends those that are not there yet. Some may be, after a write whose reply was lost."""
+    earlier = list(stored)
     for entry in unwritten:
-        if (entry["time"], _object(entry), _decision(entry)) not in there:
+        same_time = (each for each in earlier if each.get("time") == entry["time"])
+        if not any(
+            (_object(each), _decision(each)) == (_object(entry), _decision(entry)) for each in same_time
+        ):
             append(stored, entry)
 
 
@@ -42,7 +47,8 @@ def append(entries: list[Json], new: Json) -> None:
 
     One repeat with other lines in between keeps a line of its own, which shows the order of events.
     """
-    about_it = [entry for entry in entries if _object(entry) == _object(new)]
+    about = _object(new)
+    about_it = [entry for entry in entries if _object(entry) == about]
     repeats = list(itertools.takewhile(lambda entry: _decision(entry) == _decision(new), reversed(about_it)))
     count = sum(map(_count, [*repeats, new]))
     if repeats and (count > 2 or repeats[0] is entries[-1]):

@@ -1,15 +1,16 @@
-"""Who uses which class, and which names are asked for in vain: sums over the tenants' statuses."""
+"""Who uses which class, and which missing classes tenants ask for: sums over the tenants' statuses."""
 
 import re
 import shlex
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from syncer.rules import aliases, copies, objects
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.messages.spelling import closest
 from syncer.rules.messages.text import listed, plain
 from syncer.rules.objects import ALIASES, PUBLIC, Json
+from syncer.rules.tenant_status import ClassEntry, RequestedClass, TenantStatus
 from syncer.settings import OBJECT_NAME
 
 
@@ -17,19 +18,21 @@ def _is_published(source: Json | None) -> bool:
     return source is not None and copies.asks_to_be_published(STORAGE_CLASS, source)
 
 
-def _total(entries: Iterable[Json], key: str) -> int:
-    return sum(each.get(key, 0) for each in entries)
-
-
-def _entries(status: Json) -> dict[str, Json]:
+def _entries(status: TenantStatus) -> dict[str, ClassEntry]:
     """The tenant's classes, and the missing ones that its claims name."""
-    missing = [{**each, "status": "missing"} for each in status.get("requests", []) if each.get("claims")]
+    missing = [
+        ClassEntry(name=each["name"], status="missing", claims=claims, bytes=each.get("bytes", 0))
+        for each in status.get("requests", [])
+        if (claims := each.get("claims"))
+    ]
     return {each["name"]: each for each in (*missing, *status.get("classes", []))}
 
 
-def by_class(statuses: Sequence[Json], in_super: Mapping[str, Json]) -> list[Json]:
+def by_class(statuses: Sequence[TenantStatus], in_super: Mapping[str, Json]) -> list[Json]:
     """Every published class, and every other name that claims use. The largest first."""
-    used: dict[str, list[Json]] = {name: [] for name, source in in_super.items() if _is_published(source)}
+    used: dict[str, list[ClassEntry]] = {
+        name: [] for name, source in in_super.items() if _is_published(source)
+    }
     for status in statuses:
         for name, entry in _entries(status).items():
             if entry.get("claims"):
@@ -40,27 +43,32 @@ def by_class(statuses: Sequence[Json], in_super: Mapping[str, Json]) -> list[Jso
             "published": _is_published(in_super.get(name)),
             "aliasOf": aliases.source_of(in_super[name]) or None if name in in_super else None,
             "tenants": len(entries),
-            "claims": _total(entries, "claims"),
-            "bytes": _total(entries, "bytes"),
+            "claims": sum(each.get("claims", 0) for each in entries),
+            "bytes": sum(each.get("bytes", 0) for each in entries),
         }
         for name, entries in used.items()
     ]
     return sorted(rows, key=lambda row: (-row["bytes"], row["name"]))
 
 
-def by_tenant(statuses: Sequence[Json], name: str) -> list[Json]:
+def by_tenant(statuses: Sequence[TenantStatus], name: str) -> list[Json]:
     """The tenants whose claims name this class. The largest first."""
-    rows = [
-        {"tenant": status["tenant"], **{key: entry.get(key, 0) for key in ("status", "claims", "bytes")}}
+    rows: list[Json] = [
+        {
+            "tenant": status["tenant"],
+            "status": entry["status"],
+            "claims": claims,
+            "bytes": entry.get("bytes", 0),
+        }
         for status in statuses
-        if (entry := _entries(status).get(name, {})).get("claims")
+        if (entry := _entries(status).get(name)) and (claims := entry.get("claims"))
     ]
     return sorted(rows, key=lambda row: (-row["bytes"], row["tenant"]))
 
 
-def demand(statuses: Sequence[Json], in_super: Mapping[str, Json], now: float) -> list[Json]:
+def demand(statuses: Sequence[TenantStatus], in_super: Mapping[str, Json], now: float) -> list[Json]:
     """The names that the most tenants ask for come first."""
-    asked: dict[str, list[tuple[Json, Json]]] = defaultdict(list)
+    asked: dict[str, list[tuple[TenantStatus, RequestedClass]]] = defaultdict(list)
     for status in statuses:
         for request in status.get("requests", []):
             asked[request["name"]].append((status, request))
@@ -71,7 +79,9 @@ def demand(statuses: Sequence[Json], in_super: Mapping[str, Json], now: float) -
             {
                 "name": name,
                 "tenants": sorted(each["tenant"] for each in askers),
-                **{key: _total(requests, key) for key in ("count", "refusals", "claims")},
+                **{
+                    key: sum(each.get(key, 0) for each in requests) for key in ("count", "refusals", "claims")
+                },
                 "last": max(each["last"] for each in requests),
                 "suggestion": suggestion(name, askers, in_super, now),
             }
@@ -79,8 +89,8 @@ def demand(statuses: Sequence[Json], in_super: Mapping[str, Json], now: float) -
     return sorted(rows, key=lambda row: (-len(row["tenants"]), -row["count"], row["name"]))
 
 
-def suggestion(name: str, askers: Sequence[Json], in_super: Mapping[str, Json], now: float) -> str:
-    """What would serve the name. A tenant chose it, so only a valid name goes into a command."""
+def suggestion(name: str, askers: Sequence[TenantStatus], in_super: Mapping[str, Json], now: float) -> str:
+    """How the operator can offer this name. A tenant chose it, so only a valid one goes into a command."""
     if not re.fullmatch(OBJECT_NAME, name):
         return "no class can have this name"
     if name in in_super and (item := copies.publish(STORAGE_CLASS, in_super[name])) and item.is_retired(now):
@@ -100,7 +110,7 @@ def suggestion(name: str, askers: Sequence[Json], in_super: Mapping[str, Json], 
     return f"kubectl annotate storageclass {shlex.quote(source)} {ALIASES}={name}"
 
 
-def _best_source(name: str, askers: Sequence[Json], in_super: Mapping[str, Json]) -> str | None:
+def _best_source(name: str, askers: Sequence[TenantStatus], in_super: Mapping[str, Json]) -> str | None:
     """Of the classes that these tenants are offered: the closest in spelling, else their default."""
     offered = Counter(
         each["name"]

@@ -78,11 +78,8 @@ CERTIFICATE_RENEWAL_CHECK = 3600
 RECOVERY = 3.0  # how long a tenant is healthy before TenantRecovered
 # A TenantStatus waits this long after a change, so that a burst is one write and its copies go first.
 STATUS_DELAY, STATUS_COUNTS_DELAY = 2.0, 5.0
-STATUS_POLL = 5.0  # between looks at each tenant's counts, in memory
-STATUS_PATIENCE = 5.0  # before work that is under way is reported as `syncing`
-STATUS_START_PER_TENANT = 0.06  # a new leader has this long for each tenant, before it reports that
-STATUS_REDISCOVERY = 3.0  # for a new leader to find the problems that the last one reported
-STATUS_REFUSAL_REDISCOVERY = 20.0  # the same, for a copy that the tenant refuses
+SLOW_WORK = 5.0  # work that lasts this long shows in a TenantStatus as `syncing`
+STATUS_FLUSH = 10.0  # at shutdown: for the decisions that are not stored yet, while super keeps answering
 STATUS_FORBIDDEN = 10.0  # between tries of a write that is forbidden
 HEARTBEAT_EVERY, HEARTBEAT_DURATION = 5, LEASE_DURATION
 DEMAND_MEMORY = 30 * 86400  # a refused name is forgotten this long after its last refusal

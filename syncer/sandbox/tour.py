@@ -9,13 +9,13 @@ import sys
 import time
 from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
-from importlib import resources
 from pathlib import Path
 from typing import Any
 
 import click
 import yaml
 
+from syncer.rules import status_crd
 from syncer.sandbox.binaries import SandboxError
 from syncer.sandbox.planes import ControlPlane, ControlPlanes
 from syncer.sandbox.process import Process, free_port
@@ -50,7 +50,7 @@ _SLOW_CLAIM = {
     "spec": {**_CLAIM["spec"], "storageClassName": "slow"},
 }
 _COLUMNS = ("-o", "custom-columns=REASON:.reason,MESSAGE:.message")
-_CRD = "tenantstatus-crd.yaml"  # a copy of the chart's, which a wheel does not hold
+
 _PATIENCE = 60
 _SYNCER = (sys.executable, "-m", "syncer")
 
@@ -142,8 +142,7 @@ class Tour:
         raise SandboxError(f"The daemon ended with status {code}:\n{self._daemon.log.read_text()[-2000:]}")
 
     def _start_daemon(self) -> None:
-        definition = self._state / _CRD
-        definition.write_bytes(resources.files(__package__).joinpath(_CRD).read_bytes())
+        definition = self._state / self._file("tenantstatus-crd", status_crd.definition())
         commands = [["create", "-f", str(definition)], ["create", "namespace", "class-syncer"]]
         for tenant in self._tenants:
             commands.append(

@@ -1,6 +1,7 @@
-"""Events in super, each with a log line and a count."""
+"""Sends Events to one cluster in the background, and keeps those of lasting problems from expiring."""
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Callable, Iterable
 from typing import Self
 
 import structlog
@@ -8,10 +9,15 @@ from structlog.typing import FilteringBoundLogger
 
 from syncer import telemetry
 from syncer.kube.client import Client, Json
-from syncer.kube.events import Event
-from syncer.kube.recorder import EventRecorder
+from syncer.kube.events import Event, EventWriter
 from syncer.rules.messages.text import Notice
+from syncer.runtime import timings
+from syncer.runtime.controller import Controller, Failure, RequeueAfter, Result
+from syncer.runtime.ratelimit import TokenBucket
+from syncer.runtime.scheduler import Priority, Scheduler
 
+_MAX_UNSENT = 5000
+_DROPPED_AFTER = 12  # failures in a row, which take about five minutes
 log = structlog.get_logger()
 
 
@@ -24,42 +30,107 @@ def log_decision(logger: FilteringBoundLogger, event: Event) -> None:
     write(event.message, reason=event.reason, kind=kind, name=name, **where)
 
 
+def single_event(about: Json, notice: Notice) -> Event:
+    """For something that happens once. Only a repeat in the same words counts up the same Event."""
+    return Event(about, *notice._replace(topic=notice.message))
+
+
 class Reporter:
-    def __init__(self, client: Client) -> None:
-        self.recorder = EventRecorder(client, log)
-
-    def set_lasting(
-        self, key: str, about: Json, notice: Notice | None, logger: FilteringBoundLogger = log
+    def __init__(
+        self,
+        client: Client,
+        logger: FilteringBoundLogger = log,
+        scheduler: Scheduler | None = None,
+        on_new: Callable[[Event], None] = lambda _: None,
     ) -> None:
-        """Keep the Event from expiring until the key gets another notice, or None."""
-        event = Event(about, *notice) if notice else None
-        if self.recorder.set_lasting(key, event) and event:
-            log_decision(logger, event)
+        """`on_new` hears of each lasting Event that the cluster did not have yet, or will not take."""
+        self.writer, self._on_new = EventWriter(client), on_new
+        self.controller = Controller(
+            "events",
+            self._send,
+            logger,
+            scheduler=scheduler,
+            priority=Priority.LOW,
+            debounce=timings.DEBOUNCE,
+            failure_message="cannot write an Event",
+            on_result=self._on_result,
+        )
+        # Both by the controller's keys, which are serial numbers.
+        self._unsent: dict[str, Event] = {}
+        self._lasting: dict[str, Event] = {}
+        self._refused: set[str] = set()  # lasting ones that cannot be written, of which `on_new` has heard
+        self._serials = itertools.count()
+        self._pace = TokenBucket(burst=200, per_second=50)
 
-    def emit(self, about: Json, notice: Notice) -> None:
+    @property
+    def is_flushed(self) -> bool:
+        return not self._unsent
+
+    def emit(self, event: Event) -> None:
         """One Event, with no log line or count: those are made where the decision was."""
-        self.recorder.emit(Event(about, *notice._replace(topic=notice.message)))
+        if len(self._unsent) < _MAX_UNSENT and self.writer.allows(event):
+            self._unsent[self._queue_new_key()] = event
+
+    def keep(self, event: Event, key: str | None) -> str:
+        """For `Findings`. Returns the key of a lasting Event; pass it again to reword that Event."""
+        self._lasting[key := key or self._queue_new_key()] = event
+        return key
+
+    def release(self, key: str) -> None:
+        del self._lasting[key]
+        self._refused.discard(key)
+        self.controller.forget(key)
+
+    def _queue_new_key(self) -> str:
+        self.controller.queue.add(key := f"#{next(self._serials)}")
+        return key
+
+    async def _send(self, key: str) -> Result:
+        await self._pace.take()
+        if event := self._unsent.get(key):
+            await self.writer.write(event)
+            del self._unsent[key]
+        elif lasting := self._lasting.get(key):
+            created, refresh_in = await self.writer.ensure(
+                lasting.about, lasting.reason, lasting.topic, lambda: lasting
+            )
+            if created and key not in self._refused:
+                self._on_new(created)
+            if key in self._lasting:
+                return RequeueAfter(refresh_in)
+        return None
+
+    def _on_result(self, key: str, failure: Failure | None) -> None:
+        if failure and failure.is_lasting and key in self._lasting and key not in self._refused:
+            self._refused.add(key)
+            self._on_new(self._lasting[key])
+        if failure and failure.in_a_row >= _DROPPED_AFTER and self._unsent.pop(key, None):
+            self.controller.forget(key)
 
 
 class Findings:
-    """The lasting Events of one controller, by its keys. They all end with the `with` block."""
+    """One owner's lasting Events, grouped under keys of its choice. They all end with the `with` block.
 
-    def __init__(self, reporter: Reporter) -> None:
-        self._reporter = reporter
-        self._names: dict[str, set[str]] = {}
+    Each gets a log line and a count when it is found, unless `logger` is None.
+    """
+
+    def __init__(self, reporter: Reporter, logger: FilteringBoundLogger | None = log) -> None:
+        self._reporter, self._logger = reporter, logger
+        self._kept: dict[str, dict[str, str]] = {}  # the reporter's keys, by our key and the Event's name
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for key in list(self._names):
+        for key in list(self._kept):
             self.replace(key, [])
 
     def replace(self, key: str, found: Iterable[tuple[Json, Notice]]) -> None:
-        by_name = {Event(about, *notice).name: (about, notice) for about, notice in found}
-        for name in self._names.pop(key, set()) - by_name.keys():
-            self._reporter.set_lasting(name, {}, None)
-        for name, (about, notice) in by_name.items():
-            self._reporter.set_lasting(name, about, notice)
-        if by_name:
-            self._names[key] = set(by_name)
+        events = (Event(about, *notice) for about, notice in found)
+        earlier = self._kept.pop(key, {})
+        for name, event in {each.name: each for each in events}.items():
+            if self._logger and name not in earlier:
+                log_decision(self._logger, event)
+            self._kept.setdefault(key, {})[name] = self._reporter.keep(event, earlier.pop(name, None))
+        for ended in earlier.values():
+            self._reporter.release(ended)

@@ -69,6 +69,6 @@ class Withdrawals:
         about = catalog.kind.reference(name, catalog.last_uid(name) or "")
         event = self._sent[name] = Event(about, *notice._replace(topic=str(due)))
         if event != earlier:  # with the same topic, new figures go into the same Event
-            self._reporter.recorder.emit(event)
+            self._reporter.emit(event)
         if earlier is None:
             log_decision(log, event)

@@ -7,14 +7,12 @@ from dataclasses import dataclass, field
 
 from syncer.kube.client import Client, Json
 from syncer.kube.errors import KubeError, Unusable
-from syncer.rules import status
-from syncer.rules.status import PENDING, Type
 from syncer.runtime import scheduler
 from syncer.runtime.tasks import scoped_tasks
 from syncer.settings import Settings
 from syncer.source.roster import Member
 from syncer.source.supercluster import Super
-from syncer.tenant.status import Status
+from syncer.tenant.status import connection_condition
 from syncer.tenant.worker import endpoint_of
 
 
@@ -28,7 +26,7 @@ class Report:
     exceptions: Sequence[str] = ()
     mode: str | None = None
     error: str | None = None
-    outcome: str = ""  # of a visit that writes
+    outcome: str = ""  # what `uninstall` did there
     changes: list[Json] = field(default_factory=list)
     notes: list[Json] = field(default_factory=list)
     lacking: list[Json] = field(default_factory=list)  # the changes and notes that concern what is offered
@@ -61,33 +59,28 @@ async def visit_all(
     *,
     even_if_paused: bool = False,
 ) -> list[Report]:
-    """A paused tenant is not contacted. `even_if_paused` overrides a policy, and wakes no sleeping tenant."""
+    """Skips paused tenants. With `even_if_paused`, it skips only those that are asleep."""
     turns = scheduler.for_fleet()
 
     async def one(member: Member) -> Report:
         registration, policy, _ = member
         report = Report(registration.id)
         if policy:
-            report.policy, report.exceptions, report.mode = (
-                policy.name or None,
-                policy.exceptions,
-                policy.mode,
-            )
+            report.policy, report.mode = policy.name or None, policy.mode
+            report.exceptions = policy.exceptions
 
         async def verify(client: Client) -> None:
             await in_super.identity.refuse_super(client, registration, None)
 
-        found, is_skipped = Status(), registration.asleep if even_if_paused else member.is_paused
+        is_skipped = registration.asleep if even_if_paused else member.is_paused
         try:
             if not is_skipped:
                 async with turns.slot(), Client(endpoint_of(registration), "tenant", verify) as client:
                     await client.connections.verify()
                     await visit(client, member, report)
+            report.state = "paused" if is_skipped else "syncing" if report.changes else "synced"
         except KubeError as error:
-            found.set_error("visit", error)
-            report.error = str(error)
-        found.set_condition(Type.RECONCILED, "changes", PENDING if report.changes else None)
-        report.state = status.state(found.conditions, is_skipped)
+            report.state, report.error = connection_condition(error).reason.lower(), str(error)
         advance()
         return report
 

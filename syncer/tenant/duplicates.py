@@ -1,7 +1,7 @@
-"""Noticing one apiserver under two ids, even while their policies happen to agree."""
+"""Finds the tenants that are one apiserver under several ids, even if their policies agree."""
 
 import contextlib
-import itertools
+import heapq
 from collections.abc import Iterator
 
 from syncer.rules.status import Condition, Type
@@ -11,30 +11,40 @@ SUBJECT = "registration"
 
 
 class DuplicateTenants:
+    """Stored statuses show the tenants of other shards, and those yet to connect after a restart."""
+
     def __init__(self) -> None:
-        self._by_cluster: dict[tuple[str, str], dict[str, Status]] = {}
+        self._connected: dict[str, dict[str, Status]] = {}  # by cluster, then by tenant
+        self._stored: dict[str, set[str]] = {}  # the tenants, by cluster
 
     @contextlib.contextmanager
-    def connected(
-        self, tenant: str, status: Status, cluster_uid: str | None, authority: str
-    ) -> Iterator[None]:
-        """The CA is part of the key: a cluster restored from another's backup has its uid."""
-        key = (cluster_uid or tenant, authority)
-        group = self._by_cluster.setdefault(key, {})
-        group[tenant] = status
-        _set_conditions(group)
+    def connected(self, cluster: str, tenant: str, status: Status) -> Iterator[None]:
+        self._connected.setdefault(cluster, {})[tenant] = status
+        self._set_conditions(cluster)
         try:
             yield
         finally:
-            group.pop(tenant).set_condition(Type.REGISTERED_ONCE, SUBJECT, None)
-            _set_conditions(group)
-            if not group:
-                del self._by_cluster[key]
+            self._connected[cluster].pop(tenant).set_condition(Type.REGISTERED_ONCE, SUBJECT, None)
+            self._set_conditions(cluster)
+            if not self._connected[cluster]:
+                del self._connected[cluster]
 
+    def set_stored(self, cluster: str, tenant: str, is_connected: bool) -> None:
+        """Whether the tenant's status says that it is connected to this cluster."""
+        if is_connected == (tenant in self._stored.get(cluster, ())):
+            return
+        tenants = self._stored.pop(cluster, set())
+        (tenants.add if is_connected else tenants.discard)(tenant)
+        if tenants:
+            self._stored[cluster] = tenants
+        self._set_conditions(cluster)
 
-def _set_conditions(group: dict[str, Status]) -> None:
-    """The first two are enough to point at the mistake, however many there are."""
-    pair = list(itertools.islice(group, 2))
-    for tenant, other in zip(pair, reversed(pair), strict=True):
-        condition = Condition("RegisteredTwice", other) if other != tenant else None
-        group[tenant].set_condition(Type.REGISTERED_ONCE, SUBJECT, condition)
+    def _set_conditions(self, cluster: str) -> None:
+        """Each names the first of the others, which is the same after a restart."""
+        connected = self._connected.get(cluster, {})
+        first_two = heapq.nsmallest(2, {*connected, *self._stored.get(cluster, ())})
+        for tenant, status in connected.items():
+            other = next((each for each in first_two if each != tenant), None)
+            status.set_condition(
+                Type.REGISTERED_ONCE, SUBJECT, Condition("RegisteredTwice", other) if other else None
+            )

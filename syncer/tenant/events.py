@@ -1,63 +1,61 @@
-"""Every decision goes four ways: an Event, a line in the tenant's record, a log line and a count."""
+"""A decision in a tenant goes five ways: an Event, the record, the TenantStatus, a log line and a count."""
 
 from syncer.kube.client import Json
 from syncer.kube.events import Event
-from syncer.kube.recorder import EventRecorder
 from syncer.rules.messages.text import Notice
 from syncer.rules.status import Condition, Type
-from syncer.source.reporter import log_decision
+from syncer.source.reporter import Findings, Reporter, single_event
 from syncer.tenant.context import Tenant
 from syncer.tenant.record import Record
 
-
-def _event(about: Json, notice: Notice) -> Event:
-    return Event(about, *notice._replace(topic=notice.message))
+_CLAIM = "PersistentVolumeClaim"  # claims are too many for the record
 
 
 class TenantEvents:
     def __init__(self, tenant: Tenant, record: Record) -> None:
         self._tenant, self._record = tenant, record
-        self._recorder = EventRecorder(tenant.client, tenant.log, tenant.scheduler, on_new=self._on_new)
+        self._reporter = Reporter(tenant.client, tenant.log, tenant.scheduler, on_new=self._on_new)
+        self._of_conditions = Findings(self._reporter, tenant.log)
 
     @property
     def is_flushed(self) -> bool:
-        return self._recorder.is_flushed and self._record.is_flushed
+        return self._reporter.is_flushed and self._record.is_flushed
 
     async def run(self) -> None:
         with self._tenant.status.changed.connected(self._condition_changed):
-            await self._recorder.controller.run()
+            await self._reporter.controller.run()
 
     def emit(self, about: Json, notice: Notice) -> None:
         """Queue the Event, and go on."""
-        event = _event(about, notice)
-        self._recorder.emit(event)
-        self._log(event)
+        self._reporter.emit(event := single_event(about, notice))
+        self._note(event)
 
     async def emit_now(self, about: Json, notice: Notice) -> None:
         """For an Event that must have arrived before the next step. Raises if it has not."""
-        event, writer = _event(about, notice), self._recorder.writer
+        event, writer = single_event(about, notice), self._reporter.writer
         if writer.allows(event):  # if not, the tenant has just been told this 25 times
             await writer.write(event)
-        self._log(event)
+        self._note(event)
+
+    def lasting(self) -> Findings:
+        """For the lasting Events on claims. Each is logged only if it has to be created."""
+        return Findings(self._reporter, None)
 
     def _condition_changed(
-        self, type_: Type, subject: str, old: Condition | None, new: Condition | None
+        self, type_: Type, subject: str, _: Condition | None, new: Condition | None
     ) -> None:
-        """A condition's Event is created once, and kept from expiring for as long as the condition lasts."""
-        event = Event(new.about, *new.notice) if new and new.about and new.notice else None
-        if (
-            (event or (old and old.notice))
-            and self._recorder.set_lasting(f"{type_} {subject}", event)
-            and event
-        ):
-            log_decision(self._tenant.log, event)
+        found = [(new.about, new.notice)] if new and new.about and new.notice else []
+        self._of_conditions.replace(f"{type_} {subject}", found)
 
     def _on_new(self, event: Event) -> None:
-        """A condition that was found again after a restart is no new decision."""
-        self._tenant.status.decided.fire(event)
-        self._record.add(event)
+        """Only now is it a decision: a problem that is found again after a restart has its Event already."""
+        if event.about["kind"] == _CLAIM:
+            self._note(event)
+        else:  # it was logged when its condition was set
+            self._tenant.status.decided.fire(event)
+            self._record.add(event)
 
-    def _log(self, event: Event) -> None:
+    def _note(self, event: Event) -> None:
         self._tenant.note_decision(event)
-        if event.about["kind"] != "PersistentVolumeClaim":
+        if event.about["kind"] != _CLAIM:
             self._record.add(event)

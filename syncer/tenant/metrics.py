@@ -1,4 +1,4 @@
-"""Series that are read off the workers at each scrape, so that a tenant that leaves takes its own along."""
+"""Metrics about tenants. They are computed at each scrape, so a tenant that has left has no series."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator
 
 from structlog.typing import FilteringBoundLogger
 
-from syncer.kube.events import Event
 from syncer.rules import status as derive
 from syncer.rules.messages import operator
 from syncer.rules.messages.text import Notice
@@ -14,7 +13,7 @@ from syncer.rules.status import Condition, Type
 from syncer.runtime import timings
 from syncer.runtime.leadership import Leadership
 from syncer.source.platforms.base import Registration
-from syncer.source.reporter import Reporter, log_decision
+from syncer.source.reporter import Findings, Reporter, log_decision, single_event
 from syncer.tenant.status import Status
 
 
@@ -30,6 +29,9 @@ class OperatorEvents:
     ) -> None:
         self._id, self._about, self._policy_name = registration.id, registration.about, policy_name
         self._status, self._reporter, self._leadership, self._log = status, reporter, leadership, log
+        self._findings = Findings(reporter, log)
+        # True after TenantUnhealthy, False after TenantRecovered, None if this leader has sent neither.
+        self.was_unhealthy: bool | None = None
         self._connection: str | None = None  # the reason of the worst Connected condition
         self._brief_outage: asyncio.TimerHandle | None = None
         self._recovery: asyncio.TimerHandle | None = None
@@ -39,6 +41,7 @@ class OperatorEvents:
         """Only the leader keeps Events, and a new leader derives them all again."""
         try:
             with (
+                self._findings,
                 self._status.changed.connected(self._changed),
                 self._leadership.changed.connected(self._leadership_changed),
             ):
@@ -47,14 +50,18 @@ class OperatorEvents:
         finally:
             for timer in filter(None, (self._brief_outage, self._recovery)):
                 timer.cancel()
-            for type_ in Type:
-                self._reporter.set_lasting(f"{type_} {self._id}", self._about, None)
 
     def emit(self, notice: Notice, *, is_logged: bool = True) -> None:
-        """One Event. Most repeat a decision that `is_logged` already, with its Event in the tenant."""
-        self._reporter.emit(self._about, notice)
+        """One Event. `is_logged` says that the decision behind it already has a log line and a count."""
+        self._reporter.emit(event := single_event(self._about, notice))
         if not is_logged:
-            log_decision(self._log, Event(self._about, *notice))
+            log_decision(self._log, event)
+
+    def inherit_outage(self) -> None:
+        """An earlier leader has sent TenantUnhealthy, so this one owes the TenantRecovered."""
+        if self.was_unhealthy is None:
+            self.was_unhealthy = True
+            self._watch_for_recovery()
 
     def _changed(self, type_: Type, _: str, old: Condition | None, new: Condition | None) -> None:
         if type_ is Type.CONNECTED:
@@ -63,19 +70,22 @@ class OperatorEvents:
             self._sync(type_)
         if notice := derive.single_notice(self._id, old, new):
             self.emit(notice)
-        if self._status.was_unhealthy and not self._recovery and self._is_healthy():
+        self._watch_for_recovery()
+
+    def _watch_for_recovery(self) -> None:
+        if self.was_unhealthy and not self._recovery and self._is_healthy():
             self._recovery = asyncio.get_running_loop().call_later(timings.RECOVERY, self._recovery_lasts)
 
     def _is_healthy(self) -> bool:
-        """A new connection starts with no conditions, so only work that was done shows health."""
+        """A new session has found no problem yet, so it counts only once it has synced or tried a copy."""
         conditions = self._status.conditions
         has_worked = Type.RECONCILED not in conditions or Type.COPIED in conditions
         return has_worked and Type.CONNECTED not in conditions and Type.CLAIMS_EXPLAINED not in conditions
 
     def _recovery_lasts(self) -> None:
         self._recovery = None
-        if self._status.was_unhealthy and self._is_healthy():
-            self._status.was_unhealthy = False
+        if self.was_unhealthy and self._is_healthy():
+            self.was_unhealthy = False
             self.emit(operator.tenant_recovered(self._id), is_logged=False)
 
     def _connection_changed(self) -> None:
@@ -100,7 +110,7 @@ class OperatorEvents:
         self._sync(Type.CONNECTED)
 
     def _leadership_changed(self) -> None:
-        self._status.was_unhealthy = None  # another leader may have said either since
+        self.was_unhealthy = None  # another leader may have sent either since
         self._sync_all()
 
     def _sync_all(self) -> None:
@@ -112,5 +122,5 @@ class OperatorEvents:
         if self._leadership.is_leader and not (type_ is Type.CONNECTED and self._brief_outage):
             notice = derive.lasting_notice(self._id, self._policy_name(), self._status.conditions, type_)
         if notice and notice.reason == "TenantUnhealthy":
-            self._status.was_unhealthy = True
-        self._reporter.set_lasting(f"{type_} {self._id}", self._about, notice, self._log)
+            self.was_unhealthy = True
+        self._findings.replace(type_, [(self._about, notice)] if notice else [])

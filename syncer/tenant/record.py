@@ -1,18 +1,17 @@
 """The tenant's class-syncer ConfigMap: a summary, and a log that outlives Events."""
 
 import asyncio
+import contextlib
 import time
-from collections.abc import Callable
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterator
 
 import orjson
 
 from syncer.kube.client import Json, core
 from syncer.kube.errors import ApiError, parsing
-from syncer.kube.events import Event, timestamp
+from syncer.kube.events import Event, precise_timestamp, timestamp
 from syncer.rules import decision_log
 from syncer.rules.objects import as_text, reference, slim
-from syncer.rules.status import PENDING, Type
 from syncer.runtime import timings
 from syncer.runtime.controller import Failure, RequeueAfter, Result
 from syncer.runtime.ratelimit import TokenBucket
@@ -23,10 +22,9 @@ from syncer.tenant.context import Tenant
 CONFIG_MAPS = core("configmaps", "kube-system")
 NAME = "class-syncer"
 ABOUT = reference("v1", "ConfigMap", NAME, namespace="kube-system")
-_CHANGES, _RESYNC = "changes", "resync"  # the controller's keys; a resync always reads the ConfigMap
-_RECENT = 600
+CHANGES, _RESYNC = "changes", "resync"  # the controller's keys; a resync always reads the ConfigMap
+_RECENT = 600  # seconds for which a new leader follows up on the last one's removals
 _LARGEST_KEPT = 48 * 1024
-_LOGGED_AFTER = 3  # failures in a row
 
 # Gets the stored summary, and returns the one to store.
 Summarize = Callable[[str], str]
@@ -38,12 +36,17 @@ class Record:
     def __init__(self, tenant: Tenant, resync_interval: Callable[[], float]) -> None:
         self.class_removed: Signal[[str]] = Signal()  # by this replica, or lately by the last leader
         self.controller = tenant.controller(
-            "record", self._reconcile, Priority.LOW, debounce=timings.DEBOUNCE, on_result=self._on_result
+            "record",
+            self._reconcile,
+            Priority.LOW,
+            debounce=timings.DEBOUNCE,
+            failure_message="cannot write the tenant's record",
+            on_result=self._on_result,
         )
         self._tenant, self._resync_interval = tenant, resync_interval
         self._unwritten: list[Json] = []
         self._summarize: Summarize | None = None
-        self._is_new_leader = False  # and has yet to read what the last one did
+        self._is_new_leader = False  # true until this leader has read the ConfigMap
         self.summary = ""  # as last read or written
         self._last_seen: bytes | None = None  # the whole ConfigMap, which spares most writes a read
         self._lock, self._pace = asyncio.Lock(), TokenBucket(burst=10, per_second=1)
@@ -52,27 +55,28 @@ class Record:
     def is_flushed(self) -> bool:
         return not self._unwritten and not self._lock.locked()
 
-    def set_summarizer(self, summarize: Summarize | None) -> None:
+    @contextlib.contextmanager
+    def summarizing(self, summarize: Summarize) -> Iterator[None]:
         """Only the leader keeps the summary."""
-        self._summarize, self.summary, self._is_new_leader = summarize, "", summarize is not None
-        if summarize:
-            self._tenant.status.set_condition(Type.RECONCILED, "record", PENDING)
-            self.controller.priority = Priority.NORMAL  # `synced` waits for this
-            self.controller.queue.add_now(_RESYNC)
-
-    def summary_changed(self) -> None:
-        self.controller.queue.add(_CHANGES)
+        self._summarize, self.summary, self._is_new_leader = summarize, "", True
+        self._tenant.status.begin_check("record")
+        self.controller.priority = Priority.NORMAL  # `synced` waits for this
+        self.controller.queue.add_now(_RESYNC)
+        try:
+            yield
+        finally:
+            self._summarize, self._is_new_leader = None, False
 
     def add(self, event: Event) -> None:
         entry = {
-            "time": datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+            "time": precise_timestamp(),
             "reason": event.reason,
             "kind": event.about["kind"],
             "name": event.about["name"],
             "message": event.message[:4000],
         }
         decision_log.append(self._unwritten, entry)
-        self.controller.queue.add(_CHANGES)
+        self.controller.queue.add(CHANGES)
         for name in decision_log.removed_classes([entry], since=""):
             self.class_removed.fire(name)
 
@@ -90,22 +94,17 @@ class Record:
     async def _reconcile(self, key: str) -> Result:
         self.controller.priority = Priority.LOW
         is_resync = key == _RESYNC and self._summarize is not None
-        if (
-            is_resync
-            or self._unwritten
-            or (self._summarize and self._summarize(self.summary) != self.summary)
-        ):
+        is_outdated = (
+            not self._unwritten and self._summarize and self._summarize(self.summary) != self.summary
+        )
+        if is_resync or self._unwritten or is_outdated:
             await self._pace.take()
             await self.flush(read_first=is_resync)
         return RequeueAfter(self._resync_interval()) if is_resync else None
 
-    def _on_result(self, key: str, failure: Failure | None) -> None:
-        if failure and failure.in_a_row >= _LOGGED_AFTER:
-            if failure.in_a_row == _LOGGED_AFTER and (
-                key == _RESYNC or _RESYNC not in self.controller.failures
-            ):
-                self._tenant.log.warning("cannot write the tenant's record", error=str(failure.error))
-            self._tenant.status.set_condition(Type.RECONCILED, "record", None)  # its copies count as synced
+    def _on_result(self, _: str, failure: Failure | None) -> None:
+        if failure and failure.is_lasting:  # a record that cannot be written does not hold up `synced`
+            self._tenant.status.end_check("record")
 
     async def _try_update(self, last_seen: bytes, entries: list[Json]) -> bool:
         try:
@@ -120,9 +119,9 @@ class Record:
         client, is_new_leader = self._tenant.client, self._is_new_leader
         with parsing():
             before = dict((stored or {}).get("data") or {})
-            summary, log = "" + before.get("summary", ""), "" + before.get("log", "")
+            summary, log = "" + before.get("summary", ""), "" + before.get("log", "")  # raises unless text
         lines = decision_log.parse(log) if entries or is_new_leader else []
-        if is_new_leader:  # the last leader may have stopped before it told these classes' claims
+        if is_new_leader:  # the last leader may have stopped before these classes' claims got their Events
             for name in decision_log.removed_classes(lines, since=timestamp(time.time() - _RECENT)):
                 self.class_removed.fire(name)
         decision_log.merge(lines, entries)
@@ -136,4 +135,4 @@ class Record:
         self.summary = summary
         if is_new_leader:
             self._is_new_leader = False
-            self._tenant.status.set_condition(Type.RECONCILED, "record", None)
+            self._tenant.status.end_check("record")

@@ -6,7 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from syncer.rules.status import PENDING, Type
+from syncer.rules.available import AvailableClasses
+from syncer.rules.status import PENDING, STARTING, Type
 from syncer.runtime.leadership import Leadership
 from syncer.runtime.scheduler import Scheduler
 from syncer.runtime.tasks import forever
@@ -34,12 +35,10 @@ from syncer.tenant.operator_events import OperatorEvents
 from syncer.tenant.record import Record
 from syncer.tenant.summary import Summary
 
-STARTING = "session"  # the subject of the condition that holds until the leader's controllers have their own
-
 
 @dataclass(frozen=True)
 class Dependencies:
-    """What the fleet's tenants share. Only the worker and the session see it whole."""
+    """What the fleet's tenants share. A controller is given only the parts that it needs."""
 
     catalogs: Sequence[Catalog]
     identity: SuperIdentity
@@ -76,6 +75,20 @@ class Session:
                 self.admission = AdmissionHandler(tenant, *self.classes, self.events, operator, shared.quotas)
                 if shared.webhook and tenant.registration.claim_scope:
                     self.refusals = RefusalController(tenant, *self.classes)
+        cache, conflicts = (
+            self.classes.cache if self.classes else None,
+            self._new_conflicts(shared.catalogs[0]),
+        )
+        self._summary = Summary(tenant, self._record, shared.catalogs, cache, conflicts, shared.quotas)
+
+    @property
+    def available(self) -> AvailableClasses | None:
+        """None while the tenant's classes or super's are unknown."""
+        if self.classes is None:
+            return None
+        catalog, cache = self.classes
+        is_known = catalog.is_ready and cache.informer.is_readable
+        return cache.available(catalog.offer(self.tenant.policy)) if is_known else None
 
     @property
     def has_webhook(self) -> bool:
@@ -96,7 +109,9 @@ class Session:
         status, archive = self.tenant.status, Archive(self.tenant.client)
         try:
             async with asyncio.TaskGroup() as tasks:
-                if self.classes:  # nothing is written until its classes have shown that it is not super
+                if (
+                    self.classes
+                ):  # write nothing before the uids of its classes have been compared with super's
                     await self.classes.catalog.until_ready()
                     await self.classes.cache.until_readable()
                     self._start_class_controllers(*self.classes, archive, tasks)
@@ -105,12 +120,12 @@ class Session:
                 for catalog in self._shared.catalogs:
                     status.set_condition(Type.RECONCILED, catalog.kind.name, PENDING)
                     tasks.create_task(self._keep_copies(catalog, archive, tasks))
-                with self._summary().kept():
-                    status.set_condition(Type.RECONCILED, STARTING, None)
+                with self._record.summarizing(self._summary.text):
+                    status.end_check(STARTING)
                     await forever()
         finally:  # what the leader's controllers found is no longer kept up to date
             watched = _watch_subject(self.classes.cache) if self.classes else ""
-            status.set_condition(Type.RECONCILED, STARTING, PENDING)
+            status.begin_check(STARTING)
             status.clear(but={STARTING, duplicates.SUBJECT, watched})
 
     def _start_class_controllers(
@@ -118,9 +133,10 @@ class Session:
     ) -> None:
         tenant, shared, record = self.tenant, self._shared, self._record
         conflicts = self._new_conflicts(catalog, free_rounds=3)
-        tasks.create_task(
-            ClaimController(tenant, catalog, cache, record, shared.counterparts, shared.quotas).run()
+        claims = ClaimController(
+            tenant, catalog, cache, record, shared.counterparts, shared.quotas, self.events
         )
+        tasks.create_task(claims.run())
         tasks.create_task(
             RemovalController(tenant, catalog, cache, archive, self.events, record, conflicts).run()
         )
@@ -159,18 +175,6 @@ class Session:
 
         with cache.status_changed.connected(report), self.tenant.changed.connected(retry_now):
             await informer.run()
-
-    def _summary(self) -> Summary:
-        catalogs, classes = self._shared.catalogs, self.classes.cache if self.classes else None
-        return Summary(
-            self.tenant,
-            self._record,
-            catalogs,
-            classes,
-            self._new_conflicts(catalogs[0]),
-            self._shared.quotas,
-            has_webhook=self.has_webhook,
-        )
 
     def _new_cache(self, catalog: Catalog) -> Cache:
         return Cache(self.tenant.client, catalog, self.tenant.log, self.tenant.scheduler)

@@ -1,10 +1,11 @@
-"""Holds one tenant's conditions. Its state, lasting Events, summary and metrics are all read off them."""
+"""One tenant's conditions, in memory. Its state, lasting Events, summary and metrics derive from them."""
 
+import time
 from collections.abc import Container
 
 from syncer.kube.errors import ApiError, Expired, OverLimit, Unusable
 from syncer.kube.events import Event
-from syncer.rules.status import Condition, Type
+from syncer.rules.status import PENDING, Condition, Type
 from syncer.runtime.retry import Defect, Retryable
 from syncer.runtime.signals import Signal
 
@@ -26,14 +27,15 @@ class Status:
         self.checked: Signal[[]] = Signal()  # one of them has
         self.decided: Signal[[Event]] = Signal()  # this replica has made a decision in the tenant
         self.refused: Signal[[str]] = Signal()  # this replica has refused a request for a class of this name
-        # True after TenantUnhealthy, False after TenantRecovered, None if this leader has said neither.
-        self.was_unhealthy: bool | None = None
+        self.syncing_since = 0.0  # on the monotonic clock; it counts only while Reconciled is false
 
     def set_condition(self, type_: Type, subject: str, condition: Condition | None) -> None:
         """`subject` is the controller or object concerned. None clears its condition of this type."""
         old = self.conditions.get(type_, {}).get(subject)
         if condition == old:
             return
+        if type_ is Type.RECONCILED and type_ not in self.conditions:
+            self.syncing_since = time.monotonic()
         if condition:
             self.conditions.setdefault(type_, {})[subject] = condition
         else:
@@ -41,6 +43,17 @@ class Status:
             if not self.conditions[type_]:
                 del self.conditions[type_]
         self.changed.fire(type_, subject, old, condition)
+
+    def begin_check(self, subject: str) -> None:
+        """The tenant is not synced, and a stored status stays as it is, until `end_check`."""
+        self.unchecked.add(subject)
+        self.set_condition(Type.RECONCILED, subject, PENDING)
+
+    def end_check(self, subject: str) -> None:
+        self.set_condition(Type.RECONCILED, subject, None)
+        if subject in self.unchecked:
+            self.unchecked.remove(subject)
+            self.checked.fire()
 
     def set_error(self, subject: str, error: Retryable | None) -> None:
         """Record an error that concerns the whole tenant, or with None clear it."""
@@ -51,14 +64,15 @@ class Status:
         )
 
     def set_defect(self, subject: str, error: Retryable | None) -> None:
-        """Any error but a defect of ours clears it."""
+        """Record the error if it is a defect of ours, and otherwise clear the subject's defect."""
         condition = Condition("InternalError", str(error)) if isinstance(error, Defect) else None
         self.set_condition(Type.RECONCILED, f"defect {subject}", condition)
 
     def clear(self, but: Container[str] = ()) -> None:
-        """Clear the conditions of every subject but these."""
+        """Forget every subject but these."""
+        self.unchecked = {subject for subject in self.unchecked if subject in but}
         for type_, found in list(self.conditions.items()):
-            if type_ is Type.CLAIMS_ENFORCED:  # it rests on super alone, and outlives a session
+            if type_ is Type.CLAIMS_ENFORCED:  # it depends on super alone, and outlives a session
                 continue
             for subject in [subject for subject in found if subject not in but]:
                 self.set_condition(type_, subject, None)

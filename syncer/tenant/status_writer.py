@@ -6,261 +6,291 @@ The leader writes all of it. A standby adds only the refusals that it has answer
 import asyncio
 import contextlib
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import cast
 
 import structlog
 
 from syncer.kube.client import Json
-from syncer.kube.errors import ApiError, KubeError
-from syncer.kube.events import Event, timestamp
+from syncer.kube.errors import ApiError
+from syncer.kube.events import Event, precise_timestamp, timestamp
+from syncer.rules import decision_log
 from syncer.rules import tenant_status as build
-from syncer.rules.messages import operator
 from syncer.rules.messages.text import plain
 from syncer.rules.shards import Shard
+from syncer.rules.status import READY, UNHEALTHY, WORK_UNDER_WAY, Type
+from syncer.rules.tenant_status import RecentDecision, Refusals, TenantStatus
 from syncer.runtime import timings
-from syncer.runtime.controller import Controller, Failure, RequeueAfter, Result
+from syncer.runtime.controller import Controller, RequeueAfter, Result
 from syncer.runtime.ratelimit import TokenBucket
+from syncer.runtime.retry import Retryable
 from syncer.runtime.scheduler import Priority
-from syncer.source.catalog import Catalog
-from syncer.source.heartbeat import Heartbeat
-from syncer.source.statuses import Statuses, Stored
+from syncer.source.heartbeat import Heartbeat, lease_name
+from syncer.source.statuses import Origin, Statuses, Stored
 from syncer.source.supercluster import Super
 from syncer.tenant.session import Dependencies
-from syncer.tenant.status_draft import StatusDraft, now
 from syncer.tenant.worker import Worker
 
 # For each 1,000 tenants, over all shards. With one standby's share and the bursts, it stays under 50.
 _WRITES_PER_SECOND, _BURST = 40, 3
-_STANDBY_COST = 10
-_LOGGED_AFTER = 5  # failures in a row
+_STANDBY_COST = 10  # a standby writes a tenth as often as the leader
+_MOST_REFUSED_NAMES = 100
+_CANNOT_WRITE = "cannot write a TenantStatus"
 log = structlog.get_logger()
 
 
-def _why_unreadable(catalogs: Iterable[Catalog]) -> str | None:
-    """A refusal only: while super is down no status can be written, and afterwards it is no news."""
-    for catalog in catalogs:
-        if isinstance(error := catalog.informer.error, ApiError) and error.status == 403:
-            return f"The daemon may not read super's {catalog.kind.plural}: {plain(str(error), 600)}"
-    return None
+@dataclass
+class History:
+    """What this replica has done in one tenant, and has not stored yet."""
+
+    decisions: list[RecentDecision] = field(default_factory=list)
+    refusals: dict[str, Refusals] = field(default_factory=dict)
+
+    def add(self, later: "History") -> None:
+        for each in later.decisions:
+            decision_log.append(cast(list[Json], self.decisions), cast(Json, each))
+        self.decisions = build.newest(self.decisions)
+        for name, new in later.refusals.items():
+            if (old := self.refusals.get(name)) or len(self.refusals) < _MOST_REFUSED_NAMES:
+                self.refusals[name] = Refusals(new.times + (old.times if old else 0), new.last)
+
+    def left_out_of(self, status: TenantStatus) -> "History | None":
+        """The latest refusals that did not fit in `requests`. They go on counting, and may get in later."""
+        listed = {each["name"] for each in status.get("requests", [])}
+        names = sorted(self.refusals.keys() - listed, key=lambda name: self.refusals[name].last)
+        if not names or len(listed) < build.MOST_REQUESTS:
+            return None
+        return History(refusals={name: self.refusals[name] for name in names[-_MOST_REFUSED_NAMES // 2 :]})
 
 
 class StatusWriter:
-    """Keys are the objects' names. Conditions have their own queue, so no backlog of counts delays them."""
+    """Keys are the objects' names.
+
+    A changed state or condition is written from the urgent queue. All else goes to the routine queue,
+    which waits its turn behind the fleet's other work, and whose backlog thus delays no condition.
+    """
 
     def __init__(self, in_super: Super, shared: Dependencies, shard: Shard, namespace: str) -> None:
-        self._roster, self._shard, self._catalogs = in_super.roster, shard, in_super.catalogs
-        self._super_error: str | None = None
-        self._count: int | None = None  # of this shard's tenants, until the roster changes
-        self._leadership, self._reporter = shared.leadership, shared.reporter
-        self._drafts: dict[str, StatusDraft] = {}
-        # Conditions take no slot: each would wait behind the work of a whole busy fleet.
-        self._conditions = Controller("status", self._reconcile_conditions, log, on_result=self._on_result)
-        self._counts = Controller(
-            "status-counts",
-            self._reconcile,
-            log,
-            scheduler=shared.scheduler,
-            priority=Priority.LOW,
-            on_result=self._on_result,
-        )
-        self._poller = Controller("status-poll", self._poll, log)
-        self._statuses = Statuses(in_super.watches, namespace, self._queue, self._queue_all)
+        self._roster, self._catalogs, self._shard = in_super.roster, in_super.catalogs, shard
+        self._leadership, self._duplicates = shared.leadership, shared.duplicates
+        self._statuses = Statuses(in_super.watches, namespace)
+        self._workers: dict[str, Worker] = {}
+        self._histories: dict[str, History] = {}
+        self._lock, self._pace = asyncio.Lock(), TokenBucket(_BURST, _WRITES_PER_SECOND)
         self._heartbeat = Heartbeat(
             in_super.client,
             namespace,
             shard,
             lambda: self._leadership.is_leader and self._statuses.is_working,
-            self._count_tenants,
+            lambda: self._tenant_count,
         )
-        self._lock, self._pace = asyncio.Lock(), TokenBucket(_BURST, _WRITES_PER_SECOND)
-        self._leader_since = 0.0
-        self._roster_was_complete = self._failure_is_logged = False
+        self._tenant_count: int | None = None  # of this shard; None while the roster is incomplete
+        self._routine = Controller(
+            "status-counts",
+            self._reconcile,
+            log,
+            scheduler=shared.scheduler,
+            priority=Priority.LOW,
+            failure_message=_CANNOT_WRITE,
+        )
+        self._urgent = urgent = Controller("status", self._triage, log, failure_message=_CANNOT_WRITE)
+        delay = timings.STATUS_DELAY
+        urgent.watch(self._statuses.edited, lambda name: [name], after=delay)
+        urgent.watch(self._roster.changed, self._roster_changed, after=delay)
+        for source in (self._statuses.listed, self._leadership.changed):
+            urgent.watch(source, self._all_names, after=delay)
+            self._heartbeat.controller.watch(source, lease_name(shard))
+        for catalog in self._catalogs:
+            urgent.watch(catalog.status_changed, self._all_names, after=delay)
 
     async def run(self) -> None:
-        with (
-            self._leadership.changed.connected(self._leadership_changed),
-            self._roster.changed.connected(self._roster_changed),
-        ):
-            self._leadership_changed()
-            self._poller.queue.add("")
+        with self._statuses.changed.connected(self._note_cluster):
             async with asyncio.TaskGroup() as tasks:
-                for controller in (self._conditions, self._counts, self._poller, self._heartbeat.controller):
-                    tasks.create_task(controller.run())
+                tasks.create_task(self._urgent.run(*self._roster_changed()))
+                tasks.create_task(self._routine.run())
+                tasks.create_task(self._heartbeat.controller.run())
 
     async def stop(self) -> None:
-        """Give unwritten history a moment to arrive, and say that nobody keeps the statuses now."""
-
-        async def flush() -> None:
-            with contextlib.suppress(TimeoutError, KubeError):
-                async with asyncio.timeout(timings.DRAIN_TIMEOUT):
-                    for name in [name for name, draft in self._drafts.items() if draft.history]:
-                        await self._reconcile(name)
-
-        await asyncio.gather(flush(), self._heartbeat.release())
+        """Store the unwritten history, and release the Lease that says that the statuses are being kept."""
+        await asyncio.gather(self._flush(), self._heartbeat.release())
 
     @contextlib.contextmanager
     def following(self, worker: Worker) -> Iterator[None]:
         name = build.object_name(worker.member.registration.id)
-        draft = self._drafts.setdefault(name, StatusDraft(worker))
-        draft.worker = worker
-        draft.start_over()
 
-        def happened(what: Event | str) -> None:
-            if self._statuses.is_off:
-                draft.history = None
-                return
-            if isinstance(what, str):
-                draft.add_refusal(what)
-            else:
-                draft.add_decision(what)
-            self._counts.queue.add_after(name, timings.STATUS_COUNTS_DELAY)
+        def queue(*_: object) -> None:
+            if not self._statuses.is_off:
+                self._urgent.queue.add_after(name, timings.STATUS_DELAY)
 
-        self._queue(name)
-        try:
-            with (
-                worker.status.changed.connected(lambda *_: self._queue(name)),
-                worker.status.decided.connected(happened),
-                worker.status.refused.connected(happened),
-            ):
+        def decided(event: Event) -> None:
+            decision = build.decision(precise_timestamp(), event.reason, event.about, event.message)
+            self._remember(name, History(decisions=[decision]))
+
+        def refused(class_name: str) -> None:
+            available = worker.session and worker.session.available
+            if class_name and not (available and class_name in available.offer.objects):
+                self._remember(name, History(refusals={plain(class_name): Refusals(1, precise_timestamp())}))
+
+        with (
+            worker.changed.connected(queue),
+            worker.status.changed.connected(queue),
+            worker.status.checked.connected(queue),
+            worker.status.decided.connected(decided),
+            worker.status.refused.connected(refused),
+        ):
+            self._workers[name] = worker
+            queue()
+            try:
                 yield
-        finally:
-            self._queue(name)
+            finally:
+                del self._workers[name]
+                queue()
 
     def forget(self, tenant: str) -> None:
-        self._drafts.pop(build.object_name(tenant), None)
+        """Its registration is gone. A worker that is only replaced leaves its history to the next."""
+        self._histories.pop(build.object_name(tenant), None)
 
-    def _queue(self, name: str) -> None:
+    def _remember(self, name: str, history: History) -> None:
         if not self._statuses.is_off:
-            self._conditions.queue.add_after(name, timings.STATUS_DELAY)
+            self._histories.setdefault(name, History()).add(history)
+            self._routine.queue.add_after(name, timings.STATUS_COUNTS_DELAY)
 
-    def _queue_all(self) -> None:
-        self._heartbeat.renew_now()
-        for name in {*self._drafts, *self._statuses.names()}:
-            self._queue(name)
+    def _all_names(self) -> set[str]:
+        return set() if self._statuses.is_off else {*self._workers, *self._statuses}
 
-    def _leadership_changed(self) -> None:
-        self._leader_since = time.monotonic()
-        for draft in self._drafts.values():
-            draft.start_over()
-        self._queue_all()
-
-    def _count_tenants(self) -> int | None:
-        if self._count is None and self._roster.is_complete:
-            self._count = sum(map(self._shard.serves, self._roster.members))
-        return self._count
-
-    def _roster_changed(self) -> None:
-        self._count = None
+    def _roster_changed(self) -> list[str]:
+        """Returns the names of the statuses whose tenants are not on it."""
+        members = self._roster.members
+        self._tenant_count = sum(map(self._shard.serves, members)) if self._roster.is_complete else None
         self._heartbeat.renew_soon()
-        if self._roster.is_complete != self._roster_was_complete:
-            self._roster_was_complete = self._roster.is_complete
-            self._queue_all()
+        for name in self._statuses:
+            self._note_cluster(name, None)
+        return list(set(self._statuses) - set(map(build.object_name, members)))
 
-    async def _poll(self, _: str) -> Result:
-        if self._leadership.is_leader and self._statuses.is_readable:
-            if (error := _why_unreadable(self._catalogs)) != self._super_error:
-                self._super_error = error
-                self._queue_all()
-            for name, draft in self._drafts.items():
-                before, draft.seen = draft.seen, draft.fingerprints()
-                if before[0] != draft.seen[0]:
-                    self._queue(name)
-                elif before != draft.seen:
-                    self._counts.queue.add_after(name, timings.STATUS_COUNTS_DELAY)
-        return RequeueAfter(timings.STATUS_POLL)
+    def _note_cluster(self, name: str, old: Stored | None) -> None:
+        new = self._statuses.get(name)
+        if old and not (new and (new.origin, new.tenant) == (old.origin, old.tenant)):
+            self._duplicates.set_stored(old.origin.cluster, old.tenant, False)
+        if new and new.origin.cluster:
+            is_connected = new.state in ("syncing", "synced") and new.tenant in self._roster.members
+            self._duplicates.set_stored(new.origin.cluster, new.tenant, is_connected)
 
-    async def _reconcile_conditions(self, name: str) -> Result:
-        """Writes at once if the state or a condition has changed, and leaves the rest to the other queue."""
-        draft, stored = self._draft(name), self._statuses.get(name)
-        if draft and stored and self._leadership.is_leader:
-            before = stored.status
-            if (wait := self._seconds_to_wait(draft, before)) > 0:
-                return RequeueAfter(wait)
-            if draft.with_conditions(before, self._super_error) == before:
-                self._counts.queue.add_after(name, timings.STATUS_COUNTS_DELAY)
+    async def _triage(self, name: str) -> Result:
+        worker = self._workers.get(name)
+        if worker and self._leadership.is_leader:
+            before, _ = _inherited(self._statuses.get(name), worker)
+            status = build.with_conditions(before, worker.observe(self._super_error()), precise_timestamp())
+            ready = build.condition(status, READY)
+            if status == before or (ready and ready["reason"] in WORK_UNDER_WAY):
+                self._routine.queue.add_after(name, timings.STATUS_COUNTS_DELAY)
                 return None
         return await self._reconcile(name)
 
     async def _reconcile(self, name: str) -> Result:
+        if not self._statuses.is_readable:  # the next list queues every name
+            return None
+        worker, is_leader = self._workers.get(name), self._leadership.is_leader
+        if worker and is_leader and not self._super_error() and (wait := worker.until_work_is_slow()) > 0:
+            return RequeueAfter(wait)  # quick work must not turn Ready off and on again
         async with self._lock:  # both queues may hold this name
-            if not self._statuses.is_readable:  # the next list queues every name
-                return None
-            draft, stored = self._draft(name), self._statuses.get(name)
-            if draft:
-                return await self._update(name, draft, stored)
-            if stored and self._leadership.is_leader:
-                await self._handle_leftover(name, stored)
-            return None
-
-    def _draft(self, name: str) -> StatusDraft | None:
-        """None once the tenant has left."""
-        draft = self._drafts.get(name)
-        return draft if draft and draft.worker.member.registration.id in self._roster.members else None
-
-    def _seconds_to_wait(self, draft: StatusDraft, stored: Json) -> float:
-        start_takes = len(self._roster.members) / self._shard.of * timings.STATUS_START_PER_TENANT
-        if self._super_error:  # no work is under way
-            return 0.0
-        return draft.seconds_to_wait(stored, self._leader_since + start_takes)
-
-    async def _update(self, name: str, draft: StatusDraft, stored: Stored | None) -> Result:
-        before = status = stored.status if stored else {}
-        is_leader = self._leadership.is_leader
-        if is_leader and (wait := self._seconds_to_wait(draft, before)) > 0:
-            return RequeueAfter(wait)
-        if not is_leader and not (before and draft.history):
-            return None
-        history = unwritten = draft.history
-        draft.history = None
-        if history:
-            status = build.with_refusals(build.with_decisions(status, history.decisions), history.refusals)
-        if is_leader:
-            status = draft.with_classes(draft.with_conditions(status, self._super_error))
-        try:
-            if status != before:
-                await self._take_turn()
-                changed = {key: value for key, value in status.items() if value != before.get(key)}
-                await self._statuses.write(name, stored, changed)
-                self._failure_is_logged = False
-            unwritten = None
-        finally:
-            if unwritten:
-                draft.put_back(unwritten)
-        if history:
-            draft.keep_unlisted(history.refusals, status)
-        if build.has_recovered(before, status["state"]):
-            self._end_earlier_outage(draft.worker, before)
+            stored, worker = self._statuses.get(name), self._workers.get(name)
+            if worker and (self._leadership.is_leader or (stored and name in self._histories)):
+                has_written = await self._update(name, worker)
+            else:
+                has_written = await self._handle_leftover(name, stored) if stored and is_leader else False
+        if has_written:
+            share = max(self._shard.of / max(len(self._roster.members) / 1000, 1), 1)
+            await self._pace.take(share if is_leader else share * _STANDBY_COST)
         return None
 
-    def _end_earlier_outage(self, worker: Worker, stored: Json) -> None:
-        """TenantRecovered, where it was an earlier leader that said TenantUnhealthy."""
-        lasted = build.outage_began(stored) < timestamp(time.time() - timings.BRIEF_OUTAGE)
-        if worker.status.was_unhealthy is None and (lasted or stored["state"] != "unreachable"):
-            registration = worker.member.registration
-            self._reporter.emit(registration.about, operator.tenant_recovered(registration.id))
+    async def _update(self, name: str, worker: Worker) -> bool:
+        """True if it made a write."""
+        stored = self._statuses.get(name)
+        before, origin = _inherited(stored, worker)
+        history = unwritten = self._histories.pop(name, None)
+        try:
+            status = before
+            if history:
+                status = build.with_refusals(
+                    build.with_decisions(status, history.decisions), history.refusals
+                )
+            if self._leadership.is_leader:
+                status = self._with_observed(status, worker)
+                if _outage_was_announced(before):
+                    worker.operator_events.inherit_outage()
+            elif stored and stored.origin.registration not in ("", origin.registration):
+                return False  # the leader has yet to take it over from an earlier registration
+            is_same_origin = stored is not None and stored.origin == origin
+            changes = _changes(before if is_same_origin else stored.parse() if stored else {}, status)
+            if needs_write := bool(changes) or not is_same_origin:
+                await self._statuses.write(name, stored, origin, changes)
+            unwritten = history and history.left_out_of(status)
+            return needs_write
+        finally:
+            if unwritten and worker.member.registration.id in self._roster.members:
+                unwritten.add(self._histories.get(name, History()))
+                self._histories[name] = unwritten
 
-    async def _handle_leftover(self, name: str, stored: Stored) -> None:
+    def _with_observed(self, stored: TenantStatus, worker: Worker) -> TenantStatus:
+        seen, now = worker.observe(self._super_error()), precise_timestamp()
+        status = build.with_classes(build.with_conditions(stored, seen, now), seen)
+        return build.with_demand(status, seen, now, since=timestamp(time.time() - timings.DEMAND_MEMORY))
+
+    async def _handle_leftover(self, name: str, stored: Stored) -> bool:
+        """True if it made a write."""
         tenant = stored.tenant
-        if (
-            build.object_name(tenant) != name
-            or not self._shard.serves(tenant)
-            or tenant in self._roster.members
-        ):
-            return
+        is_ours = build.object_name(tenant) == name and self._shard.serves(tenant)
+        if not is_ours or tenant in self._roster.members:
+            return False
         if self._roster.is_complete:
-            await self._take_turn()
             await self._statuses.delete(name, stored)
-        elif (status := build.with_unknown_registration(stored.status, now())) != stored.status:
-            await self._take_turn()
-            await self._statuses.write(name, stored, status)
+            return True
+        before = stored.parse()
+        if changes := _changes(before, build.with_unknown_registration(before, precise_timestamp())):
+            await self._statuses.write(name, stored, stored.origin, changes)
+        return bool(changes)
 
-    async def _take_turn(self) -> None:
-        thousands = max(len(self._roster.members) / 1000, 1)
-        cost = max(self._shard.of / thousands, 1)
-        await self._pace.take(cost if self._leadership.is_leader else cost * _STANDBY_COST)
+    async def _flush(self) -> None:
+        """At full speed. It gives up when super stops answering, or when time is up."""
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(timings.STATUS_FLUSH):
+                await asyncio.wait_for(self._lock.acquire(), timings.RELEASE_TIMEOUT)  # and never released
+                for name in [*self._histories] * 2:  # a second try, for a conflict with the next leader
+                    if self._statuses.is_readable and name in self._histories and name in self._workers:
+                        with contextlib.suppress(Retryable):
+                            update = self._update(name, self._workers[name])
+                            await asyncio.wait_for(update, timings.RELEASE_TIMEOUT)
+        if lost := sum(bool(each.decisions) for each in self._histories.values()):
+            log.warning("stopping before the latest decisions are in TenantStatus", tenants=lost)
 
-    def _on_result(self, name: str, failure: Failure | None) -> None:
-        is_news = self._statuses.is_working and not self._failure_is_logged
-        if failure and failure.in_a_row == _LOGGED_AFTER and is_news:
-            self._failure_is_logged = True
-            log.warning("cannot write a TenantStatus", name=name, error=str(failure.error))
+    def _super_error(self) -> str | None:
+        """Only a 403 counts. While super is down no status can be written, and afterwards it is no news."""
+        for catalog in self._catalogs:
+            if isinstance(error := catalog.informer.error, ApiError) and error.status == 403:
+                return f"The daemon may not read super's {catalog.kind.plural}: {plain(str(error), 600)}"
+        return None
+
+
+def _inherited(stored: Stored | None, worker: Worker) -> tuple[TenantStatus, Origin]:
+    """The status to build on, and its origin. A new registration inherits only from its own cluster."""
+    registration = worker.member.registration
+    origin = Origin(registration.about["uid"], worker.cluster)
+    if stored and stored.tenant == registration.id:
+        is_same_cluster = origin.cluster and origin.cluster == stored.origin.cluster
+        if is_same_cluster or stored.origin.registration in ("", origin.registration):
+            return stored.parse(), origin._replace(cluster=origin.cluster or stored.origin.cluster)
+    return TenantStatus(tenant=registration.id, state="syncing"), origin
+
+
+def _changes(old: Mapping[str, object], new: Mapping[str, object]) -> Json:
+    """A JSON merge patch."""
+    return {key: new.get(key) for key in {**old, **new} if new.get(key) != old.get(key)}
+
+
+def _outage_was_announced(stored: TenantStatus) -> bool:
+    """Whether it shows an outage that got a TenantUnhealthy Event. A brief one gets none."""
+    if stored["state"] != "unreachable":
+        return stored["state"] in UNHEALTHY
+    connected = build.condition(stored, Type.CONNECTED)
+    return not connected or connected["lastTransitionTime"] < timestamp(time.time() - timings.BRIEF_OUTAGE)

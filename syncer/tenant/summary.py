@@ -1,14 +1,11 @@
-"""Derives the summary in the tenant's record from its offers and its status."""
+"""Derives the summary in the tenant's record from its offers, its conditions and its quotas."""
 
-import asyncio
-import contextlib
 import math
 import time
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Sequence
 
 from syncer.rules import status as derive
-from syncer.rules.messages.catalogue import QUOTA_LEFT, Limits
+from syncer.rules.messages.catalogue import Limits
 from syncer.rules.messages.summary import summary
 from syncer.rules.status import PENDING, Condition, Type
 from syncer.runtime import timings
@@ -17,7 +14,7 @@ from syncer.source.quotas import Quotas
 from syncer.tenant.cache import Cache
 from syncer.tenant.conflicts import ConflictBackoff
 from syncer.tenant.context import Tenant
-from syncer.tenant.record import ABOUT, NAME, Record
+from syncer.tenant.record import ABOUT, CHANGES, NAME, Record
 
 
 class Summary:
@@ -29,76 +26,58 @@ class Summary:
         classes: Cache | None,
         conflicts: ConflictBackoff,
         quotas: Quotas,
-        *,
-        has_webhook: bool,
     ) -> None:
         self._tenant, self._record, self._catalogs, self._classes = tenant, record, catalogs, classes
-        self._conflicts, self._has_webhook = conflicts, has_webhook
-        self._quotas = quotas
+        self._conflicts, self._quotas = conflicts, quotas
         # Quota use can change with every claim, so the summary shows a snapshot that is seldom renewed.
-        self._limits: Limits | None = None  # None until super has answered
-        self._renewed_at = -math.inf
-        self._renewal: asyncio.TimerHandle | None = None
+        self._limits: Limits | None = None
+        self._limits_are_old, self._renewed_at = True, -math.inf
+        record.controller.watch(tenant.changed, self._tenant_changed)
+        record.controller.watch(tenant.status.changed, self._condition_changed)
+        record.controller.watch(tenant.status.checked, CHANGES)
+        record.controller.watch(quotas.changed, self._quota_changed)
 
-    @contextlib.contextmanager
-    def kept(self) -> Iterator[None]:
-        tenant, record = self._tenant, self._record
-        self._limits = self._read_limits()
-        record.set_summarizer(self._text)
-        try:
-            with (
-                tenant.changed.connected(self._tenant_changed),
-                tenant.status.changed.connected(self._changed),
-                self._quotas.changed.connected(self._quota_changed),
-            ):
-                yield
-        finally:
-            record.set_summarizer(None)
-            if self._renewal:
-                self._renewal.cancel()
-
-    def _changed(self, _: Type, __: str, ___: Condition | None, new: Condition | None) -> None:
-        if new is not PENDING:  # the summary follows the copies, so it waits until their work is done
-            self._record.summary_changed()
-
-    def _read_limits(self) -> Limits | None:
-        where = self._tenant.registration.claim_namespaces
-        return None if where and not self._quotas.has_answered else self._quotas.all_limits(where)
-
-    def _tenant_changed(self) -> None:
-        self._record.summary_changed()
-        self._quota_changed(None)  # its claims may now live elsewhere
-
-    def _quota_changed(self, namespace: str | None) -> None:
-        where = self._tenant.registration.claim_namespaces
-        if not self._renewal and (namespace is None or (where and where.may_include(namespace))):
-            wait = max(self._renewed_at + timings.SUMMARY_QUOTA - time.monotonic(), 0)
-            self._renewal = asyncio.get_running_loop().call_later(wait, self._renew_limits)
-
-    def _renew_limits(self) -> None:
-        before, self._limits, self._renewal = self._limits, self._read_limits(), None
-        if self._limits != before:
-            self._record.summary_changed()
-            if before is not None:
-                self._renewed_at = time.monotonic()
-
-    def _text(self, stored: str) -> str:
-        conditions = self._tenant.status.conditions
-        offers = [each.offer(self._tenant.policy) for each in self._catalogs if each.has_been_read]
-        # A new leader does not take the figures out only to put them back.
-        if not offers or (self._limits is None and QUOTA_LEFT in stored):
+    def text(self, stored: str) -> str:
+        """The summary to store."""
+        tenant, limits = self._tenant, self._current_limits()
+        offers = [each.offer(tenant.policy) for each in self._catalogs if each.has_been_read]
+        # A new leader must not take out the quotas or the webhook's line, only to put them back.
+        is_catching_up = limits is None or derive.PROBE in tenant.status.unchecked
+        if not offers or (stored and is_catching_up):
             return stored
         of_classes = next((offer for offer in offers if offer.kind.named_by_claims), None)
         available = self._classes.available(of_classes) if self._classes and of_classes else None
-        build = partial(summary, offers, available, self._limits or {}, derive.limits(conditions))
-        reachable = derive.webhook_reachable(conditions)
-        text = build(webhook_unreachable=reachable is False)
-        # Until the webhook has been probed, what the last leader found of it stands.
-        is_unprobed = self._has_webhook and reachable is None
-        if text == stored or (is_unprobed and build(webhook_unreachable=True) == stored):
-            return stored
-        if self._conflicts.wait_for(NAME):
+        text = summary(offers, available, limits or {}, tenant.status.conditions)
+        if text == stored or self._conflicts.wait_for(NAME):
             return stored
         if self._record.summary and stored != self._record.summary:
             self._conflicts.count(ABOUT)
         return text
+
+    def _tenant_changed(self) -> list[str]:
+        self._limits_are_old = True  # its claims may now live elsewhere
+        return [CHANGES]
+
+    def _condition_changed(self, _: Type, __: str, ___: Condition | None, new: Condition | None) -> list[str]:
+        return [] if new is PENDING else [CHANGES]  # the summary waits until the copies are done
+
+    def _quota_changed(self, namespace: str | None) -> list[str]:
+        where = self._tenant.registration.claim_namespaces
+        if self._limits_are_old or not where or not (namespace is None or where.may_include(namespace)):
+            return []
+        self._limits_are_old = True
+        return [CHANGES]
+
+    def _current_limits(self) -> Limits | None:
+        """None until super has answered."""
+        if not self._limits_are_old:
+            return self._limits
+        if (wait := self._renewed_at + timings.SUMMARY_QUOTA - time.monotonic()) > 0:
+            self._record.controller.queue.add_after(CHANGES, wait)
+            return self._limits
+        where = self._tenant.registration.claim_namespaces if self._classes else None
+        limits = None if where and not self._quotas.has_answered else self._quotas.all_limits(where)
+        if self._limits is not None and limits != self._limits:
+            self._renewed_at = time.monotonic()
+        self._limits, self._limits_are_old = limits, False
+        return limits

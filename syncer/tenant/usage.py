@@ -44,7 +44,6 @@ class Usage:
         self.is_readable = False  # the last list worked
         self.is_known = False  # and so does the watch
         self.by_class: dict[str, Use] = {}  # also the names that claims ask for and the tenant lacks
-        self.generation = 0  # grows with each change of `by_class`
         self.changed: Signal[[str | None]] = Signal()  # with a class, or None for a change of status
         self._live: Mapping[str, Use] = {}
         self._read_at = self._next_read = -math.inf
@@ -73,12 +72,10 @@ class Usage:
     def reset(self) -> None:
         self.set_status(has_answered=False, is_readable=False, is_known=False)
         self.by_class.clear()
-        self.generation += 1
 
     def replace(self, old: Claim | None, new: Claim | None) -> None:
         if old and new and (old.class_name, old.size, old.pending) == (new.class_name, new.size, new.pending):
             return
-        self.generation += 1
         _count(self.by_class, new, 1)
         _count(self.by_class, old, -1)
         for name in {claim.class_name for claim in (old, new) if claim and claim.class_name}:

@@ -1,5 +1,7 @@
 """One tenant's whole life. Cancelling `run` ends its tasks and closes its sockets."""
 
+import time
+
 import structlog
 
 from syncer.kube import discovery, kubeconfig
@@ -7,17 +9,20 @@ from syncer.kube.client import Client
 from syncer.kube.endpoint import Endpoint
 from syncer.kube.errors import KubeError, Unreachable, Unusable
 from syncer.rules import status as derive
-from syncer.rules.status import PENDING, State, Type
+from syncer.rules.objects import digest
+from syncer.rules.status import STARTING, State
+from syncer.rules.tenant_status import Observation
+from syncer.runtime import timings
 from syncer.runtime.retry import Retryable, retrying
 from syncer.runtime.scheduler import Priority
-from syncer.runtime.signals import Wakeup
+from syncer.runtime.signals import Signal, Wakeup
 from syncer.runtime.tasks import forever, scoped_tasks
 from syncer.source.identity import ClusterId
 from syncer.source.platforms.base import Registration
 from syncer.source.roster import Member
 from syncer.tenant.context import Tenant
 from syncer.tenant.operator_events import OperatorEvents
-from syncer.tenant.session import STARTING, Dependencies, Session
+from syncer.tenant.session import Dependencies, Session
 from syncer.tenant.status import Status
 
 _CONNECTION = "connection"
@@ -47,21 +52,43 @@ class Worker:
     def __init__(self, shared: Dependencies, member: Member) -> None:
         self.member, self.status = member, Status()
         self.session: Session | None = None
+        self.changed: Signal[[]] = Signal()  # its policy or its usage
+        self.cluster = ""  # a digest that identifies its apiserver, once that has answered
         self._shared = shared
         self._log = structlog.get_logger().bind(tenant=member.registration.id)
-        self._operator = OperatorEvents(
+        self.operator_events = OperatorEvents(
             member.registration, self._policy_name, self.status, shared.reporter, shared.leadership, self._log
         )
         self._cluster: ClusterId | None = None
         self._cluster_changed = Wakeup()
-        self.status.set_condition(Type.RECONCILED, STARTING, PENDING)
+        self.status.begin_check(STARTING)
 
     @property
     def state(self) -> State:
         return derive.state(self.status.conditions, self.member.is_paused)
 
+    def until_work_is_slow(self) -> float:
+        """The seconds until the work that is under way has lasted long enough to be reported, if any is."""
+        is_syncing = self.state == "syncing"
+        return self.status.syncing_since + timings.SLOW_WORK - time.monotonic() if is_syncing else 0
+
+    def observe(self, super_error: str | None) -> Observation:
+        member, session = self.member, self.session
+        return Observation(
+            tenant=member.registration.id,
+            registered_by=member.registration.about,
+            policy=member.policy,
+            conditions=self.status.conditions,
+            is_paused=member.is_paused,
+            unchecked=self.status.unchecked,
+            available=session.available if session else None,
+            usage=session.tenant.usage.by_class if session and session.tenant.usage.is_known else None,
+            has_webhook=session is not None and session.has_webhook,
+            super_error=super_error,
+        )
+
     def update(self, member: Member) -> bool:
-        """Take up a new policy or new credentials while running. False if it takes a new worker."""
+        """Take up a new policy or new credentials while running. False if the change needs a new worker."""
         old, new = self.member.registration, member.registration
         if (old.about, old.claim_scope, old.problem) != (new.about, new.claim_scope, new.problem):
             return False
@@ -72,22 +99,19 @@ class Worker:
         self.member = member
         if self.session and member.policy:
             tenant = self.session.tenant
-            tenant.registration, tenant.policy, tenant.policy_is_current = (
-                new,
-                member.policy,
-                member.is_current,
-            )
+            tenant.registration, tenant.policy = new, member.policy
+            tenant.policy_is_current = member.is_current
             tenant.changed.fire()
+        self.changed.fire()
         return True
 
     async def run(self) -> None:
-        with self._operator.following():
+        with self.operator_events.following():
             if self.member.policy is None:
-                self._log.warning("waiting for the labels that decide the tenant's policy")
+                self._log.warning("waiting for what decides the tenant's policy")
             if _is_workable(self.member):
-                await retrying(self._log, "session", on_failure=self._connection_failed)(
-                    self._connect_and_serve
-                )
+                attempts = retrying(self._log, "session", on_failure=self._connection_failed)
+                await attempts(self._connect_and_serve)
             await forever()
 
     async def _connect_and_serve(self) -> None:
@@ -109,15 +133,18 @@ class Worker:
                 await client.connections.close()
 
     async def _serve(self, client: Client) -> None:
-        """Until another cluster answers, for which nothing that we have cached holds."""
+        """Runs a session, until another cluster answers at this address and its caches are wrong."""
         shared, (registration, policy, is_current) = self._shared, self.member
         if policy is None or self._cluster is None:
             return
         self.status.clear(but={STARTING})
         tenant = Tenant(registration, policy, is_current, client, self._log, self.status, shared.scheduler)
-        self.session, self._cluster_changed = Session(tenant, self._operator, shared), Wakeup()
-        with shared.duplicates.connected(
-            registration.id, self.status, self._cluster.uid, client.endpoint.authority
+        self.session, self._cluster_changed = Session(tenant, self.operator_events, shared), Wakeup()
+        # The CA is part of it, since a cluster that was restored from another's backup has that one's uid.
+        self.cluster = digest([self._cluster.uid or registration.id, client.endpoint.authority])
+        with (
+            shared.duplicates.connected(self.cluster, registration.id, self.status),
+            tenant.usage.changed.connected(lambda _: self.changed.fire()),
         ):
             async with scoped_tasks() as tasks:
                 tasks.create_task(self.session.run())

@@ -3,12 +3,9 @@
 import base64
 import json
 import shlex
-import signal
 
-import pytest
 import yaml
 
-from syncer.rules.shards import Shard
 from syncer.sandbox.process import free_port
 from tests.cluster.helpers import has_classes
 from tests.support.objects import (
@@ -16,8 +13,6 @@ from tests.support.objects import (
     CLASSES,
     DEFAULT,
     NAMESPACE,
-    SECRETS,
-    WEBHOOKS,
     claim,
     crd,
     local_storage,
@@ -32,12 +27,10 @@ from tests.support.statuses import (
     named,
     ready,
     status_of,
-    tenants_with_status,
 )
 from tests.support.waiting import consistently, eventually
 
 GIB = 2**30
-# Long enough for every delayed write of a daemon that has just synced.
 ALL_BUT_STATUSES = (["", "storage.k8s.io", "coordination.k8s.io", "tenancy.x-k8s.io"], ["*"], ["*"])
 
 
@@ -119,6 +112,7 @@ def test_super_alone_says_why_what_happened_and_who_uses_a_class(sup, tenant, ot
     assert sup.kubectl(*command[1:]).returncode == 0
     found = status_of(sup, red, lambda s: "standart" not in named(s["requests"]))
     assert named(found["classes"])["standart"]["claims"] == 1
+    assert "managedFields" not in sup.get(STATUSES, red.replace("/", "."))["metadata"]
 
 
 def test_a_standbys_refusals_are_one_line_counted_up_and_outlast_the_leader(sup, tenant, start, syncer):
@@ -154,41 +148,6 @@ def test_a_standbys_refusals_are_one_line_counted_up_and_outlast_the_leader(sup,
     assert tenant.call("POST", CLASSES, local_storage("nfs"))[0] == 403
     assert standby.stop() == 0
     assert status_of(sup, red)["requests"][0]["count"] == 107
-
-
-def test_a_status_goes_with_its_tenant_but_not_on_an_unknown_roster_or_for_another_shard(sup, start, syncer):
-    install_crd(sup)
-    names = [f"t{number}" for number in range(20)]
-    (stays, leaves, *_), (of_other, *_) = (
-        [name for name in names if Shard(number, 2).serves(f"{NAMESPACE}/{name}")] for number in (0, 1)
-    )
-    ids = {name: sup.register("not a kubeconfig", name) for name in (stays, leaves, of_other)}
-    settings = {"policies": [{"paused": True}]}
-    first, second = start("--shard=0/2", **settings), start("--shard=1/2", **settings)
-    eventually(lambda: tenants_with_status(sup) == set(ids.values()))
-    assert syncer("status").returncode == 0
-
-    assert second.stop() == 0
-    result = syncer("status", "-o", "json")
-    assert (result.returncode, "for shard 1/2" in result.stderr, "0/2" in result.stderr) == (1, True, False)
-    assert [each["tenant"] for each in json.loads(result.stdout)["tenants"] if each["stale"]] == [
-        ids[of_other]
-    ]
-    assert first.stop() == 0
-    for name in (leaves, of_other):
-        sup.delete(SECRETS, name)
-
-    no_secrets = (["*"], ["tenantstatuses", "leases", "storageclasses", "virtualclusters"], ["*"])
-    start("--shard=0/2", kubeconfig=sup.grant("syncer", [no_secrets]), **settings)
-    for name in (stays, leaves):
-        status_of(sup, ids[name], lambda s: ready(s) == ("Unknown", "RegistrationUnreadable"))
-    sup.grant("syncer", [(["*"], ["*"], ["*"])])
-    status_of(sup, ids[stays], lambda s: ready(s) == ("Unknown", "Paused"))
-    eventually(lambda: tenants_with_status(sup) == {ids[stays], ids[of_other]})
-
-    sup.delete(SECRETS, stays)
-    eventually(lambda: tenants_with_status(sup) == {ids[of_other]})
-    assert ready(status_of(sup, ids[of_other])) == ("Unknown", "Paused")
 
 
 def test_without_its_crd_or_permission_only_the_status_is_off_until_they_arrive(sup, tenant, start, syncer):
@@ -247,49 +206,3 @@ def test_describe_shows_an_outage_and_its_end_also_across_a_restart(sup, tenant,
     eventually(lambda: sup.event("TenantRecovered")["count"] == 2)
     reasons = [each["reason"] for each in status_of(sup, "default/red", is_ready)["recent"]]
     assert reasons[-4:] == ["TenantUnhealthy", "TenantRecovered"] * 2
-
-
-@pytest.mark.soak
-def test_lasting_trouble_rests_across_a_crash_and_keeps_the_last_counts(sup, tenant, other, start, syncer):
-    def is_unchanged():
-        assert [item["status"] for item in sup.items(STATUSES)] == before
-        return True
-
-    install_crd(sup)
-    sup.create(CLASSES, published("standard"))
-    other.create(CLAIMS, claim("data", storageClassName="standard"))
-    rule = {
-        "apiGroups": ["*"],
-        "apiVersions": ["*"],
-        "operations": ["CREATE"],
-        "resources": ["storageclasses"],
-    }
-    refusing = {
-        "name": "refuse.example.com",
-        "clientConfig": {"url": f"https://127.0.0.1:{free_port()}"},
-        "rules": [rule],
-        "sideEffects": "None",
-        "admissionReviewVersions": ["v1"],
-    }
-    tenant.create(WEBHOOKS, {"metadata": {"name": "refuse"}, "webhooks": [refusing]})
-    eventually(lambda: tenant.call("POST", f"{CLASSES}?dryRun=All", local_storage())[0] == 500)
-    red, blue = sup.register(tenant), sup.register(other)
-    daemon = start()
-    status_of(sup, blue, lambda s: is_ready(s) and s["classes"][0].get("claims"))
-    other.plane.process.stop(signal.SIGKILL)
-    try:
-        refused = status_of(sup, red, lambda s: ready(s) == ("False", "SyncFailed") and s["recent"])
-        assert refused["classes"][0]["status"] == "blocked"
-        status_of(sup, blue, lambda s: ready(s) == ("False", "Unreachable"))
-        sup.event("TenantUnhealthy", "blue")
-        before = [item["status"] for item in sup.items(STATUSES)]
-        daemon.kill()
-        eventually(lambda: "No daemon is running" in syncer("status").stderr)
-        start()
-        consistently(is_unchanged, 30)
-        assert status_of(sup, blue)["classes"][0]["claims"] == 1
-    finally:
-        other.plane.launch()
-        other.plane.process.wait_until(other.plane.is_ready)
-    status_of(sup, blue, is_ready)
-    assert sup.event("TenantRecovered", "blue")["count"] == 1

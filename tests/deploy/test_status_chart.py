@@ -4,16 +4,19 @@ import shutil
 
 import yaml
 
+from syncer.rules.status_crd import definition
+from tests.deploy import status_crd
 from tests.deploy.access import forbidden, service_account_config
 from tests.deploy.chart import CHART, ROOT, helm, render
 from tests.support.objects import CRDS, NAMESPACE, SECRETS
-from tests.support.statuses import CRD_TEXT, status_of, tenants_with_status
+from tests.support.statuses import status_of, tenants_with_status
 from tests.support.waiting import eventually
 
-CRD = yaml.safe_load(CRD_TEXT)
+CRD = definition()
 
 
-def test_the_sandbox_has_the_charts_crd_and_it_can_be_left_out():
+def test_the_charts_crd_is_the_models_and_can_be_left_out():
+    assert status_crd.TEMPLATE.read_text() == status_crd.template_text(), "run `make manifests`"
     assert list(render("CustomResourceDefinition").values()) == [CRD]
     assert render("CustomResourceDefinition", tenantStatus={"installCRD": False}) == {}
 
@@ -27,7 +30,14 @@ def test_an_upgrade_turns_the_status_on_and_a_second_release_shares_the_crd(sup,
     helm("install", "class-syncer", str(older), f"--namespace={NAMESPACE}", cluster=sup)
     assert not sup.get(CRDS, CRD["metadata"]["name"])
     for _ in range(2):  # the second finds the CRD there, and must keep it
-        helm("upgrade", "class-syncer", CHART, f"--namespace={NAMESPACE}", "--reuse-values", cluster=sup)
+        helm(
+            "upgrade",
+            "class-syncer",
+            CHART,
+            f"--namespace={NAMESPACE}",
+            "--reset-then-reuse-values",
+            cluster=sup,
+        )
     second = ("second", f"--namespace={sup.namespace('second')}")
     helm("install", *second, CHART, cluster=sup)
     helm("uninstall", *second, cluster=sup)

@@ -1,22 +1,21 @@
 """TenantStatus objects, as tests install and read them."""
 
-from importlib import resources
-
 import yaml
 
+from syncer.rules import status_crd
 from syncer.runtime import timings
 from tests.support.objects import NAMESPACE
 from tests.support.waiting import eventually
 
-CRD_TEXT = resources.files("syncer.sandbox").joinpath("tenantstatus-crd.yaml").read_text()
+CRD_TEXT = yaml.safe_dump(status_crd.definition())
 GROUP = "class-syncer.tenancy.x-k8s.io"
 STATUSES = f"/apis/{GROUP}/v1alpha1/namespaces/{NAMESPACE}/tenantstatuses"
 # Longer than a status can trail its tenant.
-ALL_DELAYS = timings.STATUS_DELAY + timings.STATUS_REDISCOVERY + timings.STATUS_COUNTS_DELAY + 2
+ALL_DELAYS = timings.STATUS_DELAY + timings.STATUS_COUNTS_DELAY + 5
 
 
 def install_crd(sup):
-    sup.install(yaml.safe_load(CRD_TEXT))
+    sup.install(status_crd.definition())
 
 
 def status_of(sup, tenant_id, holds=lambda _: True):

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 
+from syncer.rules import status
 from syncer.rules.available import AvailableClasses
 from syncer.rules.messages.catalogue import Limits, catalogue
 from syncer.rules.messages.text import HOW_TO_PUBLISH, SUPER, listed, plain
 from syncer.rules.offer import Offer
+from syncer.rules.status import Conditions, Type
 
 _UNREACHABLE = "Admission: this cluster's apiserver cannot reach the class-syncer webhook"
 _MOST = 200
@@ -17,14 +19,9 @@ _MODES = {
 
 
 def summary(
-    offers: Sequence[Offer],
-    available: AvailableClasses | None,
-    quotas: Limits,
-    limits: Sequence[str],
-    *,
-    webhook_unreachable: bool,
+    offers: Sequence[Offer], available: AvailableClasses | None, quotas: Limits, conditions: Conditions
 ) -> str:
-    """`available` is for the offer of classes, if there is one. `limits` are the daemon's own."""
+    """`available` belongs to the offer of StorageClasses, if there is one."""
     policy = offers[0].policy
     lines = []
     for offer in offers:
@@ -32,9 +29,10 @@ def summary(
             lines += [*_classes(available), *catalogue(available, quotas)]
         else:
             lines.append(f"Offered {offer.kind.name} objects: {listed(offer.objects, _MOST) or 'none'}")
-    if webhook_unreachable:
+    if status.webhook_reachable(conditions) is False:
         lines.append(f"{_UNREACHABLE}, so kubectl shows no refusals or warnings. Events still explain.")
-    lines += [f"Limit: {plain(limit)}" for limit in limits]
+    if (claims := status.first(conditions, Type.CLAIMS_EXPLAINED)) and claims.reason == "OverLimit":
+        lines.append(f"Limit: claims get no explanations: {plain(claims.message)}")
     lines.append(f"Contact: {plain(policy.contact) or 'the administrators of the super cluster'}")
     lines.append("Recent decisions are under the key `log` of this ConfigMap.")
     return "\n".join(lines) + "\n"

@@ -21,6 +21,7 @@ from syncer.source.quotas import Quotas
 from syncer.tenant.cache import MAX_OBJECTS, Cache, Entry
 from syncer.tenant.claim_events import ClaimEvents
 from syncer.tenant.context import Tenant
+from syncer.tenant.events import TenantEvents
 from syncer.tenant.record import Record
 from syncer.tenant.usage import CLAIMS
 
@@ -38,6 +39,7 @@ class ClaimController:
         record: Record,
         counterparts: Counterparts,
         quotas: Quotas,
+        events: TenantEvents,
     ) -> None:
         self._tenant, self._catalog, self._classes, self._record = tenant, catalog, classes, record
         self._counterparts, self._quotas, self._scope = counterparts, quotas, tenant.registration.claim_scope

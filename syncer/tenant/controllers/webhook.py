@@ -8,7 +8,7 @@ from syncer.kube.errors import ApiError, parsing
 from syncer.rules import admission, objects, signatures
 from syncer.rules import status as derive
 from syncer.rules.kinds import STORAGE_CLASS
-from syncer.rules.status import PENDING, Condition, Type
+from syncer.rules.status import PENDING, PROBE, Condition, Type
 from syncer.rules.webhook import webhooks
 from syncer.runtime.controller import Failure, RequeueAfter, Result
 from syncer.runtime.retry import retrying
@@ -21,12 +21,11 @@ from syncer.tenant.context import Tenant
 NAME = "class-syncer"
 _API, _KIND = "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration"
 PATH = f"/apis/{_API}/validatingwebhookconfigurations"
-_CONFIGURATION, _PROBE = "configuration", "probe"  # the controller's keys
+_CONFIGURATION = "configuration"  # the controller's other key is PROBE
 _PROBE_CLASS = {"metadata": {"name": admission.PROBE_NAME}, "provisioner": "class-syncer/probe"}
 # Before each try. A new configuration takes a moment to come into force, and one lost call proves nothing.
 _PROBE_PAUSES = (0.1, 1.0, 3.0)
 _RESYNCS_PER_PROBE = 3  # a probe costs a TLS handshake
-_REPORTED_AFTER = 3  # failures in a row
 
 
 @dataclass
@@ -74,23 +73,23 @@ class WebhookController:
         self._tenant, self._address, self._classes = tenant, address, classes
         self._conflicts, self._resync_interval = conflicts, resync_interval
         self._controller = tenant.controller(
-            "webhook", self._reconcile, Priority.NORMAL, on_result=self._on_result
+            "webhook", self._reconcile, Priority.NORMAL, first_pass=lambda: True, on_result=self._on_result
         )
-        self._written_bundle: bytes | None = None  # all that ever changes in what we want
+        self._controller.watch(address.changed, _CONFIGURATION, reset_backoff=True)
+        self._written_bundle: bytes | None = None  # the only part of the configuration that we ever change
         self._missed_probes = 0
         tenant.status.set_condition(Type.RECONCILED, "webhook", PENDING)
+        tenant.status.unchecked.add(PROBE)
 
     async def run(self) -> None:
-        queue = self._controller.queue
-        with self._address.changed.connected(lambda: queue.add_now(_CONFIGURATION)):
-            queue.add(_CONFIGURATION)
-            await self._controller.run()
+        await self._controller.run(_CONFIGURATION)
 
     async def _reconcile(self, key: str) -> Result:
         await self._classes.until_readable()
-        if key == _PROBE:
+        if key == PROBE:
             return await self._probe()
         if (bundle := self._address.ca_bundle) is None:
+            self._tenant.status.end_check(PROBE)  # there is nothing to probe yet
             return None
         client, is_repair = self._tenant.client, bundle == self._written_bundle
         found = await client.get(PATH, NAME)
@@ -98,9 +97,8 @@ class WebhookController:
         wanted = webhooks(url, bundle, found)
         if not is_repair:
             self._conflicts.forget(NAME)
-        needs_write = (found is None or found.get("webhooks") != wanted) and not self._conflicts.wait_for(
-            NAME
-        )
+        differs = found is None or found.get("webhooks") != wanted
+        needs_write = differs and not self._conflicts.wait_for(NAME)
         self._tenant.log.debug(
             "decided", controller="webhook", key=key, exists=bool(found), write=needs_write
         )
@@ -113,17 +111,17 @@ class WebhookController:
                 self._conflicts.count(objects.reference(_API, _KIND, NAME, uid))
         if needs_write or not is_repair or _CONFIGURATION in self._controller.failures:
             self._missed_probes = 0
-            self._controller.queue.add_after(_PROBE, _PROBE_PAUSES[0])
+            self._controller.queue.add_after(PROBE, _PROBE_PAUSES[0])
         self._written_bundle = bundle
         self._stop_holding_up_synced()
         return RequeueAfter(self._resync_interval())
 
     async def _probe(self) -> Result:
-        """A dry run that only our webhook refuses. A webhook that fails open fails unseen otherwise."""
+        """The webhook fails open, so only a dry run that it must refuse shows whether it is called."""
         try:
             await self._tenant.client.check_create(STORAGE_CLASS.paths[0], _PROBE_CLASS)
         except ApiError as error:
-            if admission.PROBE_ANSWER not in error.message:  # it came from elsewhere, and shows nothing
+            if admission.PROBE_ANSWER not in error.message:  # not our webhook's refusal
                 raise
             self._missed_probes = 0
             self._set_reachable(None)
@@ -135,9 +133,11 @@ class WebhookController:
         return RequeueAfter(_RESYNCS_PER_PROBE * self._resync_interval())
 
     def _on_result(self, key: str, failure: Failure | None) -> None:
+        if failure and (key == PROBE or failure.is_lasting):  # the summary must not wait for ever
+            self._tenant.status.end_check(PROBE)
         if key != _CONFIGURATION or failure is None or not isinstance(failure.error, ApiError):
             return
-        if failure.in_a_row >= _REPORTED_AFTER or failure.error.status == 403:
+        if failure.is_lasting or failure.error.status == 403:
             self._set_reachable(f"its configuration cannot be kept: {failure.error}")
             self._stop_holding_up_synced()
 
@@ -150,6 +150,7 @@ class WebhookController:
         before = derive.webhook_reachable(status.conditions)
         condition = Condition("Unreachable", why_not) if why_not else Condition("Reachable", status=True)
         status.set_condition(Type.WEBHOOK_REACHABLE, "webhook", condition)
+        status.end_check(PROBE)
         if why_not and before is not False:
             log.warning("the tenant's apiserver does not reach the webhook", error=why_not)
         elif not why_not and before is False:
