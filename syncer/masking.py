@@ -31,7 +31,7 @@ _NAMES = (
     ),
     (_Holds.SECRET_NAME, r"secret|credentials?"),
 )
-_ENCODING = r"(?:base64|b64|hex|value|data|string|plain(?:text)?|\d)?"
+_ENCODING = r"(?:base64|b64|hex|value|data|string|plain(?:text)?|\d{1,3})?"
 _ENDINGS = [(holds, re.compile(f"(?:{ending}){_ENCODING}$")) for holds, ending in _NAMES]
 
 _SETTING = re.compile(

@@ -151,8 +151,8 @@ class Client:
         def answered(response: aiohttp.ClientResponse) -> Awaitable[T]:
             nonlocal was_answered
             was_answered = True
-            if self._target == "super":
-                self._date, self._date_at = response.headers.get("Date", ""), time.monotonic()
+            if self._target == "super" and (date := response.headers.get("Date")):
+                self._date, self._date_at = date, time.monotonic()
             _counter(self._target, counted_as, response.status).inc()
             return read(response) if response.status < 300 else self.reader.raise_error(response)
 

@@ -82,7 +82,11 @@ def _why_in_the_way(found: Json, twin: Json) -> str:
         # A twin of an earlier release that was restored from a backup shows no sign that we made it.
         is_restored = is_identical and has_twin_label(found) and source_of(found) == source_of(twin)
         return "" if is_restored else "a class of that name exists"
-    why = None if is_identical else why_not_deletable(found)
+    if is_identical:
+        return ""
+    if source_of(found) != source_of(twin):  # other storage must not take the name from under its claims
+        return f"it waits for the twin of {source_of(found)} to go, after the last claim that names it"
+    why = why_not_deletable(found)
     return f"its twin must be made again, and {why}; delete the twin yourself" if why else ""
 
 

@@ -1,6 +1,7 @@
 """What a copy is made of."""
 
 import contextlib
+import re
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -69,9 +70,10 @@ def without_default_marks(obj: Json, but: Container[str] = ()) -> Json:
     """Beside Kubernetes' annotations, tools such as KubeVirt have their own, and new ones keep appearing."""
 
     def is_mark(section: str, key: str, value: str) -> bool:
-        name = key.rpartition("/")[2].lower()
-        says_so = section == "annotations" and "default" in name and value.lower() == "true"
-        return key not in MARKS and key not in but and (says_so or "is-default" in name)
+        name = re.sub("[^a-z]", "", key.rpartition("/")[2].lower())
+        # Policies select by labels, so a label such as offered-by-default stays.
+        says_so = section == "annotations" and "default" in name and value.lower() in ("true", "yes")
+        return key not in MARKS and key not in but and (says_so or name.startswith("isdefault"))
 
     kept = {
         section: {

@@ -52,8 +52,10 @@ def decide(
     `upgrade_is_safe`: the tenant's objects were read, and none would suffer from what `why_hold` finds.
     """
     if obj is None:
-        if name not in offer.objects:
-            return None
+        if (
+            name not in offer.objects
+        ):  # if the offer ended halfway through a replacement, the old copy returns
+            return Step(Action.CREATE, None, _as_it_was(offer.kind, replaced)) if replaced else None
         body, _ = _as_wanted(offer, name, replaced, peers, creating=True)
         return Step(Action.CREATE, "Replaced" if replaced else "Published", copies.for_create(body))
     found = Observed.of(offer.kind, obj)._replace(was_copy=was_copy)
@@ -70,6 +72,11 @@ def decide(
         fate = retirement.fate(offer, found, use, lingering=lingering)
         return _for_unoffered(offer, found, obj, peers, fate)
     return _for_copy(offer, found, obj, peers, upgrade_is_safe)
+
+
+def _as_it_was(kind: Kind, replaced: Json) -> Json:
+    """Not as the default, which another copy may have become."""
+    return copies.for_create(copies.with_default(kind, replaced, False, None, None))
 
 
 def for_tenant_made(ownership: Ownership | None) -> Step | None:

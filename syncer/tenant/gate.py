@@ -21,7 +21,7 @@ class DeleteGate:
         """Raise unless the object may go. `offer` led to the delete, and reads begin after `since`."""
         tenant, found = self._tenant, Observed.of(offer.kind, obj)
         name, needs_claims = found.name, retirement.depends_on_claims(offer, found)
-        replaced = None if offer.is_tenant_made(found) else obj
+        replaced = obj if name in offer.objects and not offer.is_tenant_made(found) else None
         if (step := plan.decide(offer, name, None, self._cache.peers, replaced=replaced)) and step.body:
             requests = CopyRequests(tenant.client, offer.kind, self._cache.informer.path, tenant.signing_key)
             await requests.check_create(step.body)  # it makes way only for a copy that will be accepted

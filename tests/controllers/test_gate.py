@@ -5,10 +5,10 @@ import time
 
 import pytest
 
-from tests.cluster.helpers import annotate, copy_of, guarding, has_classes
+from tests.cluster.helpers import annotate, copy_of, guarding, has_classes, uid
 from tests.cluster.stalls import bind
 from tests.faults.injections import answer, class_create, page, status
-from tests.support.objects import CLAIMS, CLASSES, WEBHOOKS, claim, published, storage_class
+from tests.support.objects import CLAIMS, CLASSES, PUBLIC, WEBHOOKS, claim, published, storage_class
 from tests.support.waiting import consistently, eventually
 
 ALIASES = "class-syncer/aliases"
@@ -139,3 +139,37 @@ def test_a_twin_in_use_costs_one_list_of_all_claims_however_long_it_stays(sup, s
     consistently(lambda: sup.get(CLASSES, "gp2"), 30)
     sup.purge(f"{CLAIMS}/first")
     has_classes(sup, "standard")
+
+
+def test_a_copy_is_put_back_if_its_offer_ends_halfway_through_its_replacement(
+    sup, tenant, start, behind_proxy
+):
+    for name in ("fast", "other"):
+        sup.create(CLASSES, published(name))
+    proxy = behind_proxy(tenant)
+    sup.register(proxy.config(), "red")
+    use(tenant, "fast")
+    start().wait_for("synced")
+    proxy.inject(status(503), class_create, times=1000)
+    sup.delete(CLASSES, "fast")
+    sup.create(CLASSES, published("fast", parameters={"new": "yes"}))
+    has_classes(tenant, "other")
+    sup.patch(CLASSES, "fast", {"metadata": {"labels": dict.fromkeys(PUBLIC, "True")}})
+    time.sleep(5)
+    proxy.heal()
+    tenant.event("Retiring", "fast")
+    assert not tenant.events("Withdrawn") + tenant.events("ClassWithdrawn")
+
+
+def test_an_alias_moves_to_other_storage_only_when_no_claim_in_super_names_it(sup, start):
+    sup.create(CLASSES, published("standard", annotations={ALIASES: "gp2"}))
+    sup.create(CLASSES, published("nfs", provisioner="nfs.example.com"))
+    start()
+    twin = copy_of(sup, "gp2")
+    use(sup, "gp2")
+    sup.patch(CLASSES, "standard", annotate({ALIASES: None}))
+    sup.patch(CLASSES, "nfs", annotate({ALIASES: "gp2"}))
+    assert "twin of standard" in sup.event("AliasRefused", "nfs")["message"]
+    consistently(lambda: uid(sup.get(CLASSES, "gp2")) == uid(twin), 30)
+    sup.purge(f"{CLAIMS}/data")
+    copy_of(sup, "gp2", lambda found: found["provisioner"] == "nfs.example.com")

@@ -80,7 +80,7 @@ class CopyWriter:
             self.last_seen[name] = LastSeen.of(offer, entry.uid, entry.found)
             if entry.found.is_default and len(self.made_default) <= len(offer.published):
                 self.made_default.add(name)
-        elif entry is None and name not in offer.objects:
+        elif entry is None and name not in offer.objects and name not in self._replaced:
             if (seen := self.last_seen.pop(name, None)) and self._kind.deletable and not offer.holds(name):
                 notice = say.written(
                     offer, name, Step(Action.WITHDRAW, "Withdrawn"), self._saved_in.get(name)
@@ -164,6 +164,7 @@ class CopyWriter:
         if authorship.destroys_work(offer, step, obj):
             await self._gate.check(offer, obj, since)  # nothing is saved for a delete that cannot follow
             self._saved_in[name] = await self._save(offer, obj)
+        self._replaced.pop(name, None)
         if step.body:
             self._replaced[name] = self._what_carries_over(obj)
         if await self._gate.delete(offer, obj, since) and not step.body:
@@ -176,18 +177,17 @@ class CopyWriter:
         return await self._archive.preserve(obj, manifest, reason, self._catalog.now())
 
     def _what_carries_over(self, obj: Json) -> bytes:
-        """Its metadata and whether it is the default. Large metadata is only in the saved manifest."""
-        kind, name = self._kind, objects.name_of(obj)
-        default = {key: obj[key] for key in (kind.default_field, kind.default_per) if key and key in obj}
+        """The whole copy, unless the tenant has made its metadata large. That is in the saved manifest."""
         marks = objects.annotations(obj)
+        kept = (*self._kind.default_annotations, objects.DEFAULT_CHOICE, objects.FINGERPRINT)
         least = {
-            key: marks[key][:253]
-            for key in (*kind.default_annotations, objects.DEFAULT_CHOICE)
-            if key in marks
+            "name": objects.name_of(obj),
+            "uid": "",
+            "labels": {objects.MANAGED: "true"},
+            "annotations": {key: marks[key][:253] for key in kept if key in marks},
         }
-        return objects.as_text({**default, "metadata": obj["metadata"]}, _LARGEST_CARRIED) or orjson.dumps(
-            {**default, "metadata": {"name": name, "uid": "", "annotations": least}}
-        )
+        is_small = objects.as_text({"metadata": obj["metadata"]}, _LARGEST_CARRIED) is not None
+        return orjson.dumps(obj if is_small else {**obj, "metadata": least})
 
     def _announce(self, name: str, uid: str) -> None:
         notice, about = self._attempts[name].notice, self._kind.reference(name, uid)
