@@ -30,7 +30,7 @@ def collection(namespace: str) -> Collection:
 class Origin(NamedTuple):
     """What a status is about, which an id does not pin down. Annotations hold it, so any CRD keeps it."""
 
-    registration: str  # the uid of the registering object; empty in a status of release 0.1
+    registration: str  # the uid of the registering object; empty if an older release wrote the status
     cluster: str  # a digest that identifies the apiserver; empty until that has answered
 
 

@@ -94,13 +94,13 @@ class Record:
     async def _reconcile(self, key: str) -> Result:
         self.controller.priority = Priority.LOW
         is_resync = key == _RESYNC and self._summarize is not None
-        is_outdated = (
-            not self._unwritten and self._summarize and self._summarize(self.summary) != self.summary
-        )
-        if is_resync or self._unwritten or is_outdated:
+        if is_resync or self._unwritten or self._summary_is_outdated():
             await self._pace.take()
             await self.flush(read_first=is_resync)
         return RequeueAfter(self._resync_interval()) if is_resync else None
+
+    def _summary_is_outdated(self) -> bool:
+        return self._summarize is not None and self._summarize(self.summary) != self.summary
 
     def _on_result(self, _: str, failure: Failure | None) -> None:
         if failure and failure.is_lasting:  # a record that cannot be written does not hold up `synced`

@@ -19,7 +19,7 @@ from syncer.rules import decision_log
 from syncer.rules import tenant_status as build
 from syncer.rules.messages.text import plain
 from syncer.rules.shards import Shard
-from syncer.rules.status import READY, UNHEALTHY, WORK_UNDER_WAY, Type
+from syncer.rules.status import PENDING, READY, UNHEALTHY, WORK_UNDER_WAY, Condition, Type
 from syncer.rules.tenant_status import RecentDecision, Refusals, TenantStatus
 from syncer.runtime import timings
 from syncer.runtime.controller import Controller, RequeueAfter, Result
@@ -123,6 +123,13 @@ class StatusWriter:
             if not self._statuses.is_off:
                 self._urgent.queue.add_after(name, timings.STATUS_DELAY)
 
+        def condition_changed(_: Type, __: str, old: Condition | None, new: Condition | None) -> None:
+            stored = self._statuses.get(name)
+            if (old, new) in ((None, PENDING), (PENDING, None)) and stored and stored.state == "synced":
+                self._routine.queue.add_after(name, timings.STATUS_COUNTS_DELAY)  # work began or ended
+            else:
+                queue()
+
         def decided(event: Event) -> None:
             decision = build.decision(precise_timestamp(), event.reason, event.about, event.message)
             self._remember(name, History(decisions=[decision]))
@@ -134,7 +141,7 @@ class StatusWriter:
 
         with (
             worker.changed.connected(queue),
-            worker.status.changed.connected(queue),
+            worker.status.changed.connected(condition_changed),
             worker.status.checked.connected(queue),
             worker.status.decided.connected(decided),
             worker.status.refused.connected(refused),
@@ -265,10 +272,13 @@ class StatusWriter:
             log.warning("stopping before the latest decisions are in TenantStatus", tenants=lost)
 
     def _super_error(self) -> str | None:
-        """Only a 403 counts. While super is down no status can be written, and afterwards it is no news."""
+        """An outage of super does not count: no status can be written then, and afterwards it is over."""
         for catalog in self._catalogs:
-            if isinstance(error := catalog.informer.error, ApiError) and error.status == 403:
-                return f"The daemon may not read super's {catalog.kind.plural}: {plain(str(error), 600)}"
+            error, plural = catalog.informer.error, catalog.kind.plural
+            if isinstance(error, ApiError) and error.status == 403:
+                return f"The daemon may not read super's {plural}: {plain(str(error), 600)}"
+            if error and not catalog.has_been_read:
+                return f"The daemon has not been able to read super's {plural}: {plain(str(error), 600)}"
         return None
 
 

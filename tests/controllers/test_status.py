@@ -160,6 +160,19 @@ def test_a_new_leader_writes_nothing_however_long_it_takes_to_find_the_problems(
     status_of(sup, red, lambda status: condition(status, "OnlySupportedClasses") == "True")
 
 
+def test_a_status_without_our_annotations_is_taken_over_whole(sup, tenant, start):
+    install_crd(sup)
+    tenant.create(CLAIMS, claim("data", storageClassName="missing"))
+    red = sup.register(tenant)
+    daemon = start()
+    before = status_of(sup, red, lambda status: status["recent"] and status.get("requests"))
+    daemon.stop()
+    sup.patch(STATUSES, "class-syncer.red", {"metadata": {"annotations": None}})
+    start()
+    eventually(lambda: sup.get(STATUSES, "class-syncer.red")["metadata"].get("annotations"))
+    assert status_of(sup, red) == before
+
+
 def test_only_slow_work_shows_as_syncing(sup, tenant, start, behind_proxy):
     install_crd(sup)
     proxy = behind_proxy(tenant)
@@ -271,6 +284,19 @@ def test_no_tenant_is_ready_while_supers_classes_are_forbidden(sup, tenant, star
     status_of(sup, red, lambda status: ready(status) == ("False", "SuperUnreadable"))
     assert syncer("status").returncode == 1
     sup.grant("syncer", [EVERYTHING])
+    status_of(sup, red, is_ready)
+
+
+def test_a_new_leader_that_cannot_list_supers_classes_says_so(sup, tenant, start, behind_proxy):
+    install_crd(sup)
+    proxy, red = behind_proxy(sup), sup.register(tenant)
+    daemon = start()
+    status_of(sup, red, is_ready)
+    daemon.stop()
+    proxy.inject(faults.status(500), faults.class_list, math.inf)
+    start(kubeconfig=proxy.config(), ready=False)
+    status_of(sup, red, lambda status: ready(status) == ("False", "SuperUnreadable"))
+    proxy.heal()
     status_of(sup, red, is_ready)
 
 

@@ -23,7 +23,7 @@ def test_the_charts_crd_is_the_models_and_can_be_left_out():
 
 def test_an_upgrade_turns_the_status_on_and_a_second_release_shares_the_crd(sup, run_pod, syncer, tmp_path):
     older = tmp_path / "chart"
-    shutil.copytree(ROOT / CHART, older, ignore=shutil.ignore_patterns("status-*.yaml"))
+    shutil.copytree(ROOT / CHART, older, ignore=shutil.ignore_patterns("status-*.yaml", "validate.yaml"))
     values = yaml.safe_load((older / "values.yaml").read_text())
     del values["tenantStatus"]
     (older / "values.yaml").write_text(yaml.safe_dump(values))

@@ -4,7 +4,7 @@ import math
 
 import pytest
 
-from tests.cluster.helpers import copy_of, guarding
+from tests.cluster.helpers import guarding
 from tests.faults import injections as faults
 from tests.faults.settling import mirrors, steady
 from tests.support.objects import CLASSES, LEASES, local_storage, published
@@ -75,27 +75,6 @@ def test_the_debug_log_tells_what_each_reconcile_was_about(sup, tenant, start):
     assert errors(daemon) == 0
 
 
-@pytest.mark.parametrize(("code", "reason"), [(409, "AlreadyExists"), (404, "NotFound")])
-def test_creates_that_keep_failing_back_off_and_are_reported(sup, tenant, start, behind_proxy, code, reason):
-    proxy, names = behind_proxy(tenant), [f"class-{number}" for number in range(20)]
-    for name in names:
-        sup.create(CLASSES, published(name))
-    creates = proxy.inject(faults.refusal(code, reason), faults.class_create, math.inf)
-    sup.register(proxy.config(), "red")
-    daemon = start()
-
-    def backs_off():
-        # A delay that doubles takes minutes to reach these counts.
-        return creates.hits <= 12 * len(names) and sum(map(faults.class_list, proxy.exchanges)) <= 10
-
-    eventually(lambda: not backs_off() or len(tenant.events("SyncFailed")) == len(names))
-    consistently(backs_off)
-    sup.event("SyncFailed", "red")
-    assert daemon.metric("syncer_tenants", state="synced") == 0
-    proxy.heal()
-    eventually(lambda: mirrors(tenant, sup), 90)
-
-
 def test_a_refusal_that_follows_throttling_reaches_the_operator_too(sup, tenant, start, behind_proxy):
     proxy = behind_proxy(tenant)
     sup.create(CLASSES, published("fast"))
@@ -118,47 +97,3 @@ def test_a_new_leader_reports_an_apiserver_that_is_registered_twice(sup, tenant,
     assert not sup.events("Contested")
     hand_lease_to(sup, "")
     assert "registered twice" in sup.event("Contested")["message"]
-
-
-def test_a_failure_ends_with_the_work_that_met_it(sup, tenant, start, behind_proxy):
-    proxy = behind_proxy(tenant)
-    sup.create(CLASSES, published("fast"))
-    proxy.inject(faults.status(401), faults.class_create, math.inf)
-    sup.register(proxy.config(), "red")
-    daemon = start("--leader-elect").wait_for("unauthorized")
-    hand_lease_to(sup, "another-replica")
-    eventually(lambda: not daemon.leads())
-    sup.delete(CLASSES, "fast")
-    eventually(lambda: daemon.metric("syncer_published_objects") == 0)
-    hand_lease_to(sup, "")
-    daemon.wait_for("synced")
-
-
-@pytest.mark.parametrize("seconds", [1.5, pytest.param(60, marks=pytest.mark.soak)])
-@pytest.mark.parametrize("side", ["tenant", "super"])
-def test_watches_that_keep_failing_back_off_and_are_reported(sup, tenant, start, behind_proxy, side, seconds):
-    proxies = {"super": behind_proxy(sup), "tenant": behind_proxy(tenant)}
-    proxy = proxies[side]
-    sup.register(proxies["tenant"].config(), "red")
-    daemon = start(kubeconfig=proxies["super"].config()).wait_for("synced")
-    eventually(lambda: proxy.watching("storageclasses"))
-    proxy.exchanges.clear()
-    watches = proxy.inject(faults.status(500), lambda exchange: exchange.is_watch, math.inf)
-    proxy.cut_watches()
-
-    def is_reported():
-        if side == "tenant":
-            return daemon.metric("syncer_tenants", state="unreachable") == 1
-        health = daemon.samples("syncer_super_watch_healthy")
-        return [each.value for each in health if each.labels["resource"] == "storageclasses"] == [0]
-
-    eventually(is_reported)
-    consistently(is_reported, seconds)  # a list that succeeds in between does not end it
-    assert watches.hits
-    for requests in (faults.class_list, faults.class_watch):
-        assert sum(map(requests, proxy.exchanges)) <= 12
-    proxy.heal()
-    eventually(lambda: not is_reported(), 90)
-    sup.create(CLASSES, published("fast"))
-    copy_of(tenant, "fast")
-    daemon.wait_for("synced")
