@@ -11,10 +11,10 @@ from syncer.cli.common import Failure, Target, run_async, with_target
 from syncer.cli.output import age, output_option, print_table
 from syncer.cli.statuses import Snapshot
 from syncer.rules import quantities
-from syncer.rules.messages.spelling import closest
 from syncer.rules.messages.text import listed, plain, quoted
 from syncer.rules.status import READY
 from syncer.rules.tenant_status import ClassEntry, TenantStatus, condition, is_true, object_name
+from syncer.spelling import closest
 
 _HEALTH = ("not ready", "out of date", "ready", "paused")  # in the order of the table
 _LONGEST_WHY = 200  # in the fleet's table; `syncer status TENANT` shows the whole message

@@ -14,11 +14,11 @@ from syncer.kube.listing import Collection, read_all
 from syncer.rules import objects, quantities
 from syncer.rules import usage as derive
 from syncer.rules.kinds import STORAGE_CLASS
-from syncer.rules.messages.spelling import closest
 from syncer.rules.messages.text import listed, quoted
 from syncer.rules.status import Type
 from syncer.rules.tenant_status import is_true
 from syncer.source.platforms import is_reflected
+from syncer.spelling import closest
 
 _MOST_DEMAND_SHOWN = 30
 

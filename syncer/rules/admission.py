@@ -3,15 +3,14 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from syncer.rules import claims, copies, makers, objects, quotas
+from syncer.rules import claims, copies, objects, quotas
 from syncer.rules.available import AvailableClasses
 from syncer.rules.claims import Claim, Finding
 from syncer.rules.defaults import Peers
 from syncer.rules.kinds import Kind
 from syncer.rules.messages import classes as say
-from syncer.rules.messages.claims import more_templates, of_template, refuse_claim
+from syncer.rules.messages.claims import Maker, more_templates, of_template, quota_exceeded, refuse_claim
 from syncer.rules.messages.retirement import claim_retiring
-from syncer.rules.messages.stalls import quota_exceeded
 from syncer.rules.messages.text import Choices, offer_of
 from syncer.rules.objects import Json
 from syncer.rules.offer import Observed, Ownership
@@ -110,7 +109,7 @@ def judge_templates(
     warnings = [of_template(name, found.message()) for name, found in problems[:_MOST_WARNINGS]]
     warnings += [more_templates(len(problems) - len(warnings))] if problems[_MOST_WARNINGS:] else []
     counted = [(each.claim, each.replicas) for each in future]
-    return Answer(warnings=(*warnings, *_quota_warning(counted, available, limits, makers.TEMPLATE)))
+    return Answer(warnings=(*warnings, *_quota_warning(counted, available, limits, Maker.TEMPLATE)))
 
 
 def _problems(claim: Claim, available: AvailableClasses) -> list[Finding]:
@@ -125,7 +124,7 @@ def _problems(claim: Claim, available: AvailableClasses) -> list[Finding]:
 def _with_default(claim: Claim, available: AvailableClasses) -> Claim:
     """The apiserver gives the default class to each claim, and not to its template."""
     if claim.class_name is None and available.default:
-        return claim._replace(class_name=available.default, defaulted_for=makers.STATEFUL_SET)
+        return claim._replace(class_name=available.default, defaulted_for=Maker.STATEFUL_SET)
     return claim
 
 

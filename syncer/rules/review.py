@@ -5,9 +5,10 @@ from typing import NamedTuple, Self
 
 import orjson
 
-from syncer.rules import makers, objects
+from syncer.rules import objects
 from syncer.rules.claims import Claim
 from syncer.rules.kinds import STORAGE_CLASS
+from syncer.rules.messages.claims import Maker
 from syncer.rules.objects import Json
 
 CLAIM, STATEFUL_SET = "PersistentVolumeClaim", "StatefulSet"
@@ -70,5 +71,5 @@ def _templates(spec: Json) -> Iterator[Template]:
         written = objects.check_metadata({"metadata": template.get("metadata") or {}})
         if claim := Claim.of({**written, "spec": template.get("spec") or {}}):
             yield Template(
-                written["metadata"].get("name", ""), claim._replace(maker=makers.TEMPLATE), replicas
+                written["metadata"].get("name", ""), claim._replace(maker=Maker.TEMPLATE), replicas
             )

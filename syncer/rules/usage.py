@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 
 from syncer.rules import aliases, copies, objects
 from syncer.rules.kinds import STORAGE_CLASS
-from syncer.rules.messages.spelling import closest
 from syncer.rules.messages.text import listed, plain
 from syncer.rules.objects import ALIASES, PUBLIC, Json
 from syncer.rules.tenant_status import ClassEntry, RequestedClass, TenantStatus
 from syncer.settings import OBJECT_NAME
+from syncer.spelling import closest
 
 
 def _is_published(source: Json | None) -> bool:

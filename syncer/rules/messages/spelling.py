@@ -1,5 +1,0 @@
-"""Now `syncer.spelling`."""
-
-from syncer.spelling import closest
-
-__all__ = ["closest"]
