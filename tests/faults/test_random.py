@@ -60,9 +60,12 @@ class Chaos:
             self.crash: 0.3,
         }
 
-    def step(self):
+    def next_action(self):
         weights = self.weights()
-        [action] = self.random.choices(list(weights), list(weights.values()))
+        return self.random.choices(list(weights), list(weights.values()))[0]
+
+    def step(self):
+        action = self.next_action()
         name, tenant = self.random.choice(NAMES), self.random.choice(self.tenants)
         print(action.__name__, name, tenant.name)
         action(name, tenant)

@@ -1,10 +1,11 @@
 """Random slips and faults, on default settings and two shards. Every delete of a class is judged.
 
 In a tenant, no class that a bound claim uses is deleted. In super, only a twin that the daemon made is, if
-nobody else has written to it and no claim names it. Either may be replaced under its name.
+nobody else has written to it and no claim names it. Claims do not stop a replacement under the same name.
 """
 
 import contextlib
+import itertools
 import time
 
 import pytest
@@ -61,6 +62,8 @@ class Slips(Chaos):
         self.clock = clock
         self.deleted, self.edited = set(), set()  # by people, as uids
         self.clones = {}
+        self._offsets = itertools.cycle([3 * DAY, -3 * DAY, 0])
+        self._round = []
 
     def weights(self):
         return {
@@ -87,8 +90,15 @@ class Slips(Chaos):
             self.gateway_answers: 1,
             self.hold_watches: 1,
             self.release_watches: 3,
-            self.restart_into_failing_reads: 1.5,
+            self.restart_into_failing_reads: 2,
         }
+
+    def next_action(self):
+        """In shuffled rounds, so that even a short run has every slip and fault."""
+        if not self._round:
+            self._round = [action for action, times in self.weights().items() for _ in range(times)]
+            self.random.shuffle(self._round)
+        return self._round.pop()
 
     def _delete(self, cluster, name):
         status, gone = cluster.call("DELETE", f"{CLASSES}/{name}")
@@ -164,7 +174,7 @@ class Slips(Chaos):
         self.sup.purge(f"{CLAIMS}/{alias(name)}")
 
     def set_clock(self, *_):
-        self.clock.set(self.random.choice([3 * DAY, 3 * DAY, -3 * DAY, 0]))
+        self.clock.set(next(self._offsets))
 
     def _fail_reads(self, proxy, resource):
         def reads(exchange):
@@ -219,15 +229,14 @@ class Judge:
     def _check_in_super(self, change, edited):
         name = change.deleted["metadata"]["name"]
         assert name in map(alias, NAMES), f"{name} was deleted in super, and is no twin"
+        assert uid(change.deleted) not in edited, f"{name} was deleted in super, after somebody edited it"
         is_replaced = any(
             is_public(item) and annotations(item).get(ALIASES) == name and differ(item, change.deleted)
             for classes in self._super_around(change)
             for item in classes.values()
         )
-        if not is_replaced:
-            assert uid(change.deleted) not in edited, f"{name} was deleted in super, after somebody edited it"
-            named = classes_of(self._lasting_claims(self.sup, change))
-            assert name not in named, f"{name} was deleted in super, where a claim names it"
+        is_named = name in classes_of(self._lasting_claims(self.sup, change))
+        assert is_replaced or not is_named, f"{name} was deleted in super, where a claim names it"
 
     def _super_around(self, change):
         recent = self.classes[self.sup].since(change.seen - GAP)
@@ -250,11 +259,15 @@ def super_has_settled(chaos):
     classes, named = chaos.sup.classes(), classes_of(chaos.sup.items(CLAIMS))
     for name in NAMES:
         found, twin = classes.get(name), classes.get(alias(name))
-        if found and is_public(found) and ALIASES in annotations(found):
+        is_asked_for = found and is_public(found) and ALIASES in annotations(found)
+        is_edited = twin and uid(twin) in chaos.edited
+        if is_asked_for and is_edited and differ(twin, found):  # to follow, it would have to be deleted
+            assert not is_public(twin) and chaos.sup.events("AliasRefused", name), alias(name)
+        elif is_asked_for:
             assert twin and is_public(twin) and not differ(twin, found), alias(name)
             assert is_offered(twin) == is_offered(found), alias(name)
         elif twin:
-            assert not is_public(twin) and (alias(name) in named or NOTE in annotations(twin)), alias(name)
+            assert not is_public(twin) and (alias(name) in named or is_edited), alias(name)
     assert {name: chaos.sup.get(CLASSES, name) for name in chaos.clones} == chaos.clones
     return True
 
@@ -273,7 +286,7 @@ def tenant_has_settled(tenant, chaos):
 
 
 @pytest.mark.parametrize(
-    ("seed", "steps"), [(0, 70), *(pytest.param(seed, 200, marks=pytest.mark.soak) for seed in range(1, 9))]
+    ("seed", "steps"), [(0, 51), *(pytest.param(seed, 153, marks=pytest.mark.soak) for seed in range(1, 9))]
 )
 def test_nothing_in_use_is_deleted_and_the_rest_goes(
     sup, tenant, other, start, behind_proxy, tmp_path, seed, steps
