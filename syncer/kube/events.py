@@ -3,7 +3,6 @@
 import hashlib
 import re
 import time
-from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -25,13 +24,9 @@ class Event(NamedTuple):
 
     @property
     def name(self) -> str:
-        return _name(self.about, self.reason, self.topic)
-
-
-def _name(about: Json, reason: str, topic: str) -> str:
-    identity = repr((*map(about.get, ("kind", "name", "uid")), reason, topic))
-    stem = "-".join(re.findall("[a-z0-9]+", about["name"].lower()[:100])) or "object"
-    return f"{stem}.{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
+        identity = repr((*map(self.about.get, ("kind", "name", "uid")), self.reason, self.topic))
+        stem = "-".join(re.findall("[a-z0-9]+", self.about["name"].lower()[:100])) or "object"
+        return f"{stem}.{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
 
 
 def _collection(about: Json) -> str:
@@ -75,26 +70,23 @@ class EventWriter:
                 raise
             await self._count_up(event, earlier)
 
-    async def ensure(
-        self, about: Json, reason: str, topic: str, build: Callable[[], Event]
-    ) -> tuple[Event | None, float]:
-        """See that the Event exists and is not about to expire. `build` is called only for a write.
+    async def ensure(self, event: Event) -> tuple[bool, float]:
+        """See that the Event exists and is not about to expire.
 
-        Returns the Event if it was created now, and the seconds until it needs refreshing.
+        Returns whether it was created now, and the seconds until it needs refreshing.
         """
-        earlier = await self._client.get(_collection(about), _name(about, reason, topic))
+        earlier = await self._client.get(_collection(event.about), event.name)
         if earlier is None:
-            if not self.allows(event := build()):
-                return None, EVENT_REFRESH
-            await self._create(event)
-            return event, EVENT_REFRESH
+            if is_allowed := self.allows(event):
+                await self._create(event)
+            return is_allowed, EVENT_REFRESH
         with parsing():
             last = earlier.get("lastTimestamp")
             age = time.time() - datetime.fromisoformat(last).timestamp() if last else EVENT_REFRESH
         if age < EVENT_REFRESH - 5:
-            return None, EVENT_REFRESH - max(age, 0)
-        await self._count_up(build(), earlier)
-        return None, EVENT_REFRESH
+            return False, EVENT_REFRESH - max(age, 0)
+        await self._count_up(event, earlier)
+        return False, EVENT_REFRESH
 
     async def _create(self, event: Event) -> None:
         now = timestamp()

@@ -10,6 +10,7 @@ from syncer.rules.available import AvailableClasses
 from syncer.rules.messages import claims as say
 from syncer.rules.messages import retirement
 from syncer.rules.messages.claims import Maker
+from syncer.rules.messages.text import Notice
 from syncer.rules.objects import Json
 
 BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
@@ -134,6 +135,9 @@ class Finding(NamedTuple):
     reason: str
     message: Callable[[], str]
     topic: str = ""  # with the reason, it identifies the Event
+
+    def notice(self) -> Notice:
+        return Notice(self.type, self.reason, self.message(), self.topic)
 
 
 def problems(claim: Claim, available: AvailableClasses) -> list[Finding]:

@@ -85,17 +85,21 @@ class Reporter:
         self.controller.queue.add(key := f"#{next(self._serials)}")
         return key
 
-    async def _send(self, key: str) -> Result:
+    async def ensure(self, event: Event, *, is_news: bool = True) -> float:
+        """Write the Event now, unless the cluster has it. Returns the seconds until it needs refreshing."""
         await self._pace.take()
+        was_created, refresh_in = await self.writer.ensure(event)
+        if was_created and is_news:
+            self._on_new(event)
+        return refresh_in
+
+    async def _send(self, key: str) -> Result:
         if event := self._unsent.get(key):
+            await self._pace.take()
             await self.writer.write(event)
             del self._unsent[key]
         elif lasting := self._lasting.get(key):
-            created, refresh_in = await self.writer.ensure(
-                lasting.about, lasting.reason, lasting.topic, lambda: lasting
-            )
-            if created and key not in self._refused:
-                self._on_new(created)
+            refresh_in = await self.ensure(lasting, is_news=key not in self._refused)
             if key in self._lasting:
                 return RequeueAfter(refresh_in)
         return None

@@ -5,8 +5,6 @@ import dataclasses
 import time
 from collections.abc import Mapping
 
-import structlog
-
 from syncer.kube import discovery
 from syncer.kube.client import Client, Json
 from syncer.kube.errors import ApiError, OverLimit, Unusable
@@ -98,7 +96,7 @@ class Preview:
 async def _preview_kind(
     client: Client, catalog: Catalog, offer: Offer, report: Report, signing_key: str
 ) -> None:
-    kind, cache = offer.kind, Cache(client, catalog, structlog.get_logger())
+    kind, cache = offer.kind, Cache(client, catalog, lambda: offer.policy)
     await cache.informer.list_once()
     if cache.is_unsupported:
         return

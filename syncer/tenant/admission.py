@@ -18,7 +18,6 @@ from syncer.runtime import timings
 from syncer.runtime.ratelimit import TokenBucket
 from syncer.runtime.retry import Retryable, report_defect
 from syncer.settings import OBJECT_NAME
-from syncer.source.catalog import Catalog
 from syncer.source.quotas import Quotas
 from syncer.tenant.cache import Cache
 from syncer.tenant.conflicts import Repeats
@@ -31,15 +30,14 @@ _TAKEN_FOR_A_SYNCER_AT = 3  # refusals of one class that super has
 
 class AdmissionHandler:
     def __init__(
-        self,
-        tenant: Tenant,
-        catalog: Catalog,
-        classes: Cache,
-        events: TenantEvents,
-        operator: OperatorEvents,
-        quotas: Quotas,
+        self, tenant: Tenant, classes: Cache, events: TenantEvents, operator: OperatorEvents, quotas: Quotas
     ) -> None:
-        self._tenant, self._catalog, self._classes, self._kind = tenant, catalog, classes, catalog.kind
+        self._tenant, self._catalog, self._classes, self._kind = (
+            tenant,
+            classes.catalog,
+            classes,
+            classes.kind,
+        )
         self._events, self._operator, self._quotas = events, operator, quotas
         # A flood of refusals must not bury other Events.
         self._allowance = TokenBucket(burst=200, per_second=5)
@@ -65,7 +63,7 @@ class AdmissionHandler:
         arrived, tenant = time.monotonic(), self._tenant
         if not self._catalog.is_ready or not tenant.policy_is_current or self._is_our_write(review):
             return Answer()
-        answer = self._judge(review, self._catalog.offer(tenant.policy))
+        answer = self._judge(review, self._classes.offer)
         if answer.refusal is None:
             return answer
         # A refusal is confirmed against live super, and against the tenant's classes or claims.

@@ -1,5 +1,6 @@
 """The objects of one kind in a tenant. What is kept of each is small, whatever its size."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import orjson
@@ -13,6 +14,7 @@ from syncer.rules import objects
 from syncer.rules.available import AvailableClasses
 from syncer.rules.defaults import Peers
 from syncer.rules.offer import Observed, Offer
+from syncer.rules.policy import Policy
 from syncer.runtime.scheduler import Priority, Scheduler
 from syncer.runtime.signals import Signal
 from syncer.source.catalog import Catalog
@@ -31,7 +33,12 @@ class Entry(NamedTuple):
 
 class Cache:
     def __init__(
-        self, client: Client, catalog: Catalog, log: FilteringBoundLogger, scheduler: Scheduler | None = None
+        self,
+        client: Client,
+        catalog: Catalog,
+        policy: Callable[[], Policy],
+        log: FilteringBoundLogger | None = None,
+        scheduler: Scheduler | None = None,
     ) -> None:
         self.kind = kind = catalog.kind
         self.limit = MAX_OBJECTS
@@ -39,7 +46,7 @@ class Cache:
         self.status_changed: Signal[[]] = Signal()
         self.observed: dict[str, Observed] = {}
         self.defaults: dict[str, Observed] = {}
-        self._client, self._catalog = client, catalog
+        self._client, self.catalog, self._policy = client, catalog, policy
         self.informer = Informer(
             client,
             Collection(f"{kind.name} objects", kind.paths, limit=self.limit),
@@ -57,6 +64,11 @@ class Cache:
         return self.informer.is_absent and not self.kind.named_by_claims
 
     @property
+    def offer(self) -> Offer:
+        """What the tenant is offered now."""
+        return self.catalog.offer(self._policy())
+
+    @property
     def peers(self) -> Peers:
         return Peers(self.observed.get, self.defaults.values())
 
@@ -66,8 +78,8 @@ class Cache:
     def get(self, name: str) -> Entry | None:
         return self.informer.items.get(name)
 
-    def available(self, offer: Offer) -> AvailableClasses:
-        return AvailableClasses(offer, self.observed, self.defaults)
+    def available(self, offer: Offer | None = None) -> AvailableClasses:
+        return AvailableClasses(offer or self.offer, self.observed, self.defaults)
 
     async def load(self, name: str) -> Json | None:
         """The whole object, from the cache if it is kept there."""
@@ -88,7 +100,7 @@ class Cache:
 
     def refuse_supers_own(self, name: str, uid: str) -> None:
         """A second guard, which holds even if a gateway has fooled the check of the cluster's identity."""
-        if self._catalog.owns(name, uid):
+        if self.catalog.owns(name, uid):
             raise Unusable(f"{IS_SUPER}: its {self.kind.name} {name} has the uid of super's")
 
     def _project(self, obj: Json) -> Entry:
@@ -98,7 +110,7 @@ class Cache:
         if (old := self.get(name)) and old.uid == uid and not found.fingerprint_matches:
             had_marks = old.found.fingerprint_matches and old.found.managed
             found = found._replace(was_copy=had_marks or old.found.was_copy)
-        text = objects.as_text(obj, _LARGEST_KEPT) if name in self._catalog.published else None
+        text = objects.as_text(obj, _LARGEST_KEPT) if name in self.catalog.published else None
         return Entry(found, uid, str(int(metadata["resourceVersion"])), text)
 
     def _on_change(self, name: str, old: Entry | None) -> None:

@@ -37,10 +37,6 @@ class TenantEvents:
             await writer.write(event)
         self._note(event)
 
-    def lasting(self) -> Findings:
-        """For the lasting Events on claims. Each is logged only if it has to be created."""
-        return Findings(self._reporter, None)
-
     def _condition_changed(
         self, type_: Type, subject: str, _: Condition | None, new: Condition | None
     ) -> None:
@@ -49,11 +45,8 @@ class TenantEvents:
 
     def _on_new(self, event: Event) -> None:
         """Only now is it a decision: a problem that is found again after a restart has its Event already."""
-        if event.about["kind"] == _CLAIM:
-            self._note(event)
-        else:  # it was logged when its condition was set
-            self._tenant.status.decided.fire(event)
-            self._record.add(event)
+        self._tenant.status.decided.fire(event)
+        self._record.add(event)
 
     def _note(self, event: Event) -> None:
         self._tenant.note_decision(event)

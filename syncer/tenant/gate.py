@@ -7,15 +7,14 @@ from syncer.kube.client import Json
 from syncer.rules import plan, retirement
 from syncer.rules.offer import Observed, Offer
 from syncer.runtime.retry import Retryable
-from syncer.source.catalog import Catalog
 from syncer.tenant.cache import Cache
 from syncer.tenant.context import Tenant
 from syncer.tenant.copy_requests import CopyRequests
 
 
 class DeleteGate:
-    def __init__(self, tenant: Tenant, catalog: Catalog, cache: Cache) -> None:
-        self._tenant, self._catalog, self._cache = tenant, catalog, cache
+    def __init__(self, tenant: Tenant, cache: Cache) -> None:
+        self._tenant, self._cache = tenant, cache
 
     async def check(self, offer: Offer, obj: Json, since: float) -> None:
         """Raise unless the object may go. `offer` led to the delete, and reads begin after `since`."""
@@ -26,7 +25,7 @@ class DeleteGate:
             requests = CopyRequests(tenant.client, offer.kind, self._cache.informer.path, tenant.signing_key)
             await requests.check_create(step.body)  # it makes way only for a copy that will be accepted
         listed = await tenant.usage.read(tenant.client, name, since) if needs_claims else None
-        if not await self._catalog.confirms(name, offer.published.get(name), since):
+        if not await self._cache.catalog.confirms(name, offer.published.get(name), since):
             raise Retryable("live super has not confirmed the delete")
         if not tenant.policy_is_current or tenant.policy != offer.policy:
             raise Retryable("the tenant's policy may have changed")

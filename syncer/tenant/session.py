@@ -4,7 +4,6 @@ import asyncio
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from syncer.rules.available import AvailableClasses
 from syncer.rules.status import PENDING, STARTING, Type
@@ -53,42 +52,33 @@ class Dependencies:
     resync_interval: Callable[[], float]
 
 
-class Classes(NamedTuple):
-    """The StorageClasses of super and of the tenant."""
-
-    catalog: Catalog
-    cache: Cache
-
-
 class Session:
     def __init__(self, tenant: Tenant, operator: OperatorEvents, shared: Dependencies) -> None:
         self.tenant, self._operator, self._shared = tenant, operator, shared
         self._connected_at = time.monotonic()
         self._record = Record(tenant, shared.resync_interval)
         self.events = TenantEvents(tenant, self._record)
-        self.classes: Classes | None = None
+        self.classes = next(
+            (self._new_cache(each) for each in shared.catalogs if each.kind.named_by_claims), None
+        )
         self.admission: AdmissionHandler | None = None
         self.refusals: RefusalController | None = None
-        for catalog in shared.catalogs:
-            if catalog.kind.named_by_claims:
-                self.classes = Classes(catalog, self._new_cache(catalog))
-                self.admission = AdmissionHandler(tenant, *self.classes, self.events, operator, shared.quotas)
-                if shared.webhook and tenant.registration.claim_scope:
-                    self.refusals = RefusalController(tenant, *self.classes)
-        cache, conflicts = (
-            self.classes.cache if self.classes else None,
-            self._new_conflicts(shared.catalogs[0]),
-        )
-        self._summary = Summary(tenant, self._record, shared.catalogs, cache, conflicts, shared.quotas)
+        if self.classes:
+            self.admission = AdmissionHandler(tenant, self.classes, self.events, operator, shared.quotas)
+            if shared.webhook and tenant.registration.claim_scope:
+                self.refusals = RefusalController(tenant, self.classes)
+        conflicts = self._new_conflicts(shared.catalogs[0])
+        self._summary = Summary(tenant, self._record, shared.catalogs, self.classes, conflicts, shared.quotas)
 
     @property
     def available(self) -> AvailableClasses | None:
         """None while the tenant's classes or super's are unknown."""
-        if self.classes is None:
-            return None
-        catalog, cache = self.classes
-        is_known = catalog.is_ready and cache.informer.is_readable
-        return cache.available(catalog.offer(self.tenant.policy)) if is_known else None
+        classes = self.classes
+        return (
+            classes.available()
+            if classes and classes.catalog.is_ready and classes.informer.is_readable
+            else None
+        )
 
     @property
     def has_webhook(self) -> bool:
@@ -100,7 +90,7 @@ class Session:
             tasks.create_task(self.events.run())
             tasks.create_task(self._record.controller.run())
             if self.classes:
-                tasks.create_task(self._watch(self.classes.cache))
+                tasks.create_task(self._watch(self.classes))
             if self.refusals:
                 tasks.create_task(self.refusals.controller.run())
             await self._shared.leadership.during(self._lead)
@@ -109,12 +99,10 @@ class Session:
         status, archive = self.tenant.status, Archive(self.tenant.client)
         try:
             async with asyncio.TaskGroup() as tasks:
-                if (
-                    self.classes
-                ):  # write nothing before the uids of its classes have been compared with super's
+                if self.classes:  # nothing is written until their uids have been compared with super's
                     await self.classes.catalog.until_ready()
-                    await self.classes.cache.until_readable()
-                    self._start_class_controllers(*self.classes, archive, tasks)
+                    await self.classes.until_readable()
+                    self._start_class_controllers(self.classes, archive, tasks)
                 if not self.has_webhook:
                     tasks.create_task(webhook.remove_leftover(self.tenant))
                 for catalog in self._shared.catalogs:
@@ -124,42 +112,31 @@ class Session:
                     status.end_check(STARTING)
                     await forever()
         finally:  # what the leader's controllers found is no longer kept up to date
-            watched = _watch_subject(self.classes.cache) if self.classes else ""
+            watched = _watch_subject(self.classes) if self.classes else ""
             status.begin_check(STARTING)
             status.clear(but={STARTING, duplicates.SUBJECT, watched})
 
-    def _start_class_controllers(
-        self, catalog: Catalog, cache: Cache, archive: Archive, tasks: asyncio.TaskGroup
-    ) -> None:
+    def _start_class_controllers(self, classes: Cache, archive: Archive, tasks: asyncio.TaskGroup) -> None:
         tenant, shared, record = self.tenant, self._shared, self._record
-        conflicts = self._new_conflicts(catalog, free_rounds=3)
-        claims = ClaimController(
-            tenant, catalog, cache, record, shared.counterparts, shared.quotas, self.events
-        )
-        tasks.create_task(claims.run())
-        tasks.create_task(
-            RemovalController(tenant, catalog, cache, archive, self.events, record, conflicts).run()
-        )
+        conflicts = self._new_conflicts(classes.catalog, free_rounds=3)
+        tasks.create_task(ClaimController(tenant, classes, record, shared.counterparts, shared.quotas).run())
+        tasks.create_task(RemovalController(tenant, classes, archive, self.events, record, conflicts).run())
         if address := shared.webhook:
-            conflicts = self._new_conflicts(catalog)
-            tasks.create_task(
-                webhook.WebhookController(tenant, address, cache, conflicts, shared.resync_interval).run()
-            )
+            conflicts, interval = self._new_conflicts(classes.catalog), shared.resync_interval
+            tasks.create_task(webhook.WebhookController(tenant, address, classes, conflicts, interval).run())
 
     async def _keep_copies(self, catalog: Catalog, archive: Archive, tasks: asyncio.TaskGroup) -> None:
         if self.classes and catalog is self.classes.catalog:
-            cache = self.classes.cache
+            cache = self.classes
         else:
             await catalog.status_changed.until(lambda: catalog.has_been_read)
             if not catalog.is_ready:  # a kind that super does not serve costs a tenant nothing
                 self.tenant.status.set_condition(Type.RECONCILED, catalog.kind.name, None)
                 await catalog.until_ready()
             tasks.create_task(self._watch(cache := self._new_cache(catalog)))
-        writer = CopyWriter(self.tenant, catalog, cache, archive, self.events, self._new_conflicts(catalog))
-        withdrawal = WithdrawalTracker(
-            self.tenant, catalog, cache, self._shared.withdrawals, self._connected_at
-        )
-        await CopyController(self.tenant, catalog, cache, writer, withdrawal).run()
+        writer = CopyWriter(self.tenant, cache, archive, self.events, self._new_conflicts(catalog))
+        withdrawal = WithdrawalTracker(self.tenant, cache, self._shared.withdrawals, self._connected_at)
+        await CopyController(self.tenant, cache, writer, withdrawal).run()
 
     async def _watch(self, cache: Cache) -> None:
         informer = cache.informer
@@ -177,7 +154,8 @@ class Session:
             await informer.run()
 
     def _new_cache(self, catalog: Catalog) -> Cache:
-        return Cache(self.tenant.client, catalog, self.tenant.log, self.tenant.scheduler)
+        tenant = self.tenant
+        return Cache(tenant.client, catalog, lambda: tenant.policy, tenant.log, tenant.scheduler)
 
     def _new_conflicts(self, catalog: Catalog, free_rounds: int = 5) -> ConflictBackoff:
         return ConflictBackoff(self.tenant, catalog, self.events, self._operator, free_rounds)

@@ -45,8 +45,7 @@ class Summary:
         is_catching_up = limits is None or derive.PROBE in tenant.status.unchecked
         if not offers or (stored and is_catching_up):
             return stored
-        of_classes = next((offer for offer in offers if offer.kind.named_by_claims), None)
-        available = self._classes.available(of_classes) if self._classes and of_classes else None
+        available = self._classes.available() if self._classes else None
         text = summary(offers, available, limits or {}, tenant.status.conditions)
         if text == stored or self._conflicts.wait_for(NAME):
             return stored

@@ -4,24 +4,25 @@ import contextlib
 import itertools
 import time
 
+from syncer.kube.client import Json
 from syncer.kube.errors import ApiError, OverLimit
+from syncer.kube.events import Event
 from syncer.kube.informer import Informer
-from syncer.rules import claims, stalls
+from syncer.rules import claims, objects, stalls
 from syncer.rules.available import AvailableClasses
-from syncer.rules.claims import Claim
+from syncer.rules.claims import Claim, Finding
 from syncer.rules.counterparts import Counterpart, Phase
+from syncer.rules.stalls import Stall
 from syncer.rules.status import Condition, Type
 from syncer.runtime import timings
 from syncer.runtime.controller import RequeueAfter, Result
 from syncer.runtime.scheduler import Priority
 from syncer.runtime.tasks import scoped_tasks
-from syncer.source.catalog import Catalog
 from syncer.source.counterparts import Counterparts
 from syncer.source.quotas import Quotas
+from syncer.source.reporter import Findings, Reporter
 from syncer.tenant.cache import MAX_OBJECTS, Cache, Entry
-from syncer.tenant.claim_events import ClaimEvents
 from syncer.tenant.context import Tenant
-from syncer.tenant.events import TenantEvents
 from syncer.tenant.record import Record
 from syncer.tenant.usage import CLAIMS
 
@@ -32,16 +33,9 @@ _DEPRECATIONS_AT_ONCE = 25  # then other claims get their turn
 
 class ClaimController:
     def __init__(
-        self,
-        tenant: Tenant,
-        catalog: Catalog,
-        classes: Cache,
-        record: Record,
-        counterparts: Counterparts,
-        quotas: Quotas,
-        events: TenantEvents,
+        self, tenant: Tenant, classes: Cache, record: Record, counterparts: Counterparts, quotas: Quotas
     ) -> None:
-        self._tenant, self._catalog, self._classes, self._record = tenant, catalog, classes, record
+        self._tenant, self._classes = tenant, classes
         self._counterparts, self._quotas, self._scope = counterparts, quotas, tenant.registration.claim_scope
         self._controller = controller = tenant.controller(
             "claims",
@@ -50,14 +44,17 @@ class ClaimController:
             first_pass=lambda: tenant.usage.has_answered,
             failure_message="cannot write an Event",
         )
-        controller.watch(catalog.changed, self._class_changed, after=timings.CLAIM_SETTLE)
+        controller.watch(classes.catalog.changed, self._class_changed, after=timings.CLAIM_SETTLE)
         controller.watch(classes.changed, self._class_changed_in_tenant, after=timings.CLAIM_SETTLE)
         controller.watch(record.class_removed, self._class_removed, after=timings.CLAIM_SETTLE)
         controller.watch(tenant.changed, self._tenant_changed, after=timings.CLAIM_SETTLE)
         if self._scope:
             controller.watch(counterparts.status_changed, self._sweep_all, after=timings.CLAIM_SETTLE)
             controller.watch(quotas.changed, self._quota_changed, after=timings.QUOTA_SETTLE)
-        self._queue, self._events = self._controller.queue, ClaimEvents(tenant)
+        self._queue = controller.queue
+        # A reporter of their own, so that thousands of Events on claims delay none on a class.
+        self._reporter = Reporter(tenant.client, tenant.log, tenant.scheduler, on_new=tenant.note_decision)
+        self._findings = Findings(self._reporter, None)
         self._informer = Informer(
             tenant.client,
             CLAIMS,
@@ -72,6 +69,7 @@ class ClaimController:
         # For the next sweep: the class names that have come or gone, or None for every claim.
         self._changed_classes: set[str | None] | None = None
         self._removed_classes: set[str] = set()
+        self._first_seen: dict[str, tuple[int, float]] = {}  # stalls whose beginning no object records
         self._new: set[str] = set()  # claims that are owed `claims.surprises`
         self._orphaned: set[str] = set()  # claims that are owed ClassWithdrawn
         self._deprecated: dict[str, str] = {}  # classes whose claims have been told, with the Event's topic
@@ -84,6 +82,7 @@ class ClaimController:
                 stack.enter_context(self._counterparts.following(self._scope, self._queue.add))
             async with scoped_tasks() as tasks:
                 tasks.create_task(self._informer.run())
+                tasks.create_task(self._reporter.controller.run())
                 await self._controller.run()
 
     def _class_changed_in_tenant(self, name: str, old: Entry | None) -> list[str]:
@@ -121,7 +120,8 @@ class ClaimController:
             self._new.discard(key)
             self._orphaned.discard(key)
             self._on_deprecated.discard(key)
-            self._events.forget(key)
+            self._first_seen.pop(key, None)
+            self._findings.replace(key, [])
             self._controller.forget(key)
         if claim is None:
             return
@@ -157,7 +157,7 @@ class ClaimController:
         await self._classes.until_readable()
         if not self._informer.is_readable:  # a sweep follows the next list
             return None
-        available = self._classes.available(self._catalog.offer(self._tenant.policy))
+        available = self._classes.available()
         if key == _SWEEP:
             self._sweep(available)
             return None
@@ -165,7 +165,15 @@ class ClaimController:
             await self._tell_of_deprecations(available)
             return None
         claim = self._informer.items.get(key)
-        return await self._explain(key, claim, available) if claim and not claim.is_deleting else None
+        if claim and not claim.is_deleting and key in self._new:
+            await self._tell_once(key, claim, claims.surprises(claim, available))
+        if claim and not claim.is_deleting and key in self._orphaned:
+            await self._tell_once(key, claim, [claims.withdrawn(claim.class_name or "", available)])
+        if claim is self._informer.items.get(key):  # if not, the change has queued it again
+            self._new.discard(key)
+            self._orphaned.discard(key)
+            return self._explain(key, claim, available)
+        return None
 
     def _sweep(self, available: AvailableClasses) -> None:
         changed, self._changed_classes = self._changed_classes, set()
@@ -196,7 +204,7 @@ class ClaimController:
             claim = self._informer.items.get(key)
             if claim and (finding := claims.deprecation(claim.class_name, available)):
                 try:
-                    await self._events.emit(key, claim.uid, [finding])
+                    await self._tell_once(key, claim, [finding])
                 except ApiError as error:
                     # A namespace that takes no Events must not stop the rest.
                     if error.status not in (403, 404):
@@ -206,37 +214,44 @@ class ClaimController:
         if self._on_deprecated:
             self._queue.add(_DEPRECATIONS)
 
-    async def _explain(self, key: str, claim: Claim, available: AvailableClasses) -> Result:
-        events = self._events
-        if key in self._new:
-            await events.emit(key, claim.uid, claims.surprises(claim, available))
-            self._new.discard(key)
-        if key in self._orphaned:
-            await events.emit(key, claim.uid, [claims.withdrawn(claim.class_name or "", available)])
-            self._orphaned.discard(key)
-        if not self._still_exists(key, claim):
+    async def _tell_once(self, key: str, claim: Claim, findings: list[Finding]) -> None:
+        for finding in findings:
+            await self._reporter.ensure(Event(_about(key, claim), *finding.notice()))
+
+    def _explain(self, key: str, claim: Claim | None, available: AvailableClasses) -> Result:
+        if claim is None or claim.is_deleting:
+            self._findings.replace(key, [])
             return None
         counterpart, where = self._counterpart(key, claim), self._tenant.registration.claim_namespaces
         stall = stalls.judge(claim, counterpart, available, self._quotas.limits(where, key.partition("/")[0]))
-        lasting, due_in = claims.problems(claim, available), events.due_in(key, stall)
+        lasting, due_in = claims.problems(claim, available), self._due_in(key, stall)
         if stall and not due_in:
             lasting.append(stall.finding)
         reasons = [finding.reason for finding in lasting]
         self._tenant.log.debug(
             "decided", controller="claims", key=key, saw=claim, in_super=counterpart, found=reasons
         )
-        waits = [wait for wait in (due_in, await events.keep(key, claim.uid, lasting)) if wait]
-        if not self._still_exists(key, claim):
-            events.forget(key)
-            return None
-        return RequeueAfter(min(waits) + 0.01) if waits else None
+        self._findings.replace(key, [(_about(key, claim), finding.notice()) for finding in lasting])
+        return RequeueAfter(due_in + 0.01) if due_in else None
 
-    def _still_exists(self, key: str, claim: Claim) -> bool:
-        now = self._informer.items.get(key)
-        return now is not None and now.uid == claim.uid
+    def _due_in(self, key: str, stall: Stall | None) -> float:
+        """The seconds until this stall is to be reported; 0 if it is due, or if there is none."""
+        earlier, first_seen = self._first_seen.pop(key, (None, 0.0))
+        if stall is None or not stall.patience:
+            return 0.0
+        if stall.since is not None:
+            return max(stall.since + stall.patience - time.time(), 0.0)
+        cause = hash((stall.finding.reason, stall.finding.topic))
+        _, first_seen = self._first_seen[key] = (cause, first_seen if cause == earlier else time.monotonic())
+        return max(first_seen + stall.patience - time.monotonic(), 0.0)
 
     def _counterpart(self, key: str, claim: Claim) -> Counterpart | None:
         found = self._counterparts.find(self._scope, key, claim.uid) if self._scope else None
         if found and found.phase is Phase.MISSING and not self._tenant.registration.claim_namespaces:
             return None  # it may be in a namespace of super where we do not look for it
         return found
+
+
+def _about(key: str, claim: Claim) -> Json:
+    namespace, _, name = key.partition("/")
+    return objects.reference("v1", "PersistentVolumeClaim", name, claim.uid, namespace)

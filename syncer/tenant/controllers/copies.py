@@ -16,7 +16,6 @@ from syncer.runtime import timings
 from syncer.runtime.controller import Failure, RequeueAfter, Result
 from syncer.runtime.retry import Defect, Retryable
 from syncer.runtime.scheduler import Priority
-from syncer.source.catalog import Catalog
 from syncer.tenant import custom_resources
 from syncer.tenant.archive import ArchiveFull
 from syncer.tenant.cache import Cache, Entry
@@ -27,15 +26,10 @@ from syncer.tenant.controllers.withdrawal import WithdrawalTracker
 
 class CopyController:
     def __init__(
-        self,
-        tenant: Tenant,
-        catalog: Catalog,
-        cache: Cache,
-        writer: CopyWriter,
-        withdrawal: WithdrawalTracker,
+        self, tenant: Tenant, cache: Cache, writer: CopyWriter, withdrawal: WithdrawalTracker
     ) -> None:
-        self._tenant, self._catalog, self._cache, self._writer = tenant, catalog, cache, writer
-        self._kind, self._withdrawal = catalog.kind, withdrawal
+        self._tenant, self._catalog, self._cache, self._writer = tenant, cache.catalog, cache, writer
+        self._kind, self._withdrawal = cache.kind, withdrawal
         self._policy = tenant.policy
         self._offered_defaults: frozenset[str] = frozenset()  # as of the last change in super
         self._waiting_for_room: set[str] = set()
@@ -43,14 +37,14 @@ class CopyController:
             "copies",
             self._reconcile,
             Priority.HIGH,
-            kind=catalog.kind.name,
+            kind=cache.kind.name,
             first_pass=lambda: cache.informer.has_answered,
             on_result=self._on_result,
             on_idle=self._update_status,
         )
-        controller.watch(catalog.changed, self._changed_in_super, reset_backoff=True)
-        controller.watch(catalog.changed, withdrawal.affected_by_class)
-        controller.watch(catalog.status_changed, self._after_list, reset_backoff=True)
+        controller.watch(cache.catalog.changed, self._changed_in_super, reset_backoff=True)
+        controller.watch(cache.catalog.changed, withdrawal.affected_by_class)
+        controller.watch(cache.catalog.status_changed, self._after_list, reset_backoff=True)
         controller.watch(cache.changed, self._changed_in_tenant)
         controller.watch(cache.changed, self._displaced_defaults, reset_backoff=True)
         controller.watch(cache.status_changed, self._after_list, reset_backoff=True)
@@ -61,15 +55,12 @@ class CopyController:
         with contextlib.closing(self._withdrawal):
             await self._controller.run(*self._all_names())
 
-    def _offer(self) -> Offer:
-        return self._catalog.offer(self._tenant.policy)
-
     def _all_names(self) -> list[str]:
         """A default comes first, so that it has stepped down by the time that its successor is written."""
         known = {*self._cache.observed, *self._catalog.published, *self._catalog.controller.failures}
         names = [*self._cache.defaults, *sorted({*known, *self._writer.last_seen})]
         before, self._policy = self._policy, self._tenant.policy
-        self._offered_defaults = self._offer().defaults
+        self._offered_defaults = self._cache.offer.defaults
         self._update_status()
         return names if before == self._policy else self._wanted_anew(names)
 
@@ -81,7 +72,7 @@ class CopyController:
     def _changed_in_super(self, name: str) -> list[str]:
         if self._cache.informer.is_readable:
             self._writer.changed_at.setdefault(name, time.monotonic())
-        item, defaults = self._catalog.published.get(name), self._offer().defaults
+        item, defaults = self._catalog.published.get(name), self._cache.offer.defaults
         may_move_default = item is None or item.is_default or defaults != self._offered_defaults
         earlier = self._possible_defaults() if may_move_default else ()
         self._offered_defaults = defaults
@@ -97,7 +88,7 @@ class CopyController:
             return ()
         affected = sorted(self._possible_defaults() - {name})
         is_tenants_choice = self._policy.rules.tenant_chooses_default and default.default_choice != name
-        is_legitimate = is_tenants_choice or self._offer().is_tenant_made(default)
+        is_legitimate = is_tenants_choice or self._cache.offer.is_tenant_made(default)
         return self._wanted_anew(affected) if is_legitimate else affected
 
     def _wanted_anew(self, names: list[str]) -> list[str]:
@@ -128,9 +119,9 @@ class CopyController:
     async def _take_next_step(self, name: str) -> Result:
         await self._writer.resolve_unknown_defaults()
         entry = self._cache.get(name)
-        is_ours = entry is None or not self._offer().is_tenant_made(entry.found)
+        is_ours = entry is None or not self._cache.offer.is_tenant_made(entry.found)
         obj = await self._cache.load(name) if is_ours else None
-        offer, entry, began = self._offer(), self._cache.get(name), self._controller.queued_before
+        offer, entry, began = self._cache.offer, self._cache.get(name), self._controller.queued_before
         ownership = offer.ownership(entry.found) if entry else None
         self._writer.observe(offer, name, entry, obj)
 
@@ -214,7 +205,7 @@ class CopyController:
         entry, subject = self._cache.get(name), f"{self._kind.name}/{name}"
         about = self._kind.reference(name, entry.uid if entry else "") if notice else None
         condition = Condition(notice.reason, cause or notice.message, about, notice) if notice else None
-        is_offered = name in self._offer().objects
+        is_offered = name in self._cache.offer.objects
         for type_, applies in ((Type.COPIED, is_offered), (Type.TENANT_MADE, not is_offered)):
             self._tenant.status.set_condition(type_, subject, condition if applies else None)
 
@@ -228,7 +219,7 @@ class CopyController:
         self._tenant.status.set_error(f"{self._kind.name}/{name}", error if is_tenant_wide else None)
         is_throttled = isinstance(error, ApiError) and error.status == 429
         if failure and failure.is_lasting and was_refused and not is_throttled:
-            notice = say.sync_failed(self._cache.available(self._offer()), name, str(error))
+            notice = say.sync_failed(self._cache.available(), name, str(error))
             self._report(name, notice, str(error))
 
     def _update_status(self, *_: object) -> None:
@@ -238,7 +229,7 @@ class CopyController:
             Type.RECONCILED, self._kind.name, None if is_settled or is_moot else PENDING
         )
         if self._kind.named_by_claims:
-            offer = self._offer()
+            offer = self._cache.offer
             self._withdrawal.update_offer_condition(offer)
             missing = offer.missing_default
             condition = Condition("DefaultClassNotOffered", missing) if missing else None

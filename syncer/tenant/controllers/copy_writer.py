@@ -16,7 +16,6 @@ from syncer.rules.messages.text import Notice
 from syncer.rules.offer import Observed, Offer, Ownership
 from syncer.rules.plan import Action, Step
 from syncer.runtime.retry import Retryable
-from syncer.source.catalog import Catalog
 from syncer.tenant.archive import Archive
 from syncer.tenant.cache import Cache, Entry
 from syncer.tenant.conflicts import ConflictBackoff
@@ -41,20 +40,14 @@ class _Attempt(NamedTuple):
 
 class CopyWriter:
     def __init__(
-        self,
-        tenant: Tenant,
-        catalog: Catalog,
-        cache: Cache,
-        archive: Archive,
-        events: TenantEvents,
-        conflicts: ConflictBackoff,
+        self, tenant: Tenant, cache: Cache, archive: Archive, events: TenantEvents, conflicts: ConflictBackoff
     ) -> None:
         self.conflicts = conflicts
         self.last_seen: dict[str, LastSeen] = {}
         self.made_default: set[str] = set()  # the copies that we have seen to be the default
         self.changed_at: dict[str, float] = {}  # when super changed, for names that have yet to follow
-        self._tenant, self._catalog, self._cache, self._archive = tenant, catalog, cache, archive
-        self._events, self._kind, self._gate = events, catalog.kind, DeleteGate(tenant, catalog, cache)
+        self._tenant, self._catalog, self._cache, self._archive = tenant, cache.catalog, cache, archive
+        self._events, self._kind, self._gate = events, cache.kind, DeleteGate(tenant, cache)
         self._attempts: dict[str, _Attempt] = {}
         self._saved_in: dict[str, str] = {}  # the ConfigMap of a copy that is being deleted
         self._replaced: dict[str, bytes] = {}  # deleted copies, whose successors get the tenant's labels

@@ -19,7 +19,6 @@ from syncer.runtime.controller import Failure
 from syncer.runtime.ratelimit import TokenBucket
 from syncer.runtime.scheduler import Priority
 from syncer.settings import OBJECT_NAME
-from syncer.source.catalog import Catalog
 from syncer.source.platforms import is_reflected
 from syncer.source.platforms.base import ClaimOrigin
 from syncer.tenant.cache import Cache
@@ -36,9 +35,8 @@ class Refusal(NamedTuple):
 
 
 class RefusalController:
-    def __init__(self, tenant: Tenant, catalog: Catalog, classes: Cache) -> None:
-        self._classes = classes
-        self._tenant, self._catalog, self._writer = tenant, catalog, EventWriter(tenant.client)
+    def __init__(self, tenant: Tenant, classes: Cache) -> None:
+        self._tenant, self._classes, self._writer = tenant, classes, EventWriter(tenant.client)
         self.controller = tenant.controller(
             "refusals",
             self._reconcile,
@@ -85,11 +83,10 @@ class RefusalController:
                 self._tenant.status.refused.fire(refusal.class_name)
         namespace, _, name = key.partition("/")
         about = objects.reference("v1", CLAIM, name, claim.uid, namespace)
-        available = self._classes.available(self._catalog.offer(self._tenant.policy))
-        event = Event(about, *say.refused(available, claim, refusal.class_name))
-        created, _refresh_in = await self._writer.ensure(about, event.reason, event.topic, lambda: event)
-        if created:
-            self._tenant.note_decision(created)
+        event = Event(about, *say.refused(self._classes.available(), claim, refusal.class_name))
+        was_created, _refresh_in = await self._writer.ensure(event)
+        if was_created:
+            self._tenant.note_decision(event)
 
     def _on_result(self, key: str, failure: Failure | None) -> None:
         if failure and failure.is_lasting:  # the platform's next try brings it back

@@ -18,7 +18,6 @@ from syncer.runtime import timings
 from syncer.runtime.controller import Failure, RequeueAfter, Result
 from syncer.runtime.retry import Retryable
 from syncer.runtime.scheduler import Priority
-from syncer.source.catalog import Catalog
 from syncer.tenant.archive import Archive, ArchiveFull, Outdated
 from syncer.tenant.cache import Cache
 from syncer.tenant.conflicts import ConflictBackoff
@@ -52,16 +51,15 @@ class RemovalController:
     def __init__(
         self,
         tenant: Tenant,
-        catalog: Catalog,
         cache: Cache,
         archive: Archive,
         events: TenantEvents,
         record: Record,
         conflicts: ConflictBackoff,
     ) -> None:
-        self._tenant, self._catalog, self._cache, self._archive = tenant, catalog, cache, archive
-        self._events, self._record, self._conflicts, self._kind = events, record, conflicts, catalog.kind
-        self._gate = DeleteGate(tenant, catalog, cache)
+        self._tenant, self._catalog, self._cache, self._archive = tenant, cache.catalog, cache, archive
+        self._events, self._record, self._conflicts, self._kind = events, record, conflicts, cache.kind
+        self._gate = DeleteGate(tenant, cache)
         self._too_large: dict[str, str] = {}  # the version of each class that cannot be saved
         self._controller = controller = tenant.controller(
             "removal",
@@ -71,7 +69,7 @@ class RemovalController:
             failure_message="cannot save or remove a tenant-made class",
             on_result=self._on_result,
         )
-        controller.watch(catalog.changed, self._if_needed, reset_backoff=True)
+        controller.watch(cache.catalog.changed, self._if_needed, reset_backoff=True)
         controller.watch(cache.changed, self._if_needed)
         controller.watch(tenant.changed, self._all_names)
         controller.watch(tenant.changed, lambda: () if archive.is_loaded else [_ARCHIVE], reset_backoff=True)
@@ -118,7 +116,7 @@ class RemovalController:
         while await self._is_worth_reading(name):
             entries = self._archive.of(name)  # before the class is read: see `Archive`
             obj = await self._cache.refresh(name)
-            offer = self._catalog.offer(self._tenant.policy)
+            offer = self._cache.offer
             manifest = Manifest.of(self._kind, obj) if obj else None
             present = self._describe(offer, obj, manifest) if obj and manifest else None
             step = removal.next_step(offer, present, entries, self._catalog.now(), self._is_signed)
@@ -149,7 +147,7 @@ class RemovalController:
 
     async def _is_worth_reading(self, name: str) -> bool:
         """From the cache alone, so that work that cannot succeed costs no read of a large class."""
-        entry, offer = self._cache.get(name), self._catalog.offer(self._tenant.policy)
+        entry, offer = self._cache.get(name), self._cache.offer
         is_at_risk = entry is not None and removal.is_at_risk(offer, name, offer.ownership(entry.found))
         if entry and is_at_risk and self._too_large.get(name) == entry.version:
             return False
@@ -232,7 +230,7 @@ class RemovalController:
     def _on_result(self, name: str, failure: Failure | None) -> None:
         if failure is None:
             return
-        error, offer = failure.error, self._catalog.offer(self._tenant.policy)
+        error, offer = failure.error, self._cache.offer
         if isinstance(error, _DeleteRefused):
             why = str(error)
         elif isinstance(error, ArchiveFull | OverLimit) or (
@@ -245,7 +243,7 @@ class RemovalController:
 
     def _set_blocked(self, name: str, notice: Notice | None) -> None:
         """Only a class that is to be removed can be blocked."""
-        entry, offer, condition = self._cache.get(name), self._catalog.offer(self._tenant.policy), None
+        entry, offer, condition = self._cache.get(name), self._cache.offer, None
         if notice and entry and offer.ownership(entry.found) is Ownership.TO_REMOVE:
             condition = Condition(
                 notice.reason, notice.message, self._kind.reference(name, entry.uid), notice

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from syncer.kube.client import Client
+from syncer.kube.client import Client, Json
 from syncer.kube.errors import ApiError, parsing
 from syncer.rules import admission, objects, signatures
 from syncer.rules import status as derive
@@ -33,6 +33,30 @@ class WebhookAddress:
     url: str
     ca_bundle: bytes | None = None  # None until there is a certificate
     changed: Signal[[]] = field(default_factory=Signal)
+
+
+class Probe:
+    """A webhook fails open, so only a dry run that it must refuse shows whether it is called."""
+
+    def __init__(self, client: Client, collection: str, body: Json) -> None:
+        self._client, self._collection, self._body, self._missed = client, collection, body, 0
+
+    def restart(self) -> float:
+        """After a write of the configuration. Returns the seconds before the first try."""
+        self._missed = 0
+        return _PROBE_PAUSES[0]
+
+    async def send(self) -> bool | RequeueAfter:
+        """Whether the webhook is reached, or when to try again. It raises any other refusal."""
+        try:
+            await self._client.check_create(self._collection, self._body)
+        except ApiError as error:
+            if admission.PROBE_ANSWER not in error.message:
+                raise
+            self._missed = 0
+            return True
+        self._missed += 1
+        return RequeueAfter(_PROBE_PAUSES[self._missed]) if self._missed < len(_PROBE_PAUSES) else False
 
 
 async def remove(client: Client) -> bool:
@@ -77,7 +101,7 @@ class WebhookController:
         )
         self._controller.watch(address.changed, _CONFIGURATION, reset_backoff=True)
         self._written_bundle: bytes | None = None  # the only part of the configuration that we ever change
-        self._missed_probes = 0
+        self._probe = Probe(tenant.client, STORAGE_CLASS.paths[0], _PROBE_CLASS)
         tenant.status.set_condition(Type.RECONCILED, "webhook", PENDING)
         tenant.status.unchecked.add(PROBE)
 
@@ -87,7 +111,7 @@ class WebhookController:
     async def _reconcile(self, key: str) -> Result:
         await self._classes.until_readable()
         if key == PROBE:
-            return await self._probe()
+            return await self._send_probe()
         if (bundle := self._address.ca_bundle) is None:
             self._tenant.status.end_check(PROBE)  # there is nothing to probe yet
             return None
@@ -110,26 +134,16 @@ class WebhookController:
                 uid = str(written["metadata"].get("uid", ""))[:64]
                 self._conflicts.count(objects.reference(_API, _KIND, NAME, uid))
         if needs_write or not is_repair or _CONFIGURATION in self._controller.failures:
-            self._missed_probes = 0
-            self._controller.queue.add_after(PROBE, _PROBE_PAUSES[0])
+            self._controller.queue.add_after(PROBE, self._probe.restart())
         self._written_bundle = bundle
         self._stop_holding_up_synced()
         return RequeueAfter(self._resync_interval())
 
-    async def _probe(self) -> Result:
-        """The webhook fails open, so only a dry run that it must refuse shows whether it is called."""
-        try:
-            await self._tenant.client.check_create(STORAGE_CLASS.paths[0], _PROBE_CLASS)
-        except ApiError as error:
-            if admission.PROBE_ANSWER not in error.message:  # not our webhook's refusal
-                raise
-            self._missed_probes = 0
-            self._set_reachable(None)
-        else:
-            self._missed_probes += 1
-            if self._missed_probes < len(_PROBE_PAUSES):
-                return RequeueAfter(_PROBE_PAUSES[self._missed_probes])
-            self._set_reachable(f"a dry run was admitted without a call to {self._address.url}")
+    async def _send_probe(self) -> Result:
+        if isinstance(is_reached := await self._probe.send(), RequeueAfter):
+            return is_reached
+        why_not = f"a dry run was admitted without a call to {self._address.url}"
+        self._set_reachable(None if is_reached else why_not)
         return RequeueAfter(_RESYNCS_PER_PROBE * self._resync_interval())
 
     def _on_result(self, key: str, failure: Failure | None) -> None:

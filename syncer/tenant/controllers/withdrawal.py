@@ -7,24 +7,21 @@ from syncer.rules import retirement
 from syncer.rules.messages import retirement as say
 from syncer.rules.offer import Observed, Offer
 from syncer.rules.status import Condition, Type
-from syncer.source.catalog import Catalog
 from syncer.source.withdrawals import Pending, Withdrawals
 from syncer.tenant.cache import Cache
 from syncer.tenant.context import Tenant
 
 
 class WithdrawalTracker:
-    def __init__(
-        self, tenant: Tenant, catalog: Catalog, cache: Cache, withdrawals: Withdrawals, connected_at: float
-    ) -> None:
-        self._tenant, self._catalog, self._withdrawals = tenant, catalog, withdrawals
-        self._kind, self._cache, self._connected_at = catalog.kind, cache, connected_at
+    def __init__(self, tenant: Tenant, cache: Cache, withdrawals: Withdrawals, connected_at: float) -> None:
+        self._tenant, self._catalog, self._withdrawals = tenant, cache.catalog, withdrawals
+        self._kind, self._cache, self._connected_at = cache.kind, cache, connected_at
         self._since: dict[str, float] = {}  # the copies that are not offered, and since when we know it
         self._held: set[str] = set()
 
     def affected_by_class(self, changed: str) -> list[str]:
         """A change in super may begin or end a hold, or concern the successor of a deprecated class."""
-        offer = self._catalog.offer(self._tenant.policy)
+        offer = self._cache.offer
         deprecated = self._tenant.status.conditions.get(Type.NOT_DEPRECATED, ())
         succeeded = [name for name in deprecated if say.named_successor(offer, name) == changed]
         return [*succeeded, *(self._held if offer.objects else self._since)]

@@ -11,7 +11,6 @@ from syncer.kube.informer import Informer
 from syncer.kube.listing import Collection, read_all
 from syncer.kube.responses import check_object
 from syncer.rules import claims_webhook, objects
-from syncer.rules.admission import PROBE_ANSWER
 from syncer.rules.shards import MAX_SHARDS
 from syncer.rules.status import PENDING, Condition
 from syncer.runtime import timings
@@ -20,14 +19,13 @@ from syncer.runtime.ratelimit import TokenBucket
 from syncer.runtime.signals import Signal
 from syncer.runtime.tasks import scoped_tasks
 from syncer.source.platforms import PLATFORMS
-from syncer.tenant.controllers.webhook import PATH, WebhookAddress
+from syncer.tenant.controllers.webhook import PATH, Probe, WebhookAddress
 
 _GROUP, _PLURAL = "admissionregistration.k8s.io", "validatingwebhookconfigurations"
 _RBAC = "rbac.authorization.k8s.io/v1"
 _ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _MARKS = [platform.mark for platform in PLATFORMS.values() if platform.mark]
 _CONFIGURATION, _PROBE = "configuration", "probe"  # the controller's keys
-_PROBES_IN_A_ROW = 4  # a new configuration takes a moment to come into force
 _ENFORCED = Condition("Enforced", status=True)
 log = structlog.get_logger()
 
@@ -77,7 +75,7 @@ class ClaimsConfiguration:
         settings_changed: Signal[[]],
     ) -> None:
         self.token: str | None = None
-        self._client, self._namespace, self._shard, self._address = client, namespace, shard, address
+        self._client, self._namespace, self._address = client, namespace, address
         self._is_wanted, self._settings_changed = is_wanted, settings_changed
         self._name = claims_webhook.name_for(shard)
         self._controller = Controller(
@@ -92,7 +90,8 @@ class ClaimsConfiguration:
         self._informer: Informer[Json] | None = None  # only while a configuration is wanted
         self._pace = TokenBucket(burst=10, per_second=0.2)  # in case something in super fights over it
         self._problem: Condition | None = None
-        self._probed, self._missed_probes = PENDING, 0
+        self._probed = PENDING
+        self._probe = Probe(client, core("persistentvolumeclaims", namespace), claims_webhook.probe(shard))
 
     @property
     def condition(self) -> Condition:
@@ -113,7 +112,7 @@ class ClaimsConfiguration:
 
     async def keep(self) -> None:
         """For the leader."""
-        self._probed, self._missed_probes = PENDING, 0
+        self._probed = PENDING
         await self._controller.run(_CONFIGURATION)
 
     def _changed(self, *_: object) -> None:
@@ -127,11 +126,11 @@ class ClaimsConfiguration:
 
     async def _reconcile(self, key: str) -> Result:
         if not (self._address and self._is_wanted()):
-            self._problem, self._probed, self._missed_probes = None, PENDING, 0
+            self._problem, self._probed = None, PENDING
             if key == _CONFIGURATION:
                 await self._remove()
         elif key == _PROBE:
-            return await self._probe(self._address.url)
+            return await self._send_probe(self._address.url)
         elif self._informer and self._informer.has_answered and self._address.ca_bundle is not None:
             if self._informer.error:  # then other replicas cannot learn the token either
                 raise self._informer.error
@@ -153,8 +152,7 @@ class ClaimsConfiguration:
             await self._write(found, hooks)
             log.info("wrote the webhook configuration in super", name=self._name)
         if needs_write or self.condition is not _ENFORCED:
-            self._missed_probes = 0
-            self._controller.queue.add_after(_PROBE, timings.CLAIMS_PROBE.first)
+            self._controller.queue.add_after(_PROBE, self._probe.restart())
         self._set_problem(None)
         if needs_write:
             await self._pace.take()
@@ -205,23 +203,20 @@ class ClaimsConfiguration:
         elif self.token and not is_permitted:
             log.info("may no longer remove the webhook configuration in super", name=self._name)
 
-    async def _probe(self, url: str) -> Result:
-        """A dry run that only our webhook refuses. A webhook that fails open fails unseen otherwise."""
-        claims, probe = core("persistentvolumeclaims", self._namespace), claims_webhook.probe(self._shard)
+    async def _send_probe(self, url: str) -> Result:
         try:
-            await self._client.check_create(claims, probe)
+            is_reached = await self._probe.send()
         except ApiError as error:
             if error.status not in (400, 403, 404, 422):
                 raise
             why = f"whether super reaches the webhook is unknown, since a dry run gets {error}"
-            is_ours = PROBE_ANSWER in error.message
-            self._set_probed(_ENFORCED if is_ours else Condition("Unverified", why, status=True))
-            self._missed_probes = 0
-            return RequeueAfter(timings.CLAIMS_PROBE.longest)
-        self._missed_probes += 1
-        if self._missed_probes >= _PROBES_IN_A_ROW:
-            self._set_probed(Condition("Unreachable", f"super admitted a dry run without a call to {url}"))
-        return RequeueAfter(timings.CLAIMS_PROBE.delay(self._missed_probes + 1))
+            self._set_probed(Condition("Unverified", why, status=True))
+            return RequeueAfter(timings.CLAIMS_PROBE)
+        if isinstance(is_reached, RequeueAfter):
+            return is_reached
+        missed = Condition("Unreachable", f"super admitted a dry run without a call to {url}")
+        self._set_probed(_ENFORCED if is_reached else missed)
+        return RequeueAfter(timings.CLAIMS_PROBE)
 
     def _on_result(self, key: str, failure: Failure | None) -> None:
         if key != _CONFIGURATION or failure is None:
