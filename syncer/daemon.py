@@ -9,6 +9,7 @@ import structlog
 from prometheus_client import REGISTRY
 
 from syncer import __version__, memory, telemetry
+from syncer.enforcement.service import Enforcement
 from syncer.fleet import Fleet
 from syncer.kube.client import Client
 from syncer.kube.lease import Elector
@@ -17,23 +18,21 @@ from syncer.runtime import scheduler, timings
 from syncer.runtime.leadership import Leadership
 from syncer.runtime.tasks import scoped_tasks
 from syncer.settings import Settings, SettingsFile
-from syncer.source.aliases import AliasController
-from syncer.source.counterparts import Counterparts
-from syncer.source.quotas import Quotas
-from syncer.source.reporter import Reporter
-from syncer.source.settings_follower import follow_settings
-from syncer.source.supercluster import Super
-from syncer.source.warnings import PublishWarnings
-from syncer.source.withdrawals import Withdrawals
-from syncer.tenant.controllers.webhook import WebhookAddress
+from syncer.settings_follower import follow_settings
+from syncer.status.metrics import TenantMetrics
+from syncer.supercluster.aliases import AliasController
+from syncer.supercluster.cluster import Super
+from syncer.supercluster.counterparts import Counterparts
+from syncer.supercluster.quotas import Quotas
+from syncer.supercluster.reporter import Reporter
+from syncer.supercluster.warnings import PublishWarnings
+from syncer.supercluster.withdrawals import Withdrawals
 from syncer.tenant.duplicates import DuplicateTenants
-from syncer.tenant.metrics import TenantMetrics
 from syncer.tenant.session import Dependencies
+from syncer.tenant.webhook import WebhookAddress
 from syncer.web.admission import AdmissionEndpoint
 from syncer.web.certificate import Certificate
-from syncer.web.enforcement.service import Enforcement
-from syncer.web.probes import Probes, measure_loop_lag
-from syncer.web.server import Address, serving
+from syncer.web.server import Address, Probes, measure_loop_lag, serving
 
 log = structlog.get_logger()
 

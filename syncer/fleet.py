@@ -10,10 +10,10 @@ from syncer.rules.shards import Shard
 from syncer.rules.signatures import webhook_token
 from syncer.runtime import timings
 from syncer.runtime.controller import Controller
-from syncer.source.roster import Member
-from syncer.source.supercluster import Super
+from syncer.status.writer import StatusWriter
+from syncer.supercluster.cluster import Super
+from syncer.supercluster.roster import Member
 from syncer.tenant.session import Dependencies
-from syncer.tenant.status_writer import StatusWriter
 from syncer.tenant.worker import Worker
 
 _SPARE_FILES = 256

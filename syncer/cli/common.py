@@ -19,14 +19,14 @@ from rich.console import Console
 from rich.progress import Progress
 
 from syncer import settings, telemetry
-from syncer.kube import own_credentials
+from syncer.kube.auth import own_credentials
 from syncer.kube.client import Client
 from syncer.kube.errors import KubeError
 from syncer.rules.kinds import KINDS
-from syncer.rules.messages.text import plain
+from syncer.rules.text import plain
 from syncer.settings import Settings, SettingsError, SettingsFile
-from syncer.source.platforms import PLATFORMS
-from syncer.source.roster import Member, Roster
+from syncer.supercluster.platforms import PLATFORMS
+from syncer.supercluster.roster import Member, Roster
 
 T = TypeVar("T")
 # DNS lookups run on threads. With only a few, tenants with slow DNS would hold up the rest.
@@ -34,7 +34,7 @@ _RESOLVER_THREADS = 256
 _MOST_OPEN_FILES = 2**20
 
 
-class Failure(click.ClickException):
+class CommandError(click.ClickException):
     exit_code = 2
 
 
@@ -54,7 +54,7 @@ class Target:
         try:
             endpoint = await own_credentials.load(self.kubeconfig, self.context)
         except KubeError as error:
-            raise Failure(f"--kubeconfig{' or --context' * bool(self.context)}: {error}") from None
+            raise CommandError(f"--kubeconfig{' or --context' * bool(self.context)}: {error}") from None
         async with Client(endpoint, "super") as client:
             yield client
 
@@ -63,13 +63,13 @@ def load_settings(path: Path) -> SettingsFile:
     try:
         return settings.load(path, KINDS, PLATFORMS)
     except SettingsError as error:
-        raise Failure(plain(str(error), 2000)) from None
+        raise CommandError(plain(str(error), 2000)) from None
 
 
 def members_named(roster: Roster, only: str | None) -> list[Member]:
     """All the tenants, or the one that --tenant names."""
     if only is not None and only not in roster.members:
-        raise Failure(f"--tenant: {only!r} is not registered. An id is NAMESPACE/NAME.")
+        raise CommandError(f"--tenant: {only!r} is not registered. An id is NAMESPACE/NAME.")
     return [member for id_, member in sorted(roster.members.items()) if only in (None, id_)]
 
 
@@ -86,7 +86,7 @@ def with_target(command: Callable[..., None]) -> Callable[..., None]:
     ) -> None:
         namespace = namespace or own_credentials.pod_namespace() or "class-syncer"
         if not re.fullmatch(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?", namespace):
-            raise Failure(f"--namespace: {namespace!r} is not the name of a namespace")
+            raise CommandError(f"--namespace: {namespace!r} is not the name of a namespace")
         command(Target(load_settings(config) if config else None, namespace, kubeconfig, context), **rest)
 
     return wrapper
@@ -105,7 +105,7 @@ def run_async(work: Coroutine[Any, Any, T]) -> T:
     try:
         return uvloop.run(prepared())
     except (KubeError, SettingsError) as error:
-        raise Failure(plain(str(error), 2000)) from None
+        raise CommandError(plain(str(error), 2000)) from None
 
 
 @contextlib.contextmanager

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from syncer.rules.messages.text import plain
+from syncer.rules.text import plain
 
 output_option = click.option(
     "-o", "--output", type=click.Choice(["table", "json"], False), default="table", show_default=True

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import click
 
-from syncer import survey
 from syncer.cli.common import Target, members_named, progress, run_async, with_target
 from syncer.cli.output import output_option, print_table
-from syncer.rules.messages.text import listed, plain
-from syncer.survey import Report, installation
+from syncer.cli.survey import installation
+from syncer.cli.survey.preview import Preview
+from syncer.cli.survey.visits import TenantReport, read_super, visit_all
+from syncer.rules.text import listed, plain
 
 _FIELDS = ("id", "state", "policy", "mode", "error", "changes", "notes", "ready", "exceptions")
 _READY = {True: "yes", False: "no", None: None}
@@ -20,8 +21,8 @@ _READY = {True: "yes", False: "no", None: None}
 class _Plan(NamedTuple):
     settings: str  # where they came from
     daemon_is_running: bool | None
-    in_super: Report
-    tenants: list[Report]
+    in_super: TenantReport
+    tenants: list[TenantReport]
 
 
 @click.command()
@@ -55,15 +56,15 @@ def plan(target: Target, output: str, tenant: str | None) -> None:
 async def _survey(target: Target, only: str | None) -> _Plan:
     async with target.connect() as client:
         settings, origin = await installation.choose_settings(client, target.namespace, target.settings_file)
-        async with survey.read_super(client, settings, target.namespace) as in_super:
-            members, preview = members_named(in_super.roster, only), survey.Preview(in_super, settings)
+        async with read_super(client, settings, target.namespace) as in_super:
+            members, preview = members_named(in_super.roster, only), Preview(in_super, settings)
             is_running = await installation.is_running(client, target.namespace)
             with progress(len(members)) as advance:
-                tenants = await survey.visit_all(in_super, members, preview.visit, advance)
+                tenants = await visit_all(in_super, members, preview.visit, advance)
             return _Plan(origin, is_running, preview.in_super, tenants)
 
 
-def _print(in_super: Report, tenants: list[Report]) -> None:
+def _print(in_super: TenantReport, tenants: list[TenantReport]) -> None:
     rows = [
         (each.id, each.state, each.policy, each.mode, len(each.changes), _READY[each.ready], each.error)
         for each in tenants

@@ -10,7 +10,7 @@ import click
 from yarl import URL
 
 from syncer import daemon, telemetry
-from syncer.cli.common import Failure, Target, run_async, with_target
+from syncer.cli.common import CommandError, Target, run_async, with_target
 from syncer.rules.shards import MAX_SHARDS, Shard
 from syncer.web.certificate import read_folder
 from syncer.web.server import Address, CannotListen
@@ -73,12 +73,12 @@ def run(target: Target, log_level: str, log_format: str | None, **flags: Any) ->
     """Run the daemon."""
     options = daemon.Options(settings_file=target.settings_file, **flags)
     if options.webhook_cert_dir and not options.webhook_url:
-        raise Failure("--webhook-cert-dir needs --webhook-url")
+        raise CommandError("--webhook-cert-dir needs --webhook-url")
     telemetry.configure_logging(log_level, log_format)
     try:
         run_async(_run(target, options))
     except CannotListen as error:
-        raise Failure(str(error)) from None
+        raise CommandError(str(error)) from None
 
 
 async def _run(target: Target, options: daemon.Options) -> None:

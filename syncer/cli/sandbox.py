@@ -7,7 +7,7 @@ from pathlib import Path
 
 import click
 
-from syncer.cli.common import Failure
+from syncer.cli.common import CommandError
 from syncer.sandbox.binaries import SandboxError
 from syncer.sandbox.planes import ControlPlanes
 from syncer.sandbox.tour import Tour
@@ -41,6 +41,6 @@ def sandbox(tenants: int, folder: Path | None, once: bool) -> None:
     except KeyboardInterrupt:
         click.echo("\nThe sandbox has stopped.")
     except SandboxError as error:
-        raise Failure(str(error)) from None
+        raise CommandError(str(error)) from None
     except OSError as error:
-        raise Failure(f"{error.filename or 'The sandbox'}: {error.strerror}") from None
+        raise CommandError(f"{error.filename or 'The sandbox'}: {error.strerror}") from None

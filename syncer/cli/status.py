@@ -6,14 +6,14 @@ from collections import Counter
 
 import click
 
-from syncer.cli import statuses
-from syncer.cli.common import Failure, Target, run_async, with_target
+from syncer.cli.common import CommandError, Target, run_async, with_target
 from syncer.cli.output import age, output_option, print_table
-from syncer.cli.statuses import Snapshot
+from syncer.cli.survey import snapshot as statuses
+from syncer.cli.survey.snapshot import Snapshot
 from syncer.rules import quantities
-from syncer.rules.messages.text import listed, plain, quoted
-from syncer.rules.status import READY
-from syncer.rules.tenant_status import ClassEntry, TenantStatus, condition, is_true, object_name
+from syncer.rules.status.conditions import READY
+from syncer.rules.status.model import ClassEntry, TenantStatus, condition, is_true, object_name
+from syncer.rules.text import listed, plain, quoted
 from syncer.spelling import closest
 
 _HEALTH = ("not ready", "out of date", "ready", "paused")  # in the order of the table
@@ -62,11 +62,13 @@ def _find(snapshot: Snapshot, wanted: str) -> TenantStatus:
     if len(matches) == 1:
         return by_id[matches[0]]
     if matches:
-        raise Failure(f"{quoted(wanted)} is the name of several tenants: {listed(matches)}.")
+        raise CommandError(f"{quoted(wanted)} is the name of several tenants: {listed(matches)}.")
     snapshot.warn_if_stopped()
     near = closest(wanted[:320], by_id)
     hint = f"Did you mean {plain(near)}?" if near else "An id is NAMESPACE/NAME."
-    raise Failure(f"Tenant {quoted(wanted)} has no TenantStatus in namespace {snapshot.namespace}. {hint}")
+    raise CommandError(
+        f"Tenant {quoted(wanted)} has no TenantStatus in namespace {snapshot.namespace}. {hint}"
+    )
 
 
 def _health(snapshot: Snapshot, tenant: TenantStatus) -> str:

@@ -6,20 +6,19 @@ from collections.abc import Collection
 
 import click
 
-from syncer import survey
-from syncer.cli.common import Failure, Target, members_named, progress, run_async, with_target
+from syncer.cli.common import CommandError, Target, members_named, progress, run_async, with_target
+from syncer.cli.survey import installation, offboarding
+from syncer.cli.survey.installation import Chosen
+from syncer.cli.survey.visits import TenantReport, read_super, visit_all
+from syncer.enforcement.configuration import remove_all
 from syncer.kube.client import Client
 from syncer.kube.errors import ApiError, KubeError
 from syncer.rules import claims_webhook, enforcement
-from syncer.rules.messages.text import plain
+from syncer.rules.text import plain
 from syncer.settings import Settings
-from syncer.source import heartbeat
-from syncer.source.roster import Member
-from syncer.survey import Report, installation
-from syncer.survey.installation import Chosen
-from syncer.tenant import offboarding
-from syncer.tenant.controllers import webhook
-from syncer.web.enforcement.configuration import remove_all
+from syncer.status import heartbeat
+from syncer.supercluster.roster import Member
+from syncer.tenant import webhook
 
 
 @click.command()
@@ -32,7 +31,7 @@ def uninstall(target: Target, tenant: str | None, purge: bool, yes: bool) -> Non
     what = "webhook, record and marks" if purge else "webhook"
     where = "every tenant" if tenant is None else plain(tenant)
     if not yes and not click.confirm(f"Remove the class-syncer {what} from {where}?", err=True):
-        raise Failure("Nothing was changed.")
+        raise CommandError("Nothing was changed.")
     chosen, reports, super_is_clean = run_async(_uninstall(target, tenant, purge))
     for report in reports:
         if report.error:
@@ -60,7 +59,9 @@ def uninstall(target: Target, tenant: str | None, purge: bool, yes: bool) -> Non
     sys.exit(2 if missed or not super_is_clean else 0)
 
 
-async def _uninstall(target: Target, only: str | None, purge: bool) -> tuple[Chosen, list[Report], bool]:
+async def _uninstall(
+    target: Target, only: str | None, purge: bool
+) -> tuple[Chosen, list[TenantReport], bool]:
     async with target.connect() as client:
         if only is None and (daemon := await _running_daemon(client, target.namespace)):
             raise _beside(daemon, target.namespace, "Stop the daemon first.")
@@ -68,15 +69,13 @@ async def _uninstall(target: Target, only: str | None, purge: bool) -> tuple[Cho
         super_is_clean = only is not None or await _remove_from_super(
             client, target.namespace, chosen.settings
         )
-        async with survey.read_super(client, chosen.settings, target.namespace) as in_super:
+        async with read_super(client, chosen.settings, target.namespace) as in_super:
             members = members_named(in_super.roster, only)
             if only is not None:
                 await _refuse_unless_paused(client, target.namespace, members[0], chosen.origin)
             visit = functools.partial(_offboard, purge=purge, kinds=chosen.settings.kinds)
             with progress(len(members)) as advance:
-                reports = await survey.visit_all(
-                    in_super, members, visit, advance, even_if_paused=only is not None
-                )
+                reports = await visit_all(in_super, members, visit, advance, even_if_paused=only is not None)
             return chosen, reports, super_is_clean
 
 
@@ -93,21 +92,21 @@ async def _refuse_unless_paused(client: Client, namespace: str, member: Member, 
         raise _beside(daemon, namespace, advice)
 
 
-async def _running_daemon(client: Client, namespace: str) -> heartbeat.Process | None:
+async def _running_daemon(client: Client, namespace: str) -> heartbeat.RunningDaemon | None:
     try:
         return next(iter(await heartbeat.read_processes(client, namespace)), None)
     except ApiError as error:
         if error.status != 403:
             raise
-        raise Failure(
+        raise CommandError(
             f"Cannot tell whether a daemon is running, so nothing was changed. That takes permission "
             f"to list Leases in {namespace}: {plain(str(error), 1000)}"
         ) from None
 
 
-def _beside(daemon: heartbeat.Process, namespace: str, advice: str) -> Failure:
+def _beside(daemon: heartbeat.RunningDaemon, namespace: str, advice: str) -> CommandError:
     sign = f"{'holds' if daemon.is_holder else 'renews'} the Lease {namespace}/{daemon.lease}"
-    return Failure(f"A daemon is running, and would undo this: {plain(daemon.name)} {sign}. {advice}")
+    return CommandError(f"A daemon is running, and would undo this: {plain(daemon.name)} {sign}. {advice}")
 
 
 async def _remove_from_super(client: Client, namespace: str, settings: Settings) -> bool:
@@ -128,7 +127,7 @@ async def _remove_from_super(client: Client, namespace: str, settings: Settings)
 
 
 async def _offboard(
-    client: Client, member: Member, report: Report, *, purge: bool, kinds: Collection[str]
+    client: Client, member: Member, report: TenantReport, *, purge: bool, kinds: Collection[str]
 ) -> None:
     done, forbidden = [], None
     try:

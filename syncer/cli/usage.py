@@ -5,20 +5,20 @@ import time
 
 import click
 
-from syncer.cli import statuses
 from syncer.cli.common import Target, run_async, with_target
 from syncer.cli.output import age, output_option, print_table
-from syncer.cli.statuses import Snapshot
+from syncer.cli.survey import snapshot as statuses
+from syncer.cli.survey.snapshot import Snapshot
 from syncer.kube.client import Json
 from syncer.kube.listing import Collection, read_all
 from syncer.rules import objects, quantities
-from syncer.rules import usage as derive
 from syncer.rules.kinds import STORAGE_CLASS
-from syncer.rules.messages.text import listed, quoted
-from syncer.rules.status import Type
-from syncer.rules.tenant_status import is_true
-from syncer.source.platforms import is_reflected
+from syncer.rules.status import usage as derive
+from syncer.rules.status.conditions import Type
+from syncer.rules.status.model import is_true
+from syncer.rules.text import listed, quoted
 from syncer.spelling import closest
+from syncer.supercluster.platforms import is_reflected
 
 _MOST_DEMAND_SHOWN = 30
 

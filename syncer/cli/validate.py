@@ -6,8 +6,8 @@ from pathlib import Path
 import click
 
 from syncer.cli.common import load_settings
-from syncer.rules.messages.text import plain
 from syncer.rules.settings_warnings import warnings
+from syncer.rules.text import plain
 
 
 @click.command()

@@ -28,7 +28,7 @@ from syncer.runtime import timings
 from syncer.runtime.retry import Defect, Retryable, retrying
 from syncer.runtime.scheduler import Priority, Scheduler
 from syncer.runtime.signals import Wakeup
-from syncer.runtime.timeslice import TimeSlice
+from syncer.runtime.tasks import TimeSlice
 
 T = TypeVar("T")
 

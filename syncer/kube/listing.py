@@ -10,7 +10,7 @@ from syncer.kube import shapes
 from syncer.kube.client import Client, Json, Query
 from syncer.kube.errors import OverLimit, Unreachable, parsing
 from syncer.kube.responses import MAX_OBJECT
-from syncer.runtime.timeslice import TimeSlice
+from syncer.runtime.tasks import TimeSlice
 
 _PAGE_OVERHEAD = 2**16
 _PAGE_SIZE, _SMALL_PAGE, _IN_SMALL_PAGES = 500, 4, 16

@@ -18,7 +18,7 @@ class _Part(BaseModel, alias_generator=to_camel, strict=True):
     pass
 
 
-class _Owner(_Part):
+class _OwnerReference(_Part):
     kind: str
     name: str
 
@@ -32,7 +32,7 @@ class _Metadata(_Part):
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
     finalizers: list[str] = []
-    owner_references: list[_Owner] = []
+    owner_references: list[_OwnerReference] = []
     managed_fields: list[dict[str, Any]] = []
 
 

@@ -1,28 +1,96 @@
-"""Admission asks the planner, and refuses exactly what the planner would take back."""
+"""Parses an AdmissionReview and judges it: admission refuses exactly what the planner would take back."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
 
-from syncer.rules import claims, copies, objects, quotas
+import orjson
+
+from syncer.rules import objects
 from syncer.rules.available import AvailableClasses
-from syncer.rules.claims import Claim, Finding
-from syncer.rules.defaults import Peers
-from syncer.rules.kinds import Kind
-from syncer.rules.messages import classes as say
-from syncer.rules.messages.claims import Maker, more_templates, of_template, quota_exceeded, refuse_claim
-from syncer.rules.messages.retirement import claim_retiring
-from syncer.rules.messages.text import Choices, offer_of
+from syncer.rules.claims import findings, quotas
+from syncer.rules.claims.findings import Claim, Finding
+from syncer.rules.claims.messages import Maker, more_templates, of_template, quota_exceeded, refuse_claim
+from syncer.rules.claims.quotas import Limit, Request
+from syncer.rules.classes import copies
+from syncer.rules.classes import messages as say
+from syncer.rules.classes.defaults import Peers
+from syncer.rules.classes.deprecation_messages import claim_retiring
+from syncer.rules.classes.plan import Action, decide
+from syncer.rules.classes.retirement import UNUSED, Use
+from syncer.rules.kinds import STORAGE_CLASS, Kind
 from syncer.rules.objects import Json
 from syncer.rules.offer import Observed, Ownership
-from syncer.rules.plan import Action, decide
-from syncer.rules.quotas import Limit, Request
-from syncer.rules.retirement import UNUSED, Use
-from syncer.rules.review import Template
+from syncer.rules.text import Choices, offer_of
 
 # A dry-run create of this name is answered with this refusal, which shows that the webhook was reached.
 PROBE_NAME = "class-syncer-probe"
 PROBE_ANSWER = "class-syncer is reachable"
 _MOST_WARNINGS = 4  # about templates: past 4,096 characters in all, the apiserver cuts each warning short
+
+CLAIM, STATEFUL_SET = "PersistentVolumeClaim", "StatefulSet"
+_MOST_TEMPLATES = 20
+
+
+class Template(NamedTuple):
+    """A claim template of a StatefulSet."""
+
+    name: str
+    claim: Claim
+    replicas: int
+
+
+class Review(NamedTuple):
+    """Anyone in a tenant can send one, in any shape."""
+
+    uid: str
+    kind: str
+    is_create: bool
+    is_dry_run: bool
+    user: str
+    namespace: str
+    field_manager: str
+    new: Json | None
+    old: Json | None
+    claim: Claim | None  # a new claim
+    templates: tuple[Template, ...] = ()  # of a new StatefulSet
+
+    @classmethod
+    def of(cls, request: Json) -> Self:
+        """A request of the wrong shape raises what `parsing()` expects."""
+
+        def text(path: str) -> str:
+            return "" + (objects.dig(request, path) or "")
+
+        kind, is_create = "" + request["kind"]["kind"], request["operation"] == "CREATE"
+        new, old = (
+            request.get(key) and objects.check_metadata(request[key]) for key in ("object", "oldObject")
+        )
+        if kind == STORAGE_CLASS.name:
+            for obj in filter(None, (new, old)):
+                orjson.dumps([objects.name_of(obj), STORAGE_CLASS.spec(obj)])  # raises if nested too deeply
+        return cls(
+            "" + request["uid"],
+            kind,
+            is_create,
+            bool(request.get("dryRun")),
+            text("userInfo.username") or "an unknown user",
+            text("namespace") or "default",
+            text("options.fieldManager"),
+            new or None,
+            old or None,
+            Claim.of(request["object"]) if kind == CLAIM and is_create else None,
+            tuple(_templates(request["object"]["spec"])) if kind == STATEFUL_SET and is_create else (),
+        )
+
+
+def _templates(spec: Json) -> Iterator[Template]:
+    replicas = min(max(int(spec.get("replicas", 1)), 0), 2**31)
+    for template in (spec.get("volumeClaimTemplates") or [])[:_MOST_TEMPLATES]:
+        written = objects.check_metadata({"metadata": template.get("metadata") or {}})
+        if claim := Claim.of({**written, "spec": template.get("spec") or {}}):
+            yield Template(
+                written["metadata"].get("name", ""), claim._replace(maker=Maker.TEMPLATE), replicas
+            )
 
 
 class Answer(NamedTuple):
@@ -93,7 +161,7 @@ def judge_claim(claim: Claim, available: AvailableClasses, limits: Sequence[Limi
     if available.offer.policy.rules.claims != "warn":
         if name and claim.waits_for_provisioning and available.is_retiring(name):
             return Answer(claim_retiring(available, name))
-        for problem in claims.problems(claim, available):
+        for problem in findings.problems(claim, available):
             if problem.reason == "ClassNotOffered":
                 return Answer(refuse_claim(available, problem.topic, claim.maker))
     warnings = [problem.message() for problem in _problems(claim, available)]
@@ -113,11 +181,11 @@ def judge_templates(
 
 
 def _problems(claim: Claim, available: AvailableClasses) -> list[Finding]:
-    found, name = claims.problems(claim, available), claim.class_name
-    if deprecation := claims.deprecation(name, available):
+    found, name = findings.problems(claim, available), claim.class_name
+    if deprecation := findings.deprecation(name, available):
         found.append(deprecation)
     if name and not found and available.is_refused_by_super(name):
-        found.append(claims.not_offered(claim, available))
+        found.append(findings.not_offered(claim, available))
     return found
 
 
@@ -134,7 +202,7 @@ def _quota_warning(
     requests = [
         Request(claim.class_name, count, count * claim.size)
         for claim, count in counted
-        if claim.static or not claims.class_problem(claim, available)
+        if claim.static or not findings.class_problem(claim, available)
     ]
     found = quotas.shortfall(limits, available.offer, requests)
     return [quota_exceeded(available, found, maker)] if found else []

@@ -29,10 +29,10 @@ class AvailableClasses:
         return next(iter(names)) if len(names) == 1 else None
 
     @property
-    def only_offered_work(self) -> bool:
+    def super_enforces_offer(self) -> bool:
         """Under `claims: enforce`, super refuses a claim of any other class."""
         policy = self.offer.policy
-        return policy.rules.claims not in ("warn", "deny") and not policy.traits.own_classes_work
+        return policy.rules.claims == "enforce" and not policy.traits.own_classes_work
 
     @cached_property
     def offered(self) -> tuple[str, ...]:
@@ -43,7 +43,7 @@ class AvailableClasses:
     def usable(self) -> tuple[str, ...]:
         """The classes to suggest for a claim: `offered`, and those of its own that the tenant may keep."""
         offer = self.offer
-        if self.only_offered_work:
+        if self.super_enforces_offer:
             return self.offered
         allowed = {Ownership.ALLOWED}
         if offer.policy.traits.own_classes_work:
@@ -56,7 +56,7 @@ class AvailableClasses:
         return name not in self.present and name not in self.offer.objects
 
     def is_refused_by_super(self, name: str) -> bool:
-        return self.only_offered_work and name not in self.offer.objects and not self.offer.holds(name)
+        return self.super_enforces_offer and name not in self.offer.objects and not self.offer.holds(name)
 
     def is_blocked(self, name: str) -> bool:
         """It is offered, and a different object of the tenant's has its name."""

@@ -3,18 +3,29 @@
 from collections.abc import Callable, Iterable
 
 from syncer.rules import objects
-from syncer.rules.claims import BETA_CLASS, class_of
+from syncer.rules.available import AvailableClasses
+from syncer.rules.claims.findings import BETA_CLASS, Claim, class_of
+from syncer.rules.claims.messages import remedy
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.objects import Json
 from syncer.rules.offer import Offer
 from syncer.rules.policy import Policy
-from syncer.rules.status import Condition
+from syncer.rules.status.conditions import Condition
+from syncer.rules.text import SUPER, Notice, quoted, warning
 from syncer.settings import Settings
 
 NO_ADMISSION = Condition("NoAdmission", "the daemon runs without --webhook-url")
 NO_CLASSES = Condition("NoStorageClasses", "StorageClass is not among the settings' kinds")
 _NO_COUNTERPARTS = Condition("NoCounterparts", "its source does not copy its claims into super")
 _POLICY_UNKNOWN = Condition("PolicyUnknown", "what decides its policy cannot be read at present")
+
+# Platforms relay this to whoever wrote the claim, and its marks may be forged. So it says nothing of any
+# tenant, and names no class: the one that super filled in may be private.
+REFUSAL = (
+    "This claim's StorageClass, or super's default if it names none, is not offered to its cluster. "
+    "See the claim's Events in that cluster."
+)
+UNREADABLE = "This claim is too large or too deeply nested for its StorageClass to be checked."
 
 
 def is_wanted(settings: Settings) -> bool:
@@ -59,3 +70,20 @@ def condition(
     if why_unrecognised:
         return _NO_COUNTERPARTS._replace(message=why_unrecognised)
     return _POLICY_UNKNOWN if webhook.status and not policy_is_current else webhook
+
+
+def refusal_notice(available: AvailableClasses, claim: Claim, name: str | None) -> Notice:
+    """`name` is the class that super saw, or None if it was refused under another tenant's policy."""
+    if name is None:
+        why = "it has the labels or annotations by which a platform marks another cluster's claims"
+        change = "Remove them"
+    elif name in (claim.class_name, claim.overruled):
+        why, change = f"StorageClass {quoted(name)} is not offered to this cluster", "Name another class"
+    else:
+        why = "its class does not reach the super cluster, whose default is not offered to this cluster"
+        change = "Name a class in spec.storageClassName"
+    text = (
+        f"This claim gets no storage, whatever its status says, since {why}. {remedy(claim.maker, change)} "
+        f"It is refused by {SUPER}."
+    )
+    return warning("ClassNotOffered", available, text, "refused in super")

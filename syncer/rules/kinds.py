@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from syncer.rules import crds, risks
+from syncer.rules.classes import risks
+from syncer.rules.crds import upgrades
 from syncer.rules.objects import Json, annotations, dig, digest, reference
 
 _NOT_SPEC = frozenset({"apiVersion", "kind", "metadata", "status"})
@@ -25,7 +26,7 @@ class Kind:
     default_per: str | None = None  # there is one default for each value of this field
     tenants_may_own: bool = True  # if not, the policy's `mode` and `keep` decide about tenant-made ones
     # Claims name it. So it has aliases, a policy's `defaultClass`, the webhook, and Events on claims.
-    named_by_claims: bool = False
+    is_storage_class: bool = False
     same_in_every_version: bool = False  # no apiserver adds or drops a field, so no dry run is needed
     copied_by_go_syncer: bool = False  # then one with the public label may be its copy, to be adopted
     deletable: bool = True
@@ -74,7 +75,7 @@ STORAGE_CLASS = Kind(
         "storageclass.beta.kubernetes.io/is-default-class",
     ),
     tenants_may_own=False,
-    named_by_claims=True,
+    is_storage_class=True,
     same_in_every_version=True,
     why_risky=risks.of_storage_class,
 )
@@ -130,8 +131,8 @@ _ROWS = (
         immutable=("spec.scope", "spec.names.kind"),
         copied_by_go_syncer=True,
         deletable=False,
-        why_unpublishable=crds.why_unpublishable,
-        why_hold=crds.data_at_risk,
+        why_unpublishable=upgrades.why_unpublishable,
+        why_hold=upgrades.data_at_risk,
     ),
 )
 KINDS = {kind.name: kind for kind in _ROWS}

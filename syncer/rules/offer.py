@@ -6,8 +6,9 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple, Self
 
-from syncer.rules import copies, objects
-from syncer.rules.copies import Published
+from syncer.rules import objects
+from syncer.rules.classes import copies
+from syncer.rules.classes.copies import Published
 from syncer.rules.kinds import Kind
 from syncer.rules.objects import Json
 from syncer.rules.policy import Policy
@@ -87,7 +88,7 @@ class Offer:
 
     @property
     def _named_default(self) -> str | None:
-        return self.policy.rules.default_class if self.kind.named_by_claims else None
+        return self.policy.rules.default_class if self.kind.is_storage_class else None
 
     @property
     def missing_default(self) -> str | None:

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 
-from syncer.rules import aliases
+from syncer.rules.classes import aliases
 from syncer.rules.objects import Json, labels, name_of, selects
 from syncer.settings import ExceptionSettings, Keep, Mode, PolicySettings, Settings, Withdrawal
 

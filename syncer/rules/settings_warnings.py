@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime
 
-from syncer.rules.messages.text import plain
 from syncer.rules.objects import selects
+from syncer.rules.text import plain
 from syncer.settings import Selector, Settings
 
 _ANY_OTHER = "?"  # no selector can name this value

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Callable
 from typing import Generic, ParamSpec
 
-from syncer.runtime.timeslice import TimeSlice
+from syncer.runtime.tasks import TimeSlice
 
 P = ParamSpec("P")
 

@@ -1,8 +1,12 @@
-"""Tasks that end with a block."""
+"""Tasks that end with a block, and long loops that let other tasks through."""
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator
+
+# A copy or an admission request needs about ten turns of the event loop, and may wait this long in each.
+_LENGTH = 0.001
 
 
 async def forever() -> None:
@@ -32,3 +36,13 @@ async def scoped_tasks() -> AsyncIterator[asyncio.TaskGroup]:
         raise asyncio.CancelledError
     if failure:
         raise failure
+
+
+class TimeSlice:
+    def __init__(self) -> None:
+        self._ends = time.monotonic() + _LENGTH
+
+    async def yield_if_used(self) -> None:
+        if time.monotonic() > self._ends:
+            await asyncio.sleep(0)
+            self._ends = time.monotonic() + _LENGTH

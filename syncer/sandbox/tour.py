@@ -15,7 +15,7 @@ from typing import Any
 import click
 import yaml
 
-from syncer.rules import status_crd
+from syncer.rules.status import crd
 from syncer.sandbox.binaries import SandboxError
 from syncer.sandbox.planes import ControlPlane, ControlPlanes
 from syncer.sandbox.process import Process, free_port
@@ -142,7 +142,7 @@ class Tour:
         raise SandboxError(f"The daemon ended with status {code}:\n{self._daemon.log.read_text()[-2000:]}")
 
     def _start_daemon(self) -> None:
-        definition = self._state / self._file("tenantstatus-crd", status_crd.definition())
+        definition = self._state / self._file("tenantstatus-crd", crd.definition())
         commands = [["create", "-f", str(definition)], ["create", "namespace", "class-syncer"]]
         for tenant in self._tenants:
             commands.append(

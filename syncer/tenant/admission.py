@@ -7,23 +7,22 @@ import time
 
 from syncer.kube.errors import KubeError
 from syncer.rules import admission, objects, signatures
-from syncer.rules.admission import Answer
-from syncer.rules.messages import classes as say
-from syncer.rules.messages import operator
-from syncer.rules.messages.text import plain
+from syncer.rules.admission import Answer, Review
+from syncer.rules.classes import messages as say
+from syncer.rules.classes.retirement import UNUSED, Use
 from syncer.rules.offer import Offer
-from syncer.rules.retirement import UNUSED, Use
-from syncer.rules.review import Review
+from syncer.rules.status import operator_messages
+from syncer.rules.text import plain
 from syncer.runtime import timings
 from syncer.runtime.ratelimit import TokenBucket
 from syncer.runtime.retry import Retryable, report_defect
 from syncer.settings import OBJECT_NAME
-from syncer.source.quotas import Quotas
+from syncer.supercluster.quotas import Quotas
 from syncer.tenant.cache import Cache
 from syncer.tenant.conflicts import Repeats
 from syncer.tenant.context import Tenant
-from syncer.tenant.events import TenantEvents
-from syncer.tenant.operator_events import OperatorEvents
+from syncer.tenant.reporting.events import TenantEvents
+from syncer.tenant.reporting.operator_events import OperatorEvents
 
 _TAKEN_FOR_A_SYNCER_AT = 3  # refusals of one class that super has
 
@@ -127,7 +126,8 @@ class AdmissionHandler:
         if is_repeated and not self._operator_knows:
             self._operator_knows, advice = True, self._tenant.policy.traits.class_sync_advice
             self._operator.emit(
-                operator.copied_by_another(self._tenant.registration.id, name, advice), is_logged=False
+                operator_messages.copied_by_another(self._tenant.registration.id, name, advice),
+                is_logged=False,
             )
         return is_repeated or objects.PUBLIC in objects.labels(review.new)
 

@@ -12,11 +12,12 @@ import time
 from syncer.kube.client import Client, Json
 from syncer.kube.errors import ApiError, Unreachable, parsing
 from syncer.kube.listing import Collection, read_all
-from syncer.rules import manifests, objects
-from syncer.rules.manifests import MANIFEST_KEY, MAX_SAVED, REMOVED, Manifest, Saved, Stage
-from syncer.rules.messages import classes as say
+from syncer.rules import objects
+from syncer.rules.classes import manifests
+from syncer.rules.classes import messages as say
+from syncer.rules.classes.manifests import MANIFEST_KEY, MAX_SAVED, REMOVED, Manifest, Saved, Stage
 from syncer.runtime.retry import Retryable
-from syncer.tenant.record import CONFIG_MAPS
+from syncer.tenant.reporting.record import CONFIG_MAPS
 
 _SAVED = Collection("saved manifests", (CONFIG_MAPS,), {"labelSelector": f"{REMOVED}=true"}, 10 * MAX_SAVED)
 _COUNT_LASTS = 3.0

@@ -12,13 +12,13 @@ from syncer.kube.informer import Informer
 from syncer.kube.listing import Collection
 from syncer.rules import objects
 from syncer.rules.available import AvailableClasses
-from syncer.rules.defaults import Peers
+from syncer.rules.classes.defaults import Peers
 from syncer.rules.offer import Observed, Offer
 from syncer.rules.policy import Policy
 from syncer.runtime.scheduler import Priority, Scheduler
 from syncer.runtime.signals import Signal
-from syncer.source.catalog import Catalog
-from syncer.source.identity import IS_SUPER
+from syncer.supercluster.catalog import Catalog
+from syncer.supercluster.identity import IS_SUPER
 
 MAX_OBJECTS = 5000
 _LARGEST_KEPT = 8192
@@ -61,7 +61,7 @@ class Cache:
     @property
     def is_unsupported(self) -> bool:
         """The tenant lacks this API, which is no fault unless its claims depend on it."""
-        return self.informer.is_absent and not self.kind.named_by_claims
+        return self.informer.is_absent and not self.kind.is_storage_class
 
     @property
     def offer(self) -> Offer:

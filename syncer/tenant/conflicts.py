@@ -3,12 +3,13 @@
 import time
 
 from syncer.kube.client import Json
-from syncer.rules.messages import classes, operator
+from syncer.rules.classes import messages as classes
+from syncer.rules.status import operator_messages
 from syncer.runtime import timings
-from syncer.source.catalog import Catalog
+from syncer.supercluster.catalog import Catalog
 from syncer.tenant.context import Tenant
-from syncer.tenant.events import TenantEvents
-from syncer.tenant.operator_events import OperatorEvents
+from syncer.tenant.reporting.events import TenantEvents
+from syncer.tenant.reporting.operator_events import OperatorEvents
 
 _EVENT_EVERY = 10  # rounds; at the longest backoff, that is a little less than an Event lives
 _REMEMBERED_NAMES = 5000
@@ -70,4 +71,4 @@ class ConflictBackoff:
             self._events.emit(about, classes.contested(self._catalog.offer(policy), kind, name))
         if excess == 0:
             advice = policy.traits.class_sync_advice
-            self._operator.emit(operator.contested(self._tenant.registration.id, kind, name, advice))
+            self._operator.emit(operator_messages.contested(self._tenant.registration.id, kind, name, advice))

@@ -11,8 +11,8 @@ from syncer.rules.policy import Policy
 from syncer.runtime.controller import Controller, Failure, Result
 from syncer.runtime.scheduler import Priority, Scheduler
 from syncer.runtime.signals import Signal
-from syncer.source.platforms.base import Registration
-from syncer.source.reporter import log_decision
+from syncer.supercluster.platforms.base import Registration
+from syncer.supercluster.reporter import log_decision
 from syncer.tenant.status import Status
 from syncer.tenant.usage import Usage
 

@@ -2,7 +2,8 @@
 
 from syncer.kube.client import DRY_RUN, Client, Json, Query
 from syncer.kube.errors import parsing
-from syncer.rules import copies, objects, signatures
+from syncer.rules import objects, signatures
+from syncer.rules.classes import copies
 from syncer.rules.kinds import Kind
 
 
@@ -38,7 +39,7 @@ class CopyRequests:
         return {**body, "apiVersion": api_version, "kind": self._kind.name}
 
     def _signature(self, body: Json) -> Query:
-        if not self._kind.named_by_claims:  # only that kind passes through our webhook
+        if not self._kind.is_storage_class:  # only that kind passes through our webhook
             return {}
         version = body["metadata"].get("resourceVersion", "")
         return {"fieldManager": signatures.signed_manager(self._key, body, version)}

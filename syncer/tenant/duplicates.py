@@ -4,7 +4,7 @@ import contextlib
 import heapq
 from collections.abc import Iterator
 
-from syncer.rules.status import Condition, Type
+from syncer.rules.status.conditions import Condition, Type
 from syncer.tenant.status import Status
 
 SUBJECT = "registration"

@@ -4,7 +4,7 @@ Whatever label, policy or clock led to the delete, it is judged again here, on l
 """
 
 from syncer.kube.client import Json
-from syncer.rules import plan, retirement
+from syncer.rules.classes import plan, retirement
 from syncer.rules.offer import Observed, Offer
 from syncer.runtime.retry import Retryable
 from syncer.tenant.cache import Cache

@@ -6,33 +6,32 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from syncer.rules.available import AvailableClasses
-from syncer.rules.status import PENDING, STARTING, Type
+from syncer.rules.status.conditions import PENDING, STARTING, Type
 from syncer.runtime.leadership import Leadership
 from syncer.runtime.scheduler import Scheduler
 from syncer.runtime.tasks import forever
-from syncer.source.catalog import Catalog
-from syncer.source.counterparts import Counterparts
-from syncer.source.identity import SuperIdentity
-from syncer.source.quotas import Quotas
-from syncer.source.reporter import Reporter
-from syncer.source.withdrawals import Withdrawals
-from syncer.tenant import duplicates
+from syncer.supercluster.catalog import Catalog
+from syncer.supercluster.counterparts import Counterparts
+from syncer.supercluster.identity import SuperIdentity
+from syncer.supercluster.quotas import Quotas
+from syncer.supercluster.reporter import Reporter
+from syncer.supercluster.withdrawals import Withdrawals
+from syncer.tenant import duplicates, webhook
 from syncer.tenant.admission import AdmissionHandler
 from syncer.tenant.archive import Archive
 from syncer.tenant.cache import Cache
+from syncer.tenant.claims.controller import ClaimController
+from syncer.tenant.claims.refusals import RefusalController
 from syncer.tenant.conflicts import ConflictBackoff
 from syncer.tenant.context import Tenant
-from syncer.tenant.controllers import webhook
-from syncer.tenant.controllers.claims import ClaimController
-from syncer.tenant.controllers.copies import CopyController
-from syncer.tenant.controllers.copy_writer import CopyWriter
-from syncer.tenant.controllers.refusals import RefusalController
-from syncer.tenant.controllers.removal import RemovalController
-from syncer.tenant.controllers.withdrawal import WithdrawalTracker
-from syncer.tenant.events import TenantEvents
-from syncer.tenant.operator_events import OperatorEvents
-from syncer.tenant.record import Record
-from syncer.tenant.summary import Summary
+from syncer.tenant.copies.controller import CopyController
+from syncer.tenant.copies.withdrawal import WithdrawalTracker
+from syncer.tenant.copies.writer import CopyWriter
+from syncer.tenant.removal import RemovalController
+from syncer.tenant.reporting.events import TenantEvents
+from syncer.tenant.reporting.operator_events import OperatorEvents
+from syncer.tenant.reporting.record import Record
+from syncer.tenant.reporting.summary import Summary
 
 
 @dataclass(frozen=True)
@@ -59,7 +58,7 @@ class Session:
         self._record = Record(tenant, shared.resync_interval)
         self.events = TenantEvents(tenant, self._record)
         self.classes = next(
-            (self._new_cache(each) for each in shared.catalogs if each.kind.named_by_claims), None
+            (self._new_cache(each) for each in shared.catalogs if each.kind.is_storage_class), None
         )
         self.admission: AdmissionHandler | None = None
         self.refusals: RefusalController | None = None

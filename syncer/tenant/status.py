@@ -5,7 +5,7 @@ from collections.abc import Container
 
 from syncer.kube.errors import ApiError, Expired, OverLimit, Unusable
 from syncer.kube.events import Event
-from syncer.rules.status import PENDING, Condition, Type
+from syncer.rules.status.conditions import PENDING, Condition, Type
 from syncer.runtime.retry import Defect, Retryable
 from syncer.runtime.signals import Signal
 

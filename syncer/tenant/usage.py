@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from syncer.kube.client import Client, Json
 from syncer.kube.listing import Collection, read_all
 from syncer.kube.shapes import ClaimObject
-from syncer.rules.claims import Claim
-from syncer.rules.retirement import UNUSED, Use
+from syncer.rules.claims.findings import Claim
+from syncer.rules.classes.retirement import UNUSED, Use
 from syncer.runtime.retry import Retryable
 from syncer.runtime.signals import Signal
 

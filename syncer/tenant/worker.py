@@ -4,24 +4,25 @@ import time
 
 import structlog
 
-from syncer.kube import discovery, kubeconfig
+from syncer.kube import discovery
+from syncer.kube.auth import kubeconfig
 from syncer.kube.client import Client
 from syncer.kube.endpoint import Endpoint
 from syncer.kube.errors import KubeError, Unreachable, Unusable
-from syncer.rules import status as derive
 from syncer.rules.objects import digest
-from syncer.rules.status import STARTING, State
-from syncer.rules.tenant_status import Observation
+from syncer.rules.status import conditions as derive
+from syncer.rules.status.conditions import STARTING, State
+from syncer.rules.status.model import Observation
 from syncer.runtime import timings
 from syncer.runtime.retry import Retryable, retrying
 from syncer.runtime.scheduler import Priority
 from syncer.runtime.signals import Signal, Wakeup
 from syncer.runtime.tasks import forever, scoped_tasks
-from syncer.source.identity import ClusterId
-from syncer.source.platforms.base import Registration
-from syncer.source.roster import Member
+from syncer.supercluster.identity import ClusterId
+from syncer.supercluster.platforms.base import Registration
+from syncer.supercluster.roster import Member
 from syncer.tenant.context import Tenant
-from syncer.tenant.operator_events import OperatorEvents
+from syncer.tenant.reporting.operator_events import OperatorEvents
 from syncer.tenant.session import Dependencies, Session
 from syncer.tenant.status import Status
 

@@ -19,7 +19,7 @@ from syncer.rules import objects
 from syncer.runtime import timings
 from syncer.runtime.controller import Controller, Failure, RequeueAfter, Result
 from syncer.runtime.retry import Retryable
-from syncer.tenant.controllers.webhook import WebhookAddress
+from syncer.tenant.webhook import WebhookAddress
 from syncer.web import renewal
 
 SECRET = "class-syncer-webhook"

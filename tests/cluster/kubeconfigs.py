@@ -8,7 +8,7 @@ import yaml
 from cryptography.hazmat.primitives.asymmetric import ec, ed25519
 from cryptography.hazmat.primitives.serialization import PrivateFormat
 
-from syncer.kube import own_credentials
+from syncer.kube.auth import own_credentials
 from syncer.kube.client import Client
 from tests.support.certificates import CA, certify, key_pem, rsa_key
 

@@ -8,7 +8,7 @@ import pytest
 from kubernetes_asyncio.config import incluster_config
 
 from syncer import pki
-from syncer.kube import own_credentials
+from syncer.kube.auth import own_credentials
 from syncer.kube.client import Client
 from tests.cluster.helpers import has_classes
 from tests.support.objects import CLASSES, NAMESPACES, published, storage_class

@@ -3,11 +3,11 @@
 import pytest
 import yaml
 
-from syncer.kube import kubeconfig
+from syncer.kube.auth import kubeconfig
 from syncer.kube.client import Client
 from syncer.kube.errors import ApiError
-from syncer.tenant import custom_resources
-from syncer.tenant.custom_resources import prepare, why_hold
+from syncer.tenant.copies import custom_resources
+from syncer.tenant.copies.custom_resources import prepare, why_hold
 from tests.cluster.helpers import come_to_rest, copy_of
 from tests.support.objects import CRDS, PUBLIC
 from tests.support.schemas import PRUNING, fields, version, widgets

@@ -14,7 +14,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from syncer.kube import kubeconfig, own_credentials
+from syncer.kube.auth import kubeconfig, own_credentials
 from syncer.kube.client import Client
 from syncer.kube.errors import KubeError, Unusable
 from tests.cluster.kubeconfigs import (

@@ -5,9 +5,9 @@ import time
 
 import yaml
 
-from syncer.kube import kubeconfig
+from syncer.cli.survey import installation
+from syncer.kube.auth import kubeconfig
 from syncer.kube.client import Client
-from syncer.survey import installation
 from tests.cluster.helpers import annotations, guarding, has_classes, label, labels, uid
 from tests.deploy.access import service_account_config
 from tests.deploy.chart import ROOT

@@ -4,10 +4,10 @@ import json
 
 import yaml
 
-from syncer.kube import kubeconfig
+from syncer.cli.survey import installation
+from syncer.kube.auth import kubeconfig
 from syncer.kube.client import Client
 from syncer.sandbox.process import free_port
-from syncer.survey import installation
 from tests.support.daemon import common_flags, run_command
 from tests.support.objects import (
     CLASSES,

@@ -2,7 +2,8 @@
 
 import itertools
 
-from syncer.rules import quantities, quotas
+from syncer.rules import quantities
+from syncer.rules.claims import quotas
 from tests.cluster.stalls import of_class, of_size, quota
 from tests.support.objects import NAMESPACES, claim, published
 from tests.support.waiting import eventually

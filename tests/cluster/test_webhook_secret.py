@@ -9,9 +9,9 @@ import pytest
 import yaml
 from cryptography.hazmat.primitives.serialization import BestAvailableEncryption
 
-from syncer.kube import kubeconfig
+from syncer.kube.auth import kubeconfig
 from syncer.kube.client import Client
-from syncer.tenant.controllers.webhook import WebhookAddress
+from syncer.tenant.webhook import WebhookAddress
 from syncer.web import certificate, renewal
 from syncer.web.certificate import SECRET
 from tests.support.certificates import CA, certify, key_pem, rsa_key

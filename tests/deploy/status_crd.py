@@ -2,7 +2,7 @@
 
 import yaml
 
-from syncer.rules.status_crd import definition
+from syncer.rules.status.crd import definition
 from tests.deploy.chart import CHART, ROOT
 
 TEMPLATE = ROOT / CHART / "templates/status-crd.yaml"

@@ -5,7 +5,7 @@ import base64
 import yaml
 
 from syncer.rules.kinds import KINDS
-from syncer.source.platforms import PLATFORMS
+from syncer.supercluster.platforms import PLATFORMS
 from tests.deploy.access import forbidden, granted, service_account_config, used
 from tests.deploy.certificates import own_certificate
 from tests.deploy.chart import ROOT, render

@@ -7,7 +7,7 @@ import yaml
 
 from syncer import settings
 from syncer.rules.kinds import KINDS
-from syncer.source.platforms import PLATFORMS
+from syncer.supercluster.platforms import PLATFORMS
 from tests.deploy.access import granted
 from tests.deploy.chart import CHART, ROOT, helm, render
 from tests.deploy.settings_schema import VALUES_SCHEMA, settings_schema

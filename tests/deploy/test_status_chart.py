@@ -4,7 +4,7 @@ import shutil
 
 import yaml
 
-from syncer.rules.status_crd import definition
+from syncer.rules.status.crd import definition
 from tests.deploy import status_crd
 from tests.deploy.access import forbidden, service_account_config
 from tests.deploy.chart import CHART, ROOT, helm, render

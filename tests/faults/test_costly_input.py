@@ -24,7 +24,7 @@ def test_a_missing_class_among_long_similar_names_holds_nobody_up(sup, tenant, o
 
 def test_no_message_is_built_for_a_claim_that_has_been_told(sup, tenant, start, tmp_path):
     # Every name that a tenant chose passes through this function on its way into a message.
-    quoting = Patch(tmp_path, "syncer.rules.messages.text.plain", "missing")
+    quoting = Patch(tmp_path, "syncer.rules.text.plain", "missing")
     for number in range(30):
         sup.create(CLASSES, published(f"class-{number}"))
         tenant.create(CLAIMS, claim(f"data-{number}", storageClassName="missing"))

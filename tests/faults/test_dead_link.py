@@ -3,7 +3,7 @@ import asyncio
 import pytest
 import yaml
 
-from syncer.kube import kubeconfig
+from syncer.kube.auth import kubeconfig
 from syncer.kube.client import Client
 from syncer.kube.errors import RequestTimeout, Unreachable
 from tests.support.objects import CLASSES, storage_class

@@ -26,7 +26,7 @@ def hand_lease_to(sup, holder):
 
 @pytest.mark.parametrize("has_copy", [False, True], ids=["new", "changed"])
 def test_a_defect_in_publishing_is_logged_counted_and_retried(sup, tenant, start, tmp_path, has_copy):
-    patch = Patch(tmp_path, "syncer.rules.copies.publish", "cursed")
+    patch = Patch(tmp_path, "syncer.rules.classes.copies.publish", "cursed")
     if has_copy:
         sup.create(CLASSES, published("cursed"))
     sup.register(tenant)

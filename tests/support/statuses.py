@@ -2,12 +2,12 @@
 
 import yaml
 
-from syncer.rules import status_crd
+from syncer.rules.status import crd
 from syncer.runtime import timings
 from tests.support.objects import NAMESPACE
 from tests.support.waiting import eventually
 
-CRD_TEXT = yaml.safe_dump(status_crd.definition())
+CRD_TEXT = yaml.safe_dump(crd.definition())
 GROUP = "class-syncer.tenancy.x-k8s.io"
 STATUSES = f"/apis/{GROUP}/v1alpha1/namespaces/{NAMESPACE}/tenantstatuses"
 # Longer than a status can trail its tenant.
@@ -15,7 +15,7 @@ ALL_DELAYS = timings.STATUS_DELAY + timings.STATUS_COUNTS_DELAY + 5
 
 
 def install_crd(sup):
-    sup.install(status_crd.definition())
+    sup.install(crd.definition())
 
 
 def status_of(sup, tenant_id, holds=lambda _: True):

@@ -1,10 +1,11 @@
 """Offers and tenants for the pure rules."""
 
-from syncer.rules import copies, policy
-from syncer.rules.defaults import Peers
+from syncer.rules import policy
+from syncer.rules.classes import copies
+from syncer.rules.classes.defaults import Peers
+from syncer.rules.classes.plan import Action, decide, preview
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.offer import Observed, Offer
-from syncer.rules.plan import Action, decide, preview
 from syncer.settings import Settings
 
 

@@ -9,8 +9,8 @@ from types import SimpleNamespace
 from syncer.kube.informer import Informer
 from syncer.kube.listing import key_of
 from syncer.settings import parse
-from syncer.source.platforms import PLATFORMS
-from syncer.source.roster import Roster
+from syncer.supercluster.platforms import PLATFORMS
+from syncer.supercluster.roster import Roster
 
 HOME = "class-syncer"
 

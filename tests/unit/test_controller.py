@@ -131,7 +131,7 @@ async def test_a_gradual_signal_lets_other_work_in_and_skips_a_listener_that_has
         leaving.enter_context(signal.connected(lambda: heard.append("gone")))
         with signal.connected(lambda: heard.append("last")):
             asyncio.get_running_loop().call_soon(leaving.close)
-            with mock.patch("syncer.runtime.timeslice.time", monotonic=itertools.count().__next__):
+            with mock.patch("syncer.runtime.tasks.time", monotonic=itertools.count().__next__):
                 await signal.fire_gradually()
     assert heard == ["first", "last"]
 

@@ -4,17 +4,17 @@ from types import SimpleNamespace
 
 import pytest
 
+from syncer.enforcement.check import ClaimCheck
 from syncer.rules import claims_webhook, enforcement
-from syncer.rules.claims import BETA_CLASS, Claim
-from syncer.rules.messages import enforcement as say
+from syncer.rules import enforcement as say
+from syncer.rules.claims.findings import BETA_CLASS, Claim
 from syncer.rules.shards import Shard
-from syncer.rules.status import Condition
-from syncer.source.platforms import vcluster, vcluster_config
-from syncer.source.platforms.base import Registration
-from syncer.source.platforms.vcluster_config import Config
-from syncer.source.roster import Member
+from syncer.rules.status.conditions import Condition
+from syncer.supercluster.platforms import vcluster, vcluster_config
+from syncer.supercluster.platforms.base import Registration
+from syncer.supercluster.platforms.vcluster_config import Config
+from syncer.supercluster.roster import Member
 from syncer.tenant.status import Status
-from syncer.web.enforcement.check import ClaimCheck
 from tests.support.objects import DEFAULT, claim, published, storage_class
 from tests.unit.builders import offer_of
 
@@ -87,7 +87,7 @@ def test_the_condition(works, changes, reason):
 
 def test_a_tenant_is_told_only_the_class_name_that_it_wrote():
     def told(name, **spec):
-        return say.refused(OFFER, Claim.of(claim("data", **spec)), name).message
+        return say.refusal_notice(OFFER, Claim.of(claim("data", **spec)), name).message
 
     assert "private" not in told("private")
     assert '"private"' in told("private", storageClassName="private")

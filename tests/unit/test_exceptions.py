@@ -4,7 +4,8 @@ import pytest
 import yaml
 
 from syncer.moments import parse_moment
-from syncer.rules import aliases, policy
+from syncer.rules import policy
+from syncer.rules.classes import aliases
 from syncer.rules.settings_warnings import warnings
 from syncer.settings import Settings, parse
 from tests.support.objects import published

@@ -10,9 +10,9 @@ import yaml
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec, rsa, x25519
 
-from syncer.kube import kubeconfig
+from syncer.kube.auth import kubeconfig
 from syncer.kube.errors import Unusable
-from syncer.source.platforms import k3k, vcluster
+from syncer.supercluster.platforms import k3k, vcluster
 from tests.support.certificates import CA, certify, key_pem
 
 PAIR = certify("admin", CA)

@@ -7,7 +7,7 @@ import pytest
 import yaml
 from structlog.testing import capture_logs
 
-from syncer.kube import own_credentials
+from syncer.kube.auth import own_credentials
 from syncer.kube.errors import Unusable
 from tests.cluster.kubeconfigs import id_token, oidc
 

@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from syncer.masking import masked
-from syncer.rules.counterparts import Report
-from syncer.rules.passwords import suspects
+from syncer.rules.claims.counterparts import Report
+from syncer.rules.classes.passwords import suspects
 from tests.support.objects import crd, storage_class
 
 CEPH_KEY = "AQB" + "hunter2" * 5 + "=="

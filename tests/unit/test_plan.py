@@ -2,10 +2,10 @@ from dataclasses import replace
 
 import pytest
 
-from syncer.rules import aliases, copies
-from syncer.rules.authorship import destroys_work
+from syncer.rules.classes import aliases, copies
+from syncer.rules.classes.authorship import destroys_work
+from syncer.rules.classes.plan import Action
 from syncer.rules.kinds import STORAGE_CLASS
-from syncer.rules.plan import Action
 from syncer.rules.policy import Traits
 from tests.support.objects import DEFAULT, local_storage, published, storage_class
 from tests.unit.builders import converged, defaults_of, offer_of, step_for, stored

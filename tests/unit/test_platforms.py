@@ -8,8 +8,8 @@ import yaml
 from structlog.testing import CapturingLogger
 
 from syncer import yamltext
-from syncer.source.platforms import PLATFORMS, base, is_reflected, vcluster_config
-from syncer.source.platforms.vcluster_config import BadConfig, Config
+from syncer.supercluster.platforms import PLATFORMS, base, is_reflected, vcluster_config
+from syncer.supercluster.platforms.vcluster_config import BadConfig, Config
 
 TO_HOST, FROM_HOST = "sync.toHost.storageClasses.enabled", "sync.fromHost.storageClasses.enabled"
 SCHEDULER = "controlPlane.distro.k8s.scheduler.enabled"

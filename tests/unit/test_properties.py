@@ -5,10 +5,11 @@ from copy import deepcopy
 from hypothesis import given
 from hypothesis import strategies as st
 
-from syncer.rules import admission, copies, objects
+from syncer.rules import admission, objects
+from syncer.rules.classes import copies
+from syncer.rules.classes.plan import Action
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.offer import Observed
-from syncer.rules.plan import Action
 from tests.support.objects import PUBLIC, storage_class
 from tests.unit.builders import converged, defaults_of, offer_of, peers_of, step_for, stored, take
 

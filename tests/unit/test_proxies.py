@@ -1,7 +1,7 @@
 import pytest
 from yarl import URL
 
-from syncer.kube import proxies
+from syncer.kube.auth import proxies
 
 PROXY = "http://proxy.example:3128"
 

@@ -6,13 +6,13 @@ from copy import deepcopy
 import pytest
 import yaml
 
-from syncer.rules import authorship, removal
-from syncer.rules.authorship import LastSeen
+from syncer.rules.classes import authorship, removal
+from syncer.rules.classes.authorship import LastSeen
+from syncer.rules.classes.manifests import Manifest, Saved, Stage, new_entry
+from syncer.rules.classes.removal import Present, RemovalAction
 from syncer.rules.kinds import STORAGE_CLASS
-from syncer.rules.manifests import Manifest, Saved, Stage, new_entry
 from syncer.rules.offer import Observed, Ownership
 from syncer.rules.policy import Traits
-from syncer.rules.removal import Action, Present
 from tests.support.objects import DEFAULT, published, storage_class
 from tests.unit.builders import converged, offer_of, step_for, stored
 
@@ -34,37 +34,37 @@ def next_step(present, entries, **traits):
 @pytest.mark.parametrize(
     ("present", "entries", "action"),
     [
-        (MADE, [], Action.SAVE),
-        (MADE, [SAVED], Action.GIVE_NOTICE),
-        (MADE, [WAITING], Action.WAIT),
-        (MADE, [DUE], Action.REMOVE),
-        (MADE, [REMOVING], Action.REMOVE),
-        (MADE, [DUE._replace(signature="forged")], Action.GIVE_NOTICE),
-        (MADE._replace(is_deleting=True), [], Action.SAVE),
-        (MADE._replace(is_deleting=True), [REMOVING], Action.WAIT_FOR_FINALIZERS),
-        (EDITED, [DUE], Action.SAVE),
-        (None, [REMOVING], Action.ANNOUNCE_REMOVAL),
-        (MADE._replace(uid="recreated"), [REMOVING], Action.ANNOUNCE_REMOVAL),
-        (None, [WAITING], Action.ANNOUNCE_DELETION),
-        (None, [SAVED], Action.CLOSE),
+        (MADE, [], RemovalAction.SAVE),
+        (MADE, [SAVED], RemovalAction.GIVE_NOTICE),
+        (MADE, [WAITING], RemovalAction.WAIT),
+        (MADE, [DUE], RemovalAction.REMOVE),
+        (MADE, [REMOVING], RemovalAction.REMOVE),
+        (MADE, [DUE._replace(signature="forged")], RemovalAction.GIVE_NOTICE),
+        (MADE._replace(is_deleting=True), [], RemovalAction.SAVE),
+        (MADE._replace(is_deleting=True), [REMOVING], RemovalAction.WAIT_FOR_FINALIZERS),
+        (EDITED, [DUE], RemovalAction.SAVE),
+        (None, [REMOVING], RemovalAction.ANNOUNCE_REMOVAL),
+        (MADE._replace(uid="recreated"), [REMOVING], RemovalAction.ANNOUNCE_REMOVAL),
+        (None, [WAITING], RemovalAction.ANNOUNCE_DELETION),
+        (None, [SAVED], RemovalAction.CLOSE),
         (None, [REMOVED], None),
         (KEPT, [], None),
-        (KEPT, [WAITING], Action.CANCEL),
+        (KEPT, [WAITING], RemovalAction.CANCEL),
         (KEPT, [SAVED], None),
-        (MADE._replace(ownership=Ownership.COPY), [WAITING], Action.CLOSE),
-        (MADE, [DUE, DUE._replace(config_map="older", digest="older")], Action.CLOSE),
+        (MADE._replace(ownership=Ownership.COPY), [WAITING], RemovalAction.CLOSE),
+        (MADE, [DUE, DUE._replace(config_map="older", digest="older")], RemovalAction.CLOSE),
     ],
 )
 def test_the_next_step_of_a_removal(present, entries, action):
     step = next_step(present, entries)
     assert (step and step.action) == action
-    if action is Action.CLOSE:
+    if action is RemovalAction.CLOSE:
         assert step.saved is entries[-1]
 
 
 @pytest.mark.parametrize(
     ("present", "entries", "action"),
-    [(KEPT, [], Action.SAVE), (KEPT, [SAVED], None), (None, [SAVED], Action.ANNOUNCE_DELETION)],
+    [(KEPT, [], RemovalAction.SAVE), (KEPT, [SAVED], None), (None, [SAVED], RemovalAction.ANNOUNCE_DELETION)],
 )
 def test_beside_a_platform_that_deletes_classes_every_one_is_saved_and_its_end_is_told(
     present, entries, action

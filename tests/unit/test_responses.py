@@ -5,7 +5,7 @@ import orjson
 import pytest
 
 from syncer.kube.responses import Reader
-from syncer.rules import copies
+from syncer.rules.classes import copies
 from syncer.rules.kinds import STORAGE_CLASS
 from tests.support.objects import published
 from tests.unit.virtual_time import virtual_time

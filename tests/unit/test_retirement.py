@@ -2,12 +2,12 @@ import dataclasses
 
 import pytest
 
-from syncer.rules import copies, retirement
 from syncer.rules.available import AvailableClasses
+from syncer.rules.classes import copies, retirement
+from syncer.rules.classes import deprecation_messages as say
+from syncer.rules.classes.retirement import UNUSED, Fate, Use
 from syncer.rules.kinds import STORAGE_CLASS
-from syncer.rules.messages import retirement as say
 from syncer.rules.offer import Observed
-from syncer.rules.retirement import UNUSED, Fate, Use
 from tests.support.objects import DEFAULT, published, storage_class
 from tests.unit.builders import converged, defaults_of, offer_of, step_for, take
 

@@ -9,7 +9,7 @@ from structlog.testing import capture_logs
 from syncer.kube.errors import ApiError, NotServed
 from syncer.moments import parse_moment
 from syncer.rules import policy
-from syncer.source.platforms import base
+from syncer.supercluster.platforms import base
 from tests.unit.fake_super import HOME, FakeSuper, named, secret, settings_of
 from tests.unit.virtual_time import virtual_time
 

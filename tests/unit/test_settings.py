@@ -7,7 +7,7 @@ from syncer.rules.kinds import KINDS
 from syncer.rules.objects import selects
 from syncer.rules.policy import Traits, choose
 from syncer.settings import Selector, Settings, SettingsError
-from syncer.source.platforms import PLATFORMS
+from syncer.supercluster.platforms import PLATFORMS
 
 EXAMPLE = Path(__file__).parents[2] / "config/settings.example.yaml"
 CLEAN = "mode: warn\ngracePeriod: 1h30m\nkinds: [StorageClass]\n"

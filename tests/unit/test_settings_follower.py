@@ -9,11 +9,10 @@ import pytest
 from prometheus_client import REGISTRY
 from structlog.testing import capture_logs
 
-from syncer import settings, telemetry
+from syncer import settings, settings_follower, telemetry
 from syncer.rules.kinds import KINDS
-from syncer.source import settings_follower
-from syncer.source.platforms import PLATFORMS
-from syncer.source.settings_follower import Follower, follow_settings
+from syncer.settings_follower import Follower, follow_settings
+from syncer.supercluster.platforms import PLATFORMS
 
 
 class Followed:

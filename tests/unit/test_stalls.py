@@ -7,17 +7,18 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from syncer.rules import admission, claims, stalls
+from syncer.rules import admission
+from syncer.rules.admission import Review
 from syncer.rules.available import AvailableClasses
-from syncer.rules.claims import Claim
-from syncer.rules.counterparts import Counterpart, Phase, Report, about_provisioning, about_resize
+from syncer.rules.claims import findings, stalls
+from syncer.rules.claims.counterparts import Counterpart, Phase, Report, about_provisioning, about_resize
+from syncer.rules.claims.findings import Claim
+from syncer.rules.claims.messages import Maker
+from syncer.rules.claims.quotas import Limit
+from syncer.rules.classes import messages as say
 from syncer.rules.kinds import STORAGE_CLASS
-from syncer.rules.messages import classes as say
-from syncer.rules.messages.claims import Maker
-from syncer.rules.messages.text import SUPER
 from syncer.rules.offer import Observed
-from syncer.rules.quotas import Limit
-from syncer.rules.review import Review
+from syncer.rules.text import SUPER
 from tests.support.objects import DEFAULT, claim, local_storage, published, storage_class
 from tests.unit.builders import converged, offer_of
 
@@ -138,7 +139,7 @@ def test_a_claim_whose_class_super_refuses_is_told_of_its_class(name, static):
 
 @pytest.mark.parametrize(("name", "is_pointed"), [("nfs", True), ("standart", False)])
 def test_a_claim_on_a_missing_class_is_pointed_to_the_saved_manifests(name, is_pointed):
-    [finding] = claims.problems(pending(name), available_with(mode="enforce"))
+    [finding] = findings.problems(pending(name), available_with(mode="enforce"))
     assert ("class-syncer/removed" in finding.message()) == is_pointed
 
 
@@ -268,7 +269,7 @@ def everything_said(made, counterpart, available, limits):
     """Once stallAfter has passed."""
     stall = stalls.judge(made, counterpart, available, limits)
     assert stall is None or stall.patience <= available.offer.policy.stall_after
-    return claims.problems(made, available) + ([stall.finding] if stall else [])
+    return findings.problems(made, available) + ([stall.finding] if stall else [])
 
 
 @settings(max_examples=1000)

@@ -2,8 +2,9 @@
 
 import pytest
 
-from syncer.rules import decision_log, status
-from syncer.rules.status import PENDING, Condition, Type
+from syncer.rules.status import conditions as status
+from syncer.rules.status import decision_log
+from syncer.rules.status.conditions import PENDING, Condition, Type
 
 
 @pytest.mark.parametrize(

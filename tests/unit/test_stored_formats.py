@@ -5,8 +5,8 @@ from datetime import UTC, datetime
 import pytest
 
 from syncer.rules import signatures
+from syncer.rules.classes.manifests import Saved, Stage
 from syncer.rules.kinds import KINDS
-from syncer.rules.manifests import Saved, Stage
 from syncer.rules.shards import Shard
 from tests.support.objects import DEFAULT, published, storage_class
 from tests.unit.builders import offer_of, step_for, stored

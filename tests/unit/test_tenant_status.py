@@ -4,14 +4,15 @@ import re
 
 import pytest
 
-from syncer.rules import aliases, usage
-from syncer.rules import tenant_status as build
 from syncer.rules.available import AvailableClasses
+from syncer.rules.classes import aliases
+from syncer.rules.classes.retirement import Use
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.offer import Observed
-from syncer.rules.retirement import Use
-from syncer.rules.status import PENDING, Condition, Type, by_type, lasting_notice, ready
-from syncer.rules.tenant_status import Observation, Refusals
+from syncer.rules.status import model as build
+from syncer.rules.status import usage
+from syncer.rules.status.conditions import PENDING, Condition, Type, by_type, lasting_notice, ready
+from syncer.rules.status.model import Observation, Refusals
 from syncer.settings import OBJECT_NAME
 from tests.support.objects import local_storage, published, storage_class
 from tests.unit.builders import converged, offer_of

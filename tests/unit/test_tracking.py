@@ -2,9 +2,9 @@ import json
 
 import pytest
 
-from syncer.rules.copies import publish
+from syncer.rules.classes.copies import publish
+from syncer.rules.classes.tracking import is_tracking
 from syncer.rules.kinds import STORAGE_CLASS
-from syncer.rules.tracking import is_tracking
 from tests.support.objects import published
 
 TOOLS_KEYS = """

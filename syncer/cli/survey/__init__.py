@@ -1,0 +1,1 @@
+"""One look at super and the tenants, for the commands that end by themselves."""

@@ -1,0 +1,85 @@
+"""What `syncer uninstall` does in one tenant. It deletes no class and no saved manifest."""
+
+from collections.abc import Collection as Names
+from datetime import UTC, datetime
+
+from syncer.kube.client import Client, Json
+from syncer.kube.errors import ApiError, parsing
+from syncer.kube.informer import Informer
+from syncer.kube.listing import Collection
+from syncer.rules import objects
+from syncer.rules.classes import copies
+from syncer.rules.kinds import KINDS, Kind
+from syncer.tenant.cache import MAX_OBJECTS
+from syncer.tenant.copy_requests import CopyRequests
+from syncer.tenant.reporting import record
+
+_OUR_PREFIX = "class-syncer/"
+_UNINSTALLED = "class-syncer was uninstalled from this cluster"
+
+
+async def close_summary(client: Client) -> bool:
+    """Have the summary say that nothing is kept up any more. True if it did not yet."""
+    if (found := await client.get(record.CONFIG_MAPS, record.NAME)) is None:
+        return False
+    with parsing():
+        data = dict(found.get("data") or {})
+        if data.get("summary", "").startswith(_UNINSTALLED):
+            return False
+    data["summary"] = (
+        f"{_UNINSTALLED} on {datetime.now(UTC):%Y-%m-%d}.\n"
+        "It no longer copies, refuses or removes anything here. Classes and saved manifests were left.\n"
+        "Its last decisions are under the key `log` of this ConfigMap.\n"
+    )
+    await client.update(record.CONFIG_MAPS, {**found, "data": data})
+    return True
+
+
+async def delete_record(client: Client) -> bool:
+    """True if there was one."""
+    if (found := await client.get(record.CONFIG_MAPS, record.NAME)) is None:
+        return False
+    with parsing():
+        uid, version = found["metadata"]["uid"], found["metadata"]["resourceVersion"]
+    await client.delete(record.CONFIG_MAPS, record.NAME, uid, version)
+    return True
+
+
+async def unmark_copies(client: Client, synced_kinds: Names[str], signing_key: str) -> int:
+    """Returns how many. It also tries the kinds that are not synced, since they may once have been."""
+    count = 0
+    for kind in KINDS.values():
+        try:
+            count += await _unmark_kind(client, kind, signing_key)
+        except ApiError as error:
+            if kind.name in synced_kinds or not (error.status == 403 and error.is_unauthorized):
+                raise
+    return count
+
+
+async def _unmark_kind(client: Client, kind: Kind, signing_key: str) -> int:
+    collection = Collection(f"{kind.name} objects", kind.paths, limit=MAX_OBJECTS)
+    marked = Informer(client, collection, lambda obj: _is_marked(obj) or None)
+    await marked.list_once()
+    if marked.error and not marked.is_absent:
+        raise marked.error
+    requests = CopyRequests(client, kind, marked.path, signing_key)
+    for name in marked.items:
+        if found := await client.get(marked.path, name):
+            with parsing():
+                body = _without_marks(found)
+            await requests.update(body)
+    return len(marked.items)
+
+
+def _is_marked(obj: Json) -> bool:
+    return objects.MANAGED in objects.labels(obj) or objects.FINGERPRINT in objects.annotations(obj)
+
+
+def _without_marks(obj: Json) -> Json:
+    """A platform's own labels stay: without them its sync might delete the class."""
+    metadata = dict(obj["metadata"])
+    for section in copies.SECTIONS:
+        present = metadata.get(section) or {}
+        metadata[section] = {key: value for key, value in present.items() if not key.startswith(_OUR_PREFIX)}
+    return {**obj, "metadata": metadata}

@@ -1,0 +1,87 @@
+"""Reading super once, and visiting each tenant once."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from dataclasses import dataclass, field
+
+from syncer.kube.client import Client, Json
+from syncer.kube.errors import KubeError, Unusable
+from syncer.runtime import scheduler
+from syncer.runtime.tasks import scoped_tasks
+from syncer.settings import Settings
+from syncer.supercluster.cluster import Super
+from syncer.supercluster.roster import Member
+from syncer.tenant.status import connection_condition
+from syncer.tenant.worker import endpoint_of
+
+
+@dataclass
+class TenantReport:
+    """`changes` are writes that `syncer run` would make; `notes` are things that it would only say."""
+
+    id: str
+    state: str = "synced"
+    policy: str | None = None
+    exceptions: Sequence[str] = ()
+    mode: str | None = None
+    error: str | None = None
+    outcome: str = ""  # what `uninstall` did there
+    changes: list[Json] = field(default_factory=list)
+    notes: list[Json] = field(default_factory=list)
+    lacking: list[Json] = field(default_factory=list)  # the changes and notes that concern what is offered
+
+    @property
+    def ready(self) -> bool | None:
+        """Whether all that is offered is there, as offered. None while paused."""
+        return None if self.state == "paused" else not (self.error or self.lacking)
+
+
+@contextlib.asynccontextmanager
+async def read_super(client: Client, settings: Settings, namespace: str) -> AsyncIterator[Super]:
+    async with scoped_tasks() as tasks:
+        in_super = Super(client, settings, namespace, tasks, once=True)
+        await in_super.first_answers()
+        if problems := in_super.watches.problems:
+            resource, error = next(iter(problems.items()))
+            raise Unusable(f"cannot read {resource} in the super cluster: {error}")
+        for catalog in in_super.catalogs:
+            for name, failure in catalog.controller.failures.items():
+                raise Unusable(f"cannot work out the copy of {catalog.kind.name} {name}: {failure.error}")
+        yield in_super
+
+
+async def visit_all(
+    in_super: Super,
+    members: Sequence[Member],
+    visit: Callable[[Client, Member, TenantReport], Awaitable[None]],
+    advance: Callable[[], None],
+    *,
+    even_if_paused: bool = False,
+) -> list[TenantReport]:
+    """Skips paused tenants. With `even_if_paused`, it skips only those that are asleep."""
+    turns = scheduler.for_fleet()
+
+    async def one(member: Member) -> TenantReport:
+        registration, policy, _ = member
+        report = TenantReport(registration.id)
+        if policy:
+            report.policy, report.mode = policy.name or None, policy.mode
+            report.exceptions = policy.exceptions
+
+        async def verify(client: Client) -> None:
+            await in_super.identity.refuse_super(client, registration, None)
+
+        is_skipped = registration.asleep if even_if_paused else member.is_paused
+        try:
+            if not is_skipped:
+                async with turns.slot(), Client(endpoint_of(registration), "tenant", verify) as client:
+                    await client.connections.verify()
+                    await visit(client, member, report)
+            report.state = "paused" if is_skipped else "syncing" if report.changes else "synced"
+        except KubeError as error:
+            report.state, report.error = connection_condition(error).reason.lower(), str(error)
+        advance()
+        return report
+
+    return await asyncio.gather(*map(one, members))

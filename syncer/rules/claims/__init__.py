@@ -1,0 +1,1 @@
+"""Why a claim waits, and what it is told."""

@@ -1,0 +1,1 @@
+"""Which copies and twins should exist, what becomes of other classes, and what is said of them."""

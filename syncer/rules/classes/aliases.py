@@ -1,0 +1,130 @@
+"""Which twins super should have. A twin is a class in super that repeats another under one of its aliases."""
+
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from syncer.rules import objects
+from syncer.rules.classes import copies
+from syncer.rules.kinds import STORAGE_CLASS
+from syncer.rules.objects import ALIAS, ALIAS_FINGERPRINT, ALIAS_OF, ALIASES, Json
+from syncer.settings import OBJECT_NAME
+
+_NAME = re.compile(OBJECT_NAME)
+_OUR_MANAGER = "class-syncer"  # the field manager that an apiserver derives from our User-Agent
+
+
+class Twins(NamedTuple):
+    wanted: dict[str, Json]
+    refused: list[tuple[str, str, str]]  # the source, the alias, and why
+
+
+def has_twin_label(obj: Json) -> bool:
+    return objects.labels(obj).get(ALIAS) == "true"
+
+
+def is_twin(obj: Json) -> bool:
+    """Whether we made this class, under this name. A clone has a twin's marks, and is not one."""
+    if not has_twin_label(obj):
+        return False
+    if mark := objects.annotations(obj).get(ALIAS_FINGERPRINT):
+        return mark == STORAGE_CLASS.fingerprint(obj)
+    # Releases before 0.2 left no fingerprint. Whoever owns an immutable field created the class.
+    creators = (each for each in _managed_fields(obj) if "f:provisioner" in (each.get("fieldsV1") or {}))
+    return [each.get("manager") for each in creators] == [_OUR_MANAGER]
+
+
+def source_of(twin: Json) -> str:
+    return objects.annotations(twin).get(ALIAS_OF, "")
+
+
+def why_not_deletable(twin: Json) -> str | None:
+    """What others wrote on a twin would go with it."""
+    if not (entries := _managed_fields(twin)):
+        return "it has no managedFields, which would show whether somebody else has written to it"
+    others = sorted({each.get("manager", "unknown") for each in entries} - {_OUR_MANAGER})
+    return f"somebody else has written to it ({', '.join(others)})" if others else None
+
+
+def _managed_fields(obj: Json) -> list[Json]:
+    return obj["metadata"].get("managedFields") or []
+
+
+def twins_for(classes: Mapping[str, Json]) -> Twins:
+    requests = []
+    for name, source in classes.items():
+        asked = objects.annotations(source).get(ALIASES)
+        if asked and copies.asks_to_be_published(STORAGE_CLASS, source) and not is_twin(source):
+            for alias in set(re.findall(r"[^,\s]+", asked)):
+                # Whoever has an alias keeps it. Among newcomers, the oldest class wins.
+                newcomer = alias not in classes or source_of(classes[alias]) != name
+                requests.append((newcomer, source["metadata"].get("creationTimestamp", ""), name, alias))
+    twins = Twins({}, [])
+    for *_, name, alias in sorted(requests):
+        found = classes.get(alias)
+        twin = _twin(classes[name], alias, found)
+        if not _NAME.fullmatch(alias):
+            why = "a class name has only lower-case letters, digits, '-' and '.'"
+        elif alias in twins.wanted:
+            why = f"it is an alias of {source_of(twins.wanted[alias])}"
+        else:
+            why = _why_in_the_way(found, twin) if found else ""
+        if why:
+            twins.refused.append((name, alias, why))
+        else:
+            twins.wanted[alias] = twin
+    return twins
+
+
+def _why_in_the_way(found: Json, twin: Json) -> str:
+    """Why the class that has the name cannot become this twin."""
+    is_identical = STORAGE_CLASS.fingerprint(found) == STORAGE_CLASS.fingerprint(twin)
+    if not is_twin(found):
+        # A twin of an earlier release that was restored from a backup shows no sign that we made it.
+        is_restored = is_identical and has_twin_label(found) and source_of(found) == source_of(twin)
+        return "" if is_restored else "a class of that name exists"
+    if is_identical:
+        return ""
+    if source_of(found) != source_of(twin):  # other storage must not take the name from under its claims
+        return f"it waits for the twin of {source_of(found)} to go, after the last claim that names it"
+    why = why_not_deletable(found)
+    return f"its twin must be made again, and {why}; delete the twin yourself" if why else ""
+
+
+def _twin(source: Json, alias: str, found: Json | None) -> Json:
+    """On top of what others have added to `found`, so that a controller that labels classes is not fought."""
+    plain_source, spec = copies.without_default_marks(source), STORAGE_CLASS.spec(source)
+    copied = {part: copies.portable(STORAGE_CLASS, plain_source, part, [ALIASES]) for part in copies.SECTIONS}
+    named = {"metadata": {"name": alias}}
+    metadata = {
+        "labels": {**copied["labels"], ALIAS: "true"},
+        "annotations": {
+            **copied["annotations"],
+            **copies.key_lists(copied),
+            ALIAS_OF: source["metadata"]["name"],
+            ALIAS_FINGERPRINT: STORAGE_CLASS.fingerprint(named | spec),
+        },
+    }
+    wanted = copies.Published(named, spec, metadata)
+    return copies.without_default_marks(copies.build(STORAGE_CLASS, wanted, found, {}))
+
+
+def ended(classes: Mapping[str, Json], wanted: Mapping[str, Json]) -> list[str]:
+    """The twins of aliases that have ended."""
+    return [name for name, obj in classes.items() if name not in wanted and is_twin(obj)]
+
+
+def pending(classes: Mapping[str, Json], wanted: Mapping[str, Json]) -> dict[str, Json]:
+    """The twins to write. One that has ended loses its public label, and is deleted only later."""
+    unpublished = {name: _unpublished(classes[name]) for name in ended(classes, wanted)}
+    return {
+        name: twin
+        for name, twin in {**unpublished, **wanted}.items()
+        if name not in classes or copies.changes(STORAGE_CLASS, classes[name], twin)
+    }
+
+
+def _unpublished(twin: Json) -> Json:
+    result = copies.without_default_marks(twin)
+    result["metadata"]["labels"].pop(objects.PUBLIC, None)
+    return result

@@ -1,0 +1,100 @@
+"""Who changed a copy: whether a write would destroy a tenant's work, and which Event is true of it."""
+
+from typing import NamedTuple, Self
+
+from syncer.rules import objects
+from syncer.rules.classes import copies
+from syncer.rules.classes.copies import MARKS, SECTIONS
+from syncer.rules.classes.plan import Action, Step
+from syncer.rules.kinds import Kind
+from syncer.rules.objects import COPIED_KEYS, FINGERPRINT, LAST_APPLIED, PUBLIC, REVISION, Json
+from syncer.rules.offer import Observed, Offer
+
+
+class LastSeen(NamedTuple):
+    """A copy as we last saw it. It decides the wording of Events, and never a write."""
+
+    uid: str
+    fingerprint: str
+    source_uid: str  # of the object in super at that time
+
+    @classmethod
+    def of(cls, offer: Offer, uid: str, found: Observed) -> Self:
+        return cls(uid, found.fingerprint, _source_uid(offer, found.name))
+
+
+def _source_uid(offer: Offer, name: str) -> str:
+    wanted = offer.published.get(name)
+    return str(wanted.source["metadata"].get("uid", "")) if wanted else ""
+
+
+def true_reason(offer: Offer, name: str, step: Step, obj: Json | None, seen: LastSeen | None) -> str | None:
+    """The planner sees only a missing or unmarked object. The tenant or another syncer may be behind it."""
+    is_offered_again = obj is not None and objects.RETIRING in objects.annotations(obj)
+    if step.reason not in ("Published", "Adopted") or is_offered_again:
+        return step.reason
+    if seen and seen.fingerprint != offer.objects[name].fingerprint:
+        return "Replaced"
+    if seen and seen.source_uid == _source_uid(offer, name):
+        return "Restored"
+    by_another_syncer = obj and PUBLIC in objects.labels(obj) and not destroys_work(offer, step, obj)
+    return "Published" if by_another_syncer else step.reason
+
+
+def destroys_work(offer: Offer, step: Step, obj: Json) -> bool:
+    """Whether the step overwrites or deletes something that the tenant wrote, which must be saved first."""
+    kind = offer.kind
+    if step.action is not Action.UPDATE:
+        not_the_tenants = {*_copied_keys(obj), *MARKS, *kind.default_annotations, LAST_APPLIED}
+        not_the_tenants |= offer.policy.copy_labels(kind.name).keys()
+        has_own_keys = not {*objects.labels(obj), *objects.annotations(obj)} <= not_the_tenants
+        return has_own_keys or not _is_as_copied(kind, obj)
+
+    overwritten = [change for change in step.changes if _had_value(kind, obj, change)]
+    if FINGERPRINT not in objects.annotations(obj):
+        source = offer.objects[objects.name_of(obj)].source
+        return any(not _is_as_in_super(kind, obj, source, change) for change in overwritten)
+    ours = {
+        "",
+        *kind.default_annotations,
+        *offer.policy.copy_labels(kind.name),
+    }  # "" is the key of the default flag
+    overwritten = [(section, key) for section, key in overwritten if key not in ours]
+    copied = _copied_keys(obj)
+    if any(section != "spec" and key not in copied for section, key in overwritten):
+        return True
+    # An apiserver that adds or drops fields spoils the revision. Then only a repair shows an edit.
+    is_edited = not _is_as_copied(kind, obj) if kind.same_in_every_version else step.reason == "Restored"
+    return bool(overwritten) and is_edited
+
+
+def _copied_keys(obj: Json) -> set[str]:
+    marks = objects.annotations(obj)
+    return {key for section in SECTIONS for key in marks.get(COPIED_KEYS[section], "").split(",")}
+
+
+def _is_as_copied(kind: Kind, obj: Json) -> bool:
+    """Whether all that came from super still hashes to the copy's revision."""
+    marks, copied = objects.annotations(obj), {}
+    for section in SECTIONS:
+        present = copies.values(kind, obj, section)
+        keys = marks.get(COPIED_KEYS[section], "").split(",")
+        copied[section] = {key: present[key] for key in keys if key in present}
+    return marks.get(REVISION) == objects.digest([kind.spec(obj), copied])
+
+
+def _had_value(kind: Kind, obj: Json, change: copies.Change) -> bool:
+    section, key = change
+    if section == "default":
+        return kind.is_default(obj)
+    return key in obj if section == "spec" else key not in MARKS and key in copies.values(kind, obj, section)
+
+
+def _is_as_in_super(kind: Kind, obj: Json, source: Json, change: copies.Change) -> bool:
+    """Another syncer's copy has super's values, which are not the tenant's work."""
+    section, key = change
+    if PUBLIC not in objects.labels(obj):
+        return False
+    if section == "default":
+        return kind.is_default(source)
+    return bool(copies.values(kind, obj, section)[key] == copies.values(kind, source, section).get(key))

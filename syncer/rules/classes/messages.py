@@ -1,0 +1,275 @@
+"""What a tenant reads about a class, or an object of another published kind.
+
+Each message says what is wrong, then what to do, and then why.
+"""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from syncer.rules.classes.copies import MARKS, Change
+from syncer.rules.classes.plan import Step
+from syncer.rules.text import (
+    HOW_TO_PUBLISH,
+    SUPER,
+    Choices,
+    Notice,
+    closing,
+    listed,
+    offer_of,
+    plain,
+    quoted,
+    warning,
+)
+
+_WHY_NOT = f"Volumes are provisioned by {SUPER}, so a class made here cannot work."
+_USE_OFFERED = "Use an offered class, or ask an administrator."
+
+
+def _title(offer: Choices, name: str) -> str:
+    return f"{offer_of(offer).kind.name} {quoted(name)}"
+
+
+def fields(changes: Sequence[Change]) -> str:
+    words = {
+        "spec": "{}",
+        "labels": "label {}",
+        "annotations": "annotation {}",
+        "default": "being the default",
+    }
+    shown = [change for change in changes if change[1] not in MARKS] or changes
+    return listed([words[section].format(key) for section, key in shown], 5)
+
+
+def _recover(config_map: str) -> str:
+    command = f"kubectl -n kube-system get configmap {config_map} -o jsonpath='{{.data.manifest\\.yaml}}'"
+    return f"Get its manifest back with `{command}`."
+
+
+def written(offer: Choices, name: str, step: Step, config_map: str | None = None) -> Notice:
+    """After the write of a step. `config_map` holds the object as it was, if the tenant's work was in it."""
+    saved = f" What you had is saved. {_recover(config_map)}" if config_map else ""
+    title, changed = _title(offer, name), fields(step.changes)
+    is_class = offer_of(offer).kind.is_storage_class
+    is_default = step.body is not None and offer_of(offer).kind.is_default(step.body)
+    match step.reason:
+        case "Published":
+            use = f" Ask for it in a claim with storageClassName: {name}." if is_class else ""
+            text = f"{title} is now available, from {SUPER}.{use}{' It is the default.' * is_default}"
+        case "Replaced":
+            text = f"{title} was recreated, because a field that cannot be edited changed in {SUPER}."
+            text += " Existing volumes are not affected; new ones get the new settings." * is_class
+        case "Adopted":
+            text = f"{title} matches one that {SUPER} offers, and now follows it."
+            text += f" This changed: {changed}." if saved else " You need do nothing."
+        case "Restored":
+            what = f"changed here ({changed})" if step.changes else "deleted here"
+            return warning(
+                "Restored",
+                offer,
+                f"{title} was {what} and has been put back. Ask an administrator for such a change. "
+                f"It is a copy kept by {SUPER}. You can add labels and annotations of your own." + saved,
+            )
+        case "Withdrawn":
+            effect = " Existing volumes keep their data; new claims need another class." * is_class
+            text = f"{title} was removed.{effect}{saved} It is no longer offered by {SUPER}."
+            return warning("Withdrawn", offer, text)
+        case _:
+            text = f"{title} {_update(step, is_default, changed)}"
+    return Notice("Normal", str(step.reason), text + saved)
+
+
+def _update(step: Step, is_default: bool, changed: str) -> str:
+    visible = [change for change in step.changes if change[1] not in MARKS]
+    if visible != [("default", "")]:  # with none, the platform's own syncer made the change before us
+        return f"was updated to match {SUPER}{f': {changed}' if visible else ''}. You need do nothing."
+    if is_default:
+        return "is now the default, so it is used where none is named."
+    why = f"your own {quoted(step.detail)} is" if step.detail else "the default has changed"
+    return f"is no longer the default, because {why}. You can still ask for it by name."
+
+
+def lasting_notice(offer: Choices, name: str, step: Step, finalizers: Sequence[str] = ()) -> Notice:
+    """For a step that writes nothing."""
+    title = _title(offer, name)
+    match step.reason:
+        case "NotSupported":
+            text = f"{title} is not supported. It stays, but use another. {_WHY_NOT} {HOW_TO_PUBLISH}"
+        case "NameConflict":
+            text = (
+                f"{title} was made here, and blocks the offered one of that name. Delete yours to get it. "
+                f"Yours stays until then, so the one from {SUPER} cannot be copied here."
+            )
+            return warning("NameConflict", offer, text, step.detail or "", but=name)
+        case "Withdrawn":
+            text = (
+                f"{title} is no longer offered by {SUPER}. Delete it when you no longer need its objects. "
+                "It stays until then, but gets no more upgrades."
+            )
+        case "UpgradeHeld":
+            text = (
+                f"{title} was not upgraded. To get the new definition from {SUPER}, back up your objects and "
+                f"delete this one. They could lose data, because {plain(step.detail or '')}."
+            )
+        case "SyncFailed":
+            return left_as_it_is(offer, name, step.detail or "")
+        case "RemovalBlocked" if step.detail:
+            return kept_by_claims(offer, name, step.detail)
+        case _:
+            return blocked_by_finalizers(offer, name, finalizers)
+    return warning(str(step.reason), offer, text, step.detail or "")
+
+
+def blocked_by_finalizers(offer: Choices, name: str, finalizers: Sequence[str]) -> Notice:
+    # The finalizers of other kinds are Kubernetes' own, and protect objects that are in use.
+    advice = (
+        f"Let their owner finish, or remove them with `kubectl edit storageclass {plain(name)}`."
+        if offer_of(offer).kind.is_storage_class
+        else "It goes when the objects that use it have gone."
+    )
+    text = f"{_title(offer, name)} is being deleted, but its finalizers hold it: {listed(finalizers, 3)}."
+    return warning("RemovalBlocked", offer, f"{text} {advice}", "finalizers")
+
+
+def kept_by_claims(offer: Choices, name: str, why: str) -> Notice:
+    text = (
+        f"{_title(offer, name)} is not offered here, and stays only because {why}. It is removed once no "
+        f"bound claim uses it. Use an offered class for new claims. {_WHY_NOT}"
+    )
+    return warning("RemovalBlocked", offer, text, why)
+
+
+def removal_blocked(offer: Choices, name: str, why: str) -> Notice:
+    text = (
+        f"{_title(offer, name)} should be removed, and stays for now. You can delete it yourself. "
+        f"It stays because {why}. {_WHY_NOT}"
+    )
+    return warning("RemovalBlocked", offer, text, why[:20])
+
+
+def save_failed(error: str) -> str:
+    return f"nothing is removed without a saved manifest and a notice, which failed ({plain(error, 400)})"
+
+
+def delete_refused(answer: str) -> str:
+    return f"this cluster refuses a request that its removal needs ({plain(answer, 400)})"
+
+
+def archive_full(limit: int) -> str:
+    return (
+        f"the limit of {limit:,} saved manifests is reached; delete some of the ConfigMaps "
+        "labelled class-syncer/removed=true in kube-system"
+    )
+
+
+def too_large_to_save() -> str:
+    return "it is too large to save first: a manifest must fit in a ConfigMap of 1 MiB"
+
+
+def why_preserved(offer: Choices, name: str) -> str:
+    return (
+        f"This is {_title(offer, name)} as you had it, before class-syncer brought it in line with {SUPER}. "
+        f"{closing(offer)}"
+    )
+
+
+def why_saved(offer: Choices, name: str) -> str:
+    problem = f"{_title(offer, name)} is not offered as you wrote it."
+    return f"{problem} {_USE_OFFERED} {_WHY_NOT} {HOW_TO_PUBLISH} {closing(offer)}"
+
+
+def removal_scheduled(offer: Choices, name: str, config_map: str, when: float) -> Notice:
+    fate = "replaced by the offered class of that name" if name in offer_of(offer).objects else "removed"
+    at = datetime.fromtimestamp(when, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    text = (
+        f"{_title(offer, name)} will be {fate} at {at}. Use an offered class. {_recover(config_map)} "
+        f"{_WHY_NOT} {HOW_TO_PUBLISH}"
+    )
+    return warning("RemovalScheduled", offer, text)
+
+
+def removed(offer: Choices, name: str, config_map: str) -> Notice:
+    text = (
+        f"{_title(offer, name)} was removed. Use an offered class. {_recover(config_map)} "
+        f"{_WHY_NOT} {HOW_TO_PUBLISH}"
+    )
+    return warning("Removed", offer, text)
+
+
+def deleted_by_another(offer: Choices, name: str, config_map: str) -> Notice:
+    text = (
+        f"{_title(offer, name)} was deleted, and not by class-syncer. {_recover(config_map)} "
+        f"If nobody here did it, the platform's own syncer did. {_WHY_NOT} {HOW_TO_PUBLISH}"
+    )
+    return warning("Removed", offer, text)
+
+
+def left_as_it_is(offer: Choices, name: str, why: str) -> Notice:
+    text = (
+        f"{_title(offer, name)} is no longer kept in line with {SUPER}. Delete it to get a fresh copy. "
+        f"Nothing was changed, because {plain(why, 400)}."
+    )
+    return warning("SyncFailed", offer, text, why[:20])
+
+
+def over_limit(offer: Choices, name: str, limit: int) -> Notice:
+    text = (
+        f"{_title(offer, name)} is offered, and cannot be copied here: this cluster has reached the limit "
+        f"of {limit:,} objects of that kind. Delete some that you do not need."
+    )
+    return Notice("Warning", "OverLimit", text)
+
+
+def contested(offer: Choices, kind: str, name: str) -> Notice:
+    text = (
+        f"Something keeps undoing class-syncer's work on {kind} {quoted(name)}, so it has slowed down. "
+        "Look for an operator, a webhook or a GitOps tool that manages it. If you need it as it is, "
+        "ask an administrator."
+    )
+    return warning("Contested", offer, text)
+
+
+def sync_failed(offer: Choices, name: str, answer: str) -> Notice:
+    text = (
+        f"{_title(offer, name)} cannot be brought in line with {SUPER}. Let class-syncer's change through: "
+        f"this cluster refuses it with {plain(answer, 400)}. Nothing was removed, and it is tried again."
+    )
+    return warning("SyncFailed", offer, text)
+
+
+def refuse_class(offer: Choices, name: str) -> str:
+    if name in offer_of(offer).objects:
+        problem = "differs from the offered class of that name. Leave yours out, and use that one."
+    else:
+        problem = f"is not offered here. {_USE_OFFERED}"
+    return f"{_title(offer, name)} {problem} {_WHY_NOT} {HOW_TO_PUBLISH} {closing(offer)}"
+
+
+def refuse_change(offer: Choices, name: str, changes: Sequence[Change], own_default: str | None) -> str:
+    if ("default", "") not in changes:
+        why = (
+            f"cannot be changed here: {fields(changes)}. Ask an administrator for this change. "
+            f"It is a copy kept by {SUPER}. You can add labels and annotations of your own."
+        )
+    elif own_default:
+        why = f"cannot be the default while your own {quoted(own_default)} is. Unset that one first."
+    else:
+        why = (
+            "cannot change which class is the default. Name the class in your claims, or ask an "
+            f"administrator to turn on tenantChoosesDefault. The default is chosen in {SUPER}."
+        )
+    return f"{_title(offer, name)} {why} {closing(offer)}"
+
+
+def rejected(user: str, operation: str, refusal: str) -> Notice:
+    return Notice("Warning", "Rejected", f"Refused a request by {quoted(user)} to {operation}. {refusal}")
+
+
+def will_come_back(name: str) -> str:
+    return f"StorageClass {quoted(name)} is a copy kept by {SUPER}, and will come back."
+
+
+def will_be_aligned(name: str, changes: Sequence[Change]) -> str:
+    return (
+        f"StorageClass {quoted(name)} is offered by {SUPER}, whose values will replace yours: "
+        f"{fields(changes)}."
+    )

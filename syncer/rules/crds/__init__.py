@@ -1,0 +1,1 @@
+"""Whether a shared CustomResourceDefinition can be upgraded without losing a tenant's data."""

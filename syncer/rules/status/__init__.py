@@ -1,0 +1,1 @@
+"""A tenant's conditions, its TenantStatus and its summary."""

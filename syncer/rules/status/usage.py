@@ -1,0 +1,128 @@
+"""Who uses which class, and which missing classes tenants ask for: sums over the tenants' statuses."""
+
+import re
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+
+from syncer.rules import objects
+from syncer.rules.classes import aliases, copies
+from syncer.rules.kinds import STORAGE_CLASS
+from syncer.rules.objects import ALIASES, PUBLIC, Json
+from syncer.rules.status.model import ClassEntry, RequestedClass, TenantStatus
+from syncer.rules.text import listed, plain
+from syncer.settings import OBJECT_NAME
+from syncer.spelling import closest
+
+
+def _is_published(source: Json | None) -> bool:
+    return source is not None and copies.asks_to_be_published(STORAGE_CLASS, source)
+
+
+def _entries(status: TenantStatus) -> dict[str, ClassEntry]:
+    """The tenant's classes, and the missing ones that its claims name."""
+    missing = [
+        ClassEntry(name=each["name"], status="missing", claims=claims, bytes=each.get("bytes", 0))
+        for each in status.get("requests", [])
+        if (claims := each.get("claims"))
+    ]
+    return {each["name"]: each for each in (*missing, *status.get("classes", []))}
+
+
+def by_class(statuses: Sequence[TenantStatus], in_super: Mapping[str, Json]) -> list[Json]:
+    """Every published class, and every other name that claims use. The largest first."""
+    used: dict[str, list[ClassEntry]] = {
+        name: [] for name, source in in_super.items() if _is_published(source)
+    }
+    for status in statuses:
+        for name, entry in _entries(status).items():
+            if entry.get("claims"):
+                used.setdefault(name, []).append(entry)
+    rows: list[Json] = [
+        {
+            "name": name,
+            "published": _is_published(in_super.get(name)),
+            "aliasOf": aliases.source_of(in_super[name]) or None if name in in_super else None,
+            "tenants": len(entries),
+            "claims": sum(each.get("claims", 0) for each in entries),
+            "bytes": sum(each.get("bytes", 0) for each in entries),
+        }
+        for name, entries in used.items()
+    ]
+    return sorted(rows, key=lambda row: (-row["bytes"], row["name"]))
+
+
+def by_tenant(statuses: Sequence[TenantStatus], name: str) -> list[Json]:
+    """The tenants whose claims name this class. The largest first."""
+    rows: list[Json] = [
+        {
+            "tenant": status["tenant"],
+            "status": entry["status"],
+            "claims": claims,
+            "bytes": entry.get("bytes", 0),
+        }
+        for status in statuses
+        if (entry := _entries(status).get(name)) and (claims := entry.get("claims"))
+    ]
+    return sorted(rows, key=lambda row: (-row["bytes"], row["tenant"]))
+
+
+def demand(statuses: Sequence[TenantStatus], in_super: Mapping[str, Json], now: float) -> list[Json]:
+    """The names that the most tenants ask for come first."""
+    asked: dict[str, list[tuple[TenantStatus, RequestedClass]]] = defaultdict(list)
+    for status in statuses:
+        for request in status.get("requests", []):
+            asked[request["name"]].append((status, request))
+    rows: list[Json] = []
+    for name, pairs in asked.items():
+        askers, requests = zip(*pairs, strict=True)
+        rows.append(
+            {
+                "name": name,
+                "tenants": sorted(each["tenant"] for each in askers),
+                **{
+                    key: sum(each.get(key, 0) for each in requests) for key in ("count", "refusals", "claims")
+                },
+                "last": max(each["last"] for each in requests),
+                "suggestion": suggestion(name, askers, in_super, now),
+            }
+        )
+    return sorted(rows, key=lambda row: (-len(row["tenants"]), -row["count"], row["name"]))
+
+
+def suggestion(name: str, askers: Sequence[TenantStatus], in_super: Mapping[str, Json], now: float) -> str:
+    """How the operator can offer this name. A tenant chose it, so only a valid one goes into a command."""
+    if not re.fullmatch(OBJECT_NAME, name):
+        return "no class can have this name"
+    if name in in_super and (item := copies.publish(STORAGE_CLASS, in_super[name])) and item.is_retired(now):
+        successor = objects.annotations(item.source).get(objects.SUCCESSOR)
+        return f"it is past its {objects.RETIRE_ON}: they should use {plain(successor or 'another class')}"
+    if _is_published(in_super.get(name)):
+        policies = sorted({each.get("policy") or "(none)" for each in askers})
+        return (
+            f"it is published: offer it with an exception, or in the classSelector of {listed(policies, 3)}"
+        )
+    if name in in_super:
+        return f"kubectl label --overwrite storageclass {name} {PUBLIC}=true"
+    if (source := _best_source(name, askers, in_super)) is None:
+        return f"create a class of this name, with the label {PUBLIC}=true"
+    if ALIASES in objects.annotations(in_super[source]):  # a command would replace its other aliases
+        return f"add {name} to the annotation {ALIASES} of {source}"
+    return f"kubectl annotate storageclass {shlex.quote(source)} {ALIASES}={name}"
+
+
+def _best_source(name: str, askers: Sequence[TenantStatus], in_super: Mapping[str, Json]) -> str | None:
+    """Of the classes that these tenants are offered: the closest in spelling, else their default."""
+    offered = Counter(
+        each["name"]
+        for status in askers
+        for each in status.get("classes", [])
+        if each["status"] == "offered" and _is_published(in_super.get(each["name"]))
+    )
+    defaults = Counter(status.get("defaultClass") for status in askers)
+    ranked = sorted(offered, key=lambda each: (-defaults[each], -offered[each], each))
+    if not ranked:
+        return None
+    best = closest(name, ranked) or ranked[0]
+    source = aliases.source_of(in_super[best]) if aliases.is_twin(in_super[best]) else best
+    return source if source in in_super else None

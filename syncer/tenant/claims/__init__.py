@@ -1,0 +1,1 @@
+"""Explaining a tenant's claims."""

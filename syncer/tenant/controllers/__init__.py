@@ -1,1 +1,0 @@
-"""The controllers that run in each tenant while this process leads."""

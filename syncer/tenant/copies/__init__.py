@@ -1,0 +1,1 @@
+"""Keeping a tenant's copies of what super publishes."""
