@@ -21,7 +21,7 @@ lint: .venv/dev.installed
 	$(BIN)/lint-imports
 
 unit: .venv/dev.installed
-	$(BIN)/pytest tests/unit $(ARGS)
+	$(BIN)/pytest tests/unit tests/controllers $(ARGS)
 
 soak: .venv/dev.installed
 	$(BIN)/pytest -m soak --numprocesses=2 --dist=worksteal --timeout=3600 $(ARGS)

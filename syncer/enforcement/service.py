@@ -78,7 +78,7 @@ class Enforcement:
                 worker.status.set_condition(Type.CLAIMS_ENFORCED, _SUBJECT, None)
 
     async def _reconcile(self, _: str) -> Result:
-        """It comes round again, since workers follow the roster only after a while."""
+        """Repeats while enforcement is in use, to reach workers that start after the roster has changed."""
         conditions = {worker: self._condition(worker.member) for worker in self._workers.values()}
         for worker, condition in conditions.items():
             worker.status.set_condition(Type.CLAIMS_ENFORCED, _SUBJECT, condition)

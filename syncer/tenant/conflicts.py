@@ -46,7 +46,7 @@ class ConflictBackoff:
         catalog: Catalog,
         events: TenantEvents,
         operator: OperatorEvents,
-        free_rounds: int = 5,
+        free_rounds: int,
     ) -> None:
         """The first `free_rounds` writes of a name are not delayed."""
         self._tenant, self._catalog, self._events, self._operator = tenant, catalog, events, operator

@@ -31,7 +31,7 @@ class Tenant:
 
     @property
     def signing_key(self) -> str:
-        """Every replica knows the uid of the registering object, and the tenant does not."""
+        """The uid of the registering object: a secret that all replicas share, and the tenant lacks."""
         return str(self.registration.about["uid"])
 
     def note_decision(self, event: Event) -> None:

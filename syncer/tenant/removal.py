@@ -1,4 +1,4 @@
-"""Carries out the steps of `rules.removal` for the classes that a tenant made."""
+"""Carries out the steps of `rules.classes.removal` for the classes that a tenant made."""
 
 import contextlib
 import math
@@ -37,7 +37,7 @@ class _DeleteRefused(Retryable):
 
 @contextlib.contextmanager
 def _refusals_named() -> Iterator[None]:
-    """Tells a refusal on the way to the delete from one of the save, which has another cure."""
+    """Marks a refused delete, so that its Event does not blame the saving of the manifest."""
     try:
         yield
     except ApiError as error:
@@ -86,12 +86,10 @@ class RemovalController:
         return list(filter(self._may_need_work, {*self._cache.observed, *self._archive.names()}))
 
     def _affected_by_claims(self, name: str | None) -> list[str]:
-        """None is any class. Otherwise only its first and its last bound claim matter."""
-        if name is None:
-            return list(filter(self._is_under_way, self._archive.names()))
-        return (
-            [name] if self._is_under_way(name) and (self._tenant.usage.of(name) or UNUSED).bound < 2 else []
-        )
+        """None means that the claims have become readable or unreadable."""
+        if name and (self._tenant.usage.of(name) or UNUSED).bound > 1:  # only the first and the last matter
+            return []
+        return list(filter(self._is_under_way, [name] if name else self._archive.names()))
 
     def _may_need_work(self, name: str) -> bool:
         found = self._cache.observed.get(name)
@@ -134,9 +132,8 @@ class RemovalController:
                 self._set_blocked(name, notice if usage.has_answered else None)
                 return None
             if obj and step.action is RemovalAction.WAIT_FOR_FINALIZERS:
-                self._set_blocked(
-                    name, say.blocked_by_finalizers(offer, name, obj["metadata"].get("finalizers") or [])
-                )
+                finalizers = obj["metadata"].get("finalizers") or []
+                self._set_blocked(name, say.blocked_by_finalizers(offer, name, finalizers))
                 return None
             if obj and manifest and step.action in (RemovalAction.SAVE, RemovalAction.REMOVE):
                 await self._save_or_remove(offer, step, obj, manifest)
@@ -171,6 +168,7 @@ class RemovalController:
         self, offer: Offer, step: removal.RemovalStep, obj: Json, manifest: Manifest
     ) -> None:
         saved, name, began = step.saved, step.saved.name, self._controller.queued_before
+        reason = say.why_saved(self._cache.available(offer), name)
         if not manifest.fits:
             self._too_large[name] = obj["metadata"]["resourceVersion"]
             self._set_blocked(name, say.removal_blocked(offer, name, say.too_large_to_save()))
@@ -180,11 +178,7 @@ class RemovalController:
             with _refusals_named():
                 await self._gate.check(offer, obj, began)
             # Written whole once more: the tenant may have changed or deleted the ConfigMap meanwhile.
-            await self._archive.write(
-                saved._replace(stage=Stage.REMOVING),
-                manifest,
-                say.why_saved(self._cache.available(offer), name),
-            )
+            await self._archive.write(saved._replace(stage=Stage.REMOVING), manifest, reason)
             with _refusals_named():
                 await self._gate.delete(offer, obj, began)
             self._conflicts.count(self._kind.reference(name, obj["metadata"]["uid"]))
@@ -194,7 +188,7 @@ class RemovalController:
                 # Another syncer may have copied a class that our watch of super has yet to show.
                 if await self._catalog.is_behind(name, offer.published.get(name), began):
                     raise Retryable("super has changed")
-            await self._archive.write(saved, manifest, say.why_saved(self._cache.available(offer), name))
+            await self._archive.write(saved, manifest, reason)
 
     async def _advance(self, offer: Offer, step: removal.RemovalStep) -> None:
         """The steps that change only an entry's stage. An Event goes before the stage that records it."""

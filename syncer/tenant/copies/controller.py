@@ -1,4 +1,4 @@
-"""Keeps the copies of one kind in one tenant: it asks `rules.plan` for a step, and has it carried out."""
+"""Keeps the copies of one kind in one tenant: it asks the planner for a step, and has it carried out."""
 
 import contextlib
 import time

@@ -27,7 +27,7 @@ class WithdrawalTracker:
         return [*succeeded, *(self._held if offer.objects else self._since)]
 
     def affected_by_claims(self, name: str | None) -> Collection[str]:
-        """None is any class. Otherwise only its last claim matters."""
+        """None means that the claims have become readable or unreadable."""
         if name is None:
             return self._since
         return [name] if name in self._since and name not in self._tenant.usage.by_class else ()
@@ -64,8 +64,8 @@ class WithdrawalTracker:
             self._withdrawals.set_pending(name, self._tenant.registration.id, None)
 
     def _wait(self, offer: Offer, name: str, unoffered_since: float) -> float:
-        """The delay counts from the tenant's return at the earliest, since a super that is being restored
-        may have its registrations back before its classes.
+        """What is left of `withdrawDelay`. It starts no earlier than our connection to the tenant, since a
+        restore of super may bring back the registrations before the classes.
         """
         since: float | None = unoffered_since
         if offer.policy.withdrawal == "prompt":  # then it covers neither a change of policy nor a date

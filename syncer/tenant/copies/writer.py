@@ -58,7 +58,7 @@ class CopyWriter:
         return orjson.loads(self._replaced[name]) if name in self._replaced else None
 
     async def resolve_unknown_defaults(self) -> None:
-        """Before any decision, or a write that took effect unseen could lead to a second default."""
+        """Reread the copies whose write got no reply. If one did become the default, no other may."""
         for name in list(self._maybe_default):
             await self._cache.refresh(name)
             self._maybe_default.discard(name)
@@ -90,7 +90,7 @@ class CopyWriter:
             table.pop(name, None)
 
     async def check_super(self, offer: Offer, name: str, since: float) -> None:
-        """Before an Event that blames the tenant: another syncer may have followed super first."""
+        """Raise if our view of super is behind: then another syncer made the change, and not the tenant."""
         if await self._catalog.is_behind(name, offer.published.get(name), since):
             raise Retryable("super has changed")
 
@@ -110,9 +110,8 @@ class CopyWriter:
                 return
             except ApiError as error:
                 # Older apiservers hold more fields immutable than the kind's row lists.
-                if not (
-                    obj and error.status == 422 and "immutable" in error.message and self._kind.deletable
-                ):
+                is_immutable = error.status == 422 and "immutable" in error.message
+                if not (obj and is_immutable and self._kind.deletable):
                     raise
                 step = Step(Action.REPLACE, "Replaced", copies.for_create(step.body or {}))
         if obj:
@@ -138,11 +137,8 @@ class CopyWriter:
         self._cache.informer.learn(result)
         self._maybe_default.discard(name)
         uid = result["metadata"]["uid"]
-        if (
-            obj
-            and self._kind.same_in_every_version
-            and copies.content_digest(self._kind, result) != attempt.digest
-        ):
+        was_mutated = obj and copies.content_digest(self._kind, result) != attempt.digest
+        if was_mutated and self._kind.same_in_every_version:
             self.settled(name)
             self.conflicts.count(self._kind.reference(name, uid))
             raise Retryable("the tenant's own admission changed the write")
