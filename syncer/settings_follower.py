@@ -55,22 +55,18 @@ class Follower:
 
     async def _take_up(self, found: bytes | str) -> bool:
         """Whether all of the file is now in use."""
-        path = self._first.path
-        if isinstance(found, str):
-            return self._refuse(found)
         try:
-            new = await asyncio.to_thread(settings.parse, found, str(path), KINDS, PLATFORMS)
+            if isinstance(found, str):
+                raise SettingsError(found)
+            new = await asyncio.to_thread(settings.parse, found, str(self._first.path), KINDS, PLATFORMS)
         except SettingsError as error:
-            return self._refuse(str(error))
+            self._log.error("the settings file is not usable; the last good settings stay", error=str(error))
+            return False
         self._apply(new)
         self._log.info("the settings were reloaded")
         if waiting := _needing_restart(self._first.settings, new):
             self._log.warning(f"the change of {' and '.join(waiting)} needs a restart; the rest is in use")
         return not waiting
-
-    def _refuse(self, why: str) -> bool:
-        self._log.error("the settings file is not usable; the last good settings stay", error=why)
-        return False
 
 
 def _read(path: Path) -> bytes | str:

@@ -5,8 +5,7 @@ import contextlib
 import functools
 import re
 import resource
-import sys
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,8 +14,6 @@ from typing import Any, TypeVar
 import click
 import structlog
 import uvloop
-from rich.console import Console
-from rich.progress import Progress
 
 from syncer import settings, telemetry
 from syncer.kube.auth import own_credentials
@@ -106,9 +103,3 @@ def run_async(work: Coroutine[Any, Any, T]) -> T:
         return uvloop.run(prepared())
     except (KubeError, SettingsError) as error:
         raise CommandError(plain(str(error), 2000)) from None
-
-
-@contextlib.contextmanager
-def progress(total: int) -> Iterator[Callable[[], None]]:
-    with Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty()) as bar:
-        yield functools.partial(bar.advance, bar.add_task("Tenants", total=total))

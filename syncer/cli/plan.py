@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import click
 
-from syncer.cli.common import Target, members_named, progress, run_async, with_target
+from syncer.cli.common import Target, members_named, run_async, with_target
 from syncer.cli.output import output_option, print_table
 from syncer.cli.survey import installation
 from syncer.cli.survey.preview import Preview
@@ -59,8 +59,7 @@ async def _survey(target: Target, only: str | None) -> _Plan:
         async with read_super(client, settings, target.namespace) as in_super:
             members, preview = members_named(in_super.roster, only), Preview(in_super, settings)
             is_running = await installation.is_running(client, target.namespace)
-            with progress(len(members)) as advance:
-                tenants = await visit_all(in_super, members, preview.visit, advance)
+            tenants = await visit_all(in_super, members, preview.visit)
             return _Plan(origin, is_running, preview.in_super, tenants)
 
 

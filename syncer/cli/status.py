@@ -12,7 +12,7 @@ from syncer.cli.survey import snapshot as statuses
 from syncer.cli.survey.snapshot import Snapshot
 from syncer.rules import quantities
 from syncer.rules.status.conditions import READY
-from syncer.rules.status.model import ClassEntry, TenantStatus, condition, is_true, object_name
+from syncer.rules.status.model import TenantStatus, condition, is_true, object_name
 from syncer.rules.text import listed, plain, quoted
 from syncer.spelling import closest
 
@@ -126,9 +126,10 @@ def _print_tenant(snapshot: Snapshot, tenant: TenantStatus) -> None:
             for each in tenant.get("conditions", [])
         ],
     )
-    classes: list[tuple[object, ...]] = [
-        (each["name"], each["status"], each.get("claims"), _size(each)) for each in tenant.get("classes", [])
-    ]
+    classes: list[tuple[object, ...]] = []
+    for entry in tenant.get("classes", []):
+        size = quantities.render(entry["bytes"]) if "bytes" in entry else None
+        classes.append((entry["name"], entry["status"], entry.get("claims"), size))
     if omitted := tenant.get("omittedClasses"):
         classes.append((f"({omitted:,} more)", None, None, None))
     print_table("CLASS STATUS CLAIMS SIZE", classes)
@@ -151,7 +152,3 @@ def _print_tenant(snapshot: Snapshot, tenant: TenantStatus) -> None:
             for each in tenant.get("recent", [])
         ],
     )
-
-
-def _size(entry: ClassEntry) -> str | None:
-    return quantities.render(entry["bytes"]) if "bytes" in entry else None

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 import click
 
-from syncer.cli.common import CommandError, Target, members_named, progress, run_async, with_target
+from syncer.cli.common import CommandError, Target, members_named, run_async, with_target
 from syncer.cli.survey import installation, offboarding
 from syncer.cli.survey.installation import Chosen
 from syncer.cli.survey.visits import TenantReport, read_super, visit_all
@@ -74,8 +74,7 @@ async def _uninstall(
             if only is not None:
                 await _refuse_unless_paused(client, target.namespace, members[0], chosen.origin)
             visit = functools.partial(_offboard, purge=purge, kinds=chosen.settings.kinds)
-            with progress(len(members)) as advance:
-                reports = await visit_all(in_super, members, visit, advance, even_if_paused=only is not None)
+            reports = await visit_all(in_super, members, visit, even_if_paused=only is not None)
             return chosen, reports, super_is_clean
 
 

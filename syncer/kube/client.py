@@ -93,9 +93,8 @@ class Client:
 
     async def update(self, collection: str, body: Json, query: Query | None = None) -> Json:
         name = body["metadata"]["name"]
-        return check_object(
-            await self.request("update", path_to(collection, name), query, body), collection, name
-        )
+        answer = await self.request("update", path_to(collection, name), query, body)
+        return check_object(answer, collection, name)
 
     async def patch(self, collection: str, name: str, changes: Json) -> Json:
         merge = {"Content-Type": "application/merge-patch+json"}

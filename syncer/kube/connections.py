@@ -29,7 +29,6 @@ _HEADERS = {
     "X-Sleep-Mode-Ignore": "true",  # our requests must not wake a sleeping vcluster
 }
 _NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError, UnicodeError)
-_NO_QUEUE = contextlib.nullcontext()
 _is_verifying = ContextVar("is_verifying", default=False)
 
 
@@ -117,7 +116,7 @@ class Connections:
     ) -> T:
         """The deadline covers `read` too."""
         slot = self._queue.slot() if self._queue and not _is_verifying.get() else None
-        async with slot or _NO_QUEUE:
+        async with slot or contextlib.nullcontext():
             endpoint, session = self.endpoint, self._session
             timeout, response = asyncio.timeout(deadline), None
             self._deadlines[session].add(timeout)

@@ -3,6 +3,7 @@
 import ssl
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from syncer import pki
 
@@ -20,11 +21,8 @@ class Endpoint:
     proxy: str | None = field(default=None, repr=False)  # may hold a password
 
     def same_server(self, other: "Endpoint") -> bool:
-        return (self.server, self.server_name, self.authority) == (
-            other.server,
-            other.server_name,
-            other.authority,
-        )
+        identity = attrgetter("server", "server_name", "authority")
+        return identity(self) == identity(other)
 
 
 def tls_context(authority: str, identity: pki.KeyPair | None) -> ssl.SSLContext:

@@ -15,10 +15,7 @@ class ApiError(KubeError):
     def __init__(self, status: int, message: str, retry_after: float = 0.0, reason: str = "") -> None:
         super().__init__(f"{status}: {message}", retry_after)
         self.status, self.message, self.reason = status, message, reason
-
-    @property
-    def is_refusal(self) -> bool:
-        return self.status < 500 and self.status not in (404, 409, 429)
+        self.is_refusal = status < 500 and status not in (404, 409, 429)
 
     @property
     def is_unauthorized(self) -> bool:

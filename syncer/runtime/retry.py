@@ -14,14 +14,11 @@ from syncer.runtime import timings
 class Retryable(Exception):
     """An expected failure. Any other exception is a defect of ours."""
 
+    is_refusal = False  # whether trying again will probably give the same answer
+
     def __init__(self, message: str, retry_after: float = 0.0) -> None:
         super().__init__(message)
         self.retry_after = retry_after
-
-    @property
-    def is_refusal(self) -> bool:
-        """Whether trying again will probably give the same answer."""
-        return False
 
     def without_frames(self) -> Self:
         """For keeping. The traceback and the error behind this one can hold whole responses."""

@@ -119,14 +119,10 @@ class Tour:
     def suggest(self) -> None:
         click.echo("Try these in another terminal:\n")
         for alias, plane in (("super", self._super), ("tenant", self._tenants[0])):
-            command = [
-                str(plane.programs / "kubectl"),
-                f"--kubeconfig={self._folder / plane.kubeconfig.name}",
-            ]
+            command = [str(plane.programs / "kubectl"), self._kubeconfig_flag(plane)]
             click.echo(f"  alias {alias}={shlex.quote(shlex.join(command))}")
-        in_super = f"--kubeconfig={self._folder / self._super.kubeconfig.name}"
         click.echo(
-            f"  syncer status {shlex.quote(in_super)}\n"
+            f"  syncer status {shlex.quote(self._kubeconfig_flag(self._super))}\n"
             "  super -n class-syncer get tenantstatuses\n"
             "  tenant delete sc standard     # it comes back\n"
             "  tenant delete pvc archive     # the retiring class goes with its last claim\n"
@@ -136,6 +132,9 @@ class Tour:
             f"  curl http://{self._metrics}/metrics\n"
             f"  tail -f {shlex.quote(str(self._daemon.log))}\n\nCtrl-C stops everything."
         )
+
+    def _kubeconfig_flag(self, plane: ControlPlane) -> str:
+        return f"--kubeconfig={self._folder / plane.kubeconfig.name}"
 
     def stay(self) -> None:
         code = self._daemon.popen.wait()
@@ -202,10 +201,5 @@ def _heading(text: str) -> None:
 
 
 def _events(name: str) -> tuple[str, ...]:
-    return (
-        "get",
-        "events",
-        f"--field-selector=involvedObject.name={name}",
-        "--sort-by=.firstTimestamp",
-        *_COLUMNS,
-    )
+    about = f"--field-selector=involvedObject.name={name}"
+    return ("get", "events", about, "--sort-by=.firstTimestamp", *_COLUMNS)

@@ -73,12 +73,11 @@ class Certificate:
             return RequeueAfter(timings.CERTIFICATE_FILES_POLL)
 
         def on_result(_: str, failure: Failure | None) -> None:
-            if failure and failure.in_a_row == 4:  # for a moment, it may be the middle of a renewal
+            if failure and failure.in_a_row == 4:  # the files may briefly disagree while they are renewed
                 log.warning("keeping the last good certificate", folder=str(folder), error=str(failure.error))
 
         controller = Controller("certificate", reconcile, log, on_result=on_result, backoff=_WHILE_BROKEN)
-        controller.queue.add(str(folder))
-        await controller.run()
+        await controller.run(str(folder))
 
     async def keep_secret(self, client: Client, namespace: str) -> None:
         """Every replica does this. Of two that write at once, one gets a conflict and takes the other's."""
@@ -108,9 +107,6 @@ class Certificate:
         data = renewal.renewed(stored or self._serving, host, now)
         if data != stored:
             encoded = {key: base64.b64encode(value).decode() for key, value in data.items()}
-            body = {
-                **(secret or {"metadata": {"name": SECRET}, "type": "kubernetes.io/tls"}),
-                "data": encoded,
-            }
-            await (client.update if secret else client.create)(path, body)
+            body = secret or {"metadata": {"name": SECRET}, "type": "kubernetes.io/tls"}
+            await (client.update if secret else client.create)(path, {**body, "data": encoded})
         self._serve({key: data[key] for key in renewal.IN_USE})

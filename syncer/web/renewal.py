@@ -158,10 +158,8 @@ def _problem(pair: KeyPair, now: datetime, *, is_authority: bool) -> str | None:
     ):
         return "it has name constraints, or an unknown critical extension"
     if is_authority:
-        basic, usage = (
-            pem.extension(certificate, x509.BasicConstraints),
-            pem.extension(certificate, x509.KeyUsage),
-        )
+        basic = pem.extension(certificate, x509.BasicConstraints)
+        usage = pem.extension(certificate, x509.KeyUsage)
         if not (subject and basic and basic.ca) or (usage and not usage.key_cert_sign):
             return "it is not a CA"
         if not _can_sign(pair, now):

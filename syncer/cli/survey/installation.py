@@ -29,7 +29,7 @@ class Chosen(NamedTuple):
 async def choose_settings(client: Client, namespace: str, given: SettingsFile | None) -> Chosen:
     """The given file, else the installed settings, else the defaults. Raises SettingsError if invalid."""
     if given:
-        return _from_file(given)
+        return Chosen(given.settings, str(given.path))
     origin = f"ConfigMap {namespace}/{CONFIG_MAP}"
     try:
         found = await client.get(core("configmaps", namespace), CONFIG_MAP)
@@ -37,15 +37,11 @@ async def choose_settings(client: Client, namespace: str, given: SettingsFile | 
         if error.status != 403:
             raise Unusable(f"cannot read {origin} in the super cluster: {error}") from None
         if MOUNTED.is_file():  # the daemon's own account has no need to read its ConfigMap
-            return _from_file(settings.load(MOUNTED, KINDS, PLATFORMS))
+            return Chosen(settings.load(MOUNTED, KINDS, PLATFORMS).settings, str(MOUNTED))
         return Chosen(Settings(), f"the defaults (no --config, and no permission to read {origin})")
     if found is None or (text := (found.get("data") or {}).get(KEY)) is None:
         return Chosen(Settings(), f"the defaults (no --config, and no {origin} with the key {KEY})")
     return Chosen(settings.parse(text.encode(), origin, KINDS, PLATFORMS), origin)
-
-
-def _from_file(file: SettingsFile) -> Chosen:
-    return Chosen(file.settings, str(file.path))
 
 
 async def is_running(client: Client, namespace: str) -> bool | None:

@@ -1,6 +1,6 @@
 """What `syncer uninstall` does in one tenant. It deletes no class and no saved manifest."""
 
-from collections.abc import Collection as Names
+from collections.abc import Container
 from datetime import UTC, datetime
 
 from syncer.kube.client import Client, Json
@@ -45,7 +45,7 @@ async def delete_record(client: Client) -> bool:
     return True
 
 
-async def unmark_copies(client: Client, synced_kinds: Names[str], signing_key: str) -> int:
+async def unmark_copies(client: Client, synced_kinds: Container[str], signing_key: str) -> int:
     """Returns how many. It also tries the kinds that are not synced, since they may once have been."""
     count = 0
     for kind in KINDS.values():

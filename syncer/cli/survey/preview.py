@@ -51,38 +51,35 @@ class Preview:
         if in_super.classes:
             self._add_twins(in_super.classes, settings)
         for catalog in self._published:
-            kind, notes = catalog.kind, self.in_super.notes
-            notes += [
-                _line(kind.name, name, None, "NotPublished", why)
-                for name, why in catalog.unpublishable.items()
-            ]
+            for name, why in catalog.unpublishable.items():
+                self.in_super.add_note(catalog.kind.name, name, "NotPublished", why)
             for name, item in catalog.published.items():
-                for why in kind.why_risky(item.source):
-                    notes.append(_line(kind.name, name, None, "PublishWarning", why))
+                for why in catalog.kind.why_risky(item.source):
+                    self.in_super.add_note(catalog.kind.name, name, "PublishWarning", why)
         self._note_unused_exceptions(in_super, settings)
 
     def _note_unused_exceptions(self, in_super: Super, settings: Settings) -> None:
         """The mistakes that `syncer validate` cannot see without a cluster."""
         classes = self._published.get(in_super.classes, {}) if in_super.classes else {}
         for name, exception in policy.in_force(settings, time.time()):
-            whys = [
-                f"{each} is not a published StorageClass" for each in exception.offer if each not in classes
-            ]
+            for each in exception.offer:
+                if each not in classes:
+                    why = f"{each} is not a published StorageClass"
+                    self.in_super.add_note("Exception", name, "ExceptionUnused", why)
             if not any(policy.matches(id_, exception.tenants) for id_ in in_super.roster.members):
-                whys.append("it matches no tenant")
-            self.in_super.notes += [_line("Exception", name, None, "ExceptionUnused", why) for why in whys]
+                self.in_super.add_note("Exception", name, "ExceptionUnused", "it matches no tenant")
 
     def _add_twins(self, catalog: Catalog, settings: Settings) -> None:
         classes, published = catalog.informer.items, self._published[catalog]
         wanted, refused = aliases.twins_for(classes)
-        for source, alias, why in refused:
-            self.in_super.notes.append(
-                _line(STORAGE_CLASS.name, source, None, "AliasRefused", f"{alias}: {why}")
-            )
+        for source, name, why in refused:
+            self.in_super.add_note(STORAGE_CLASS.name, source, "AliasRefused", f"{name}: {why}")
         for name, twin in aliases.pending(classes, wanted).items():
             action = "remove" if name not in wanted else "update" if name in classes else "create"
-            line = _line(STORAGE_CLASS.name, name, action, "Alias", _why_twin(wanted.get(name)))
-            self.in_super.changes.append({**line, "claims": 0})
+            alias = wanted.get(name)
+            why = f"it is an alias of {aliases.source_of(alias)}" if alias else "it is no longer an alias"
+            line = self.in_super.add_change(STORAGE_CLASS.name, name, action, "Alias", why)
+            line["claims"] = 0
             published.pop(name, None)
             item = copies.publish(STORAGE_CLASS, twin, settings.drop_metadata)
             if item and not copies.why_held(STORAGE_CLASS, item):
@@ -122,7 +119,7 @@ async def _preview_kind(
             present[name] = obj
     if offer.missing_default:
         why = "the policy's defaultClass is not offered"
-        report.notes.append(_line(kind.name, offer.missing_default, None, "DefaultClassNotOffered", why))
+        report.add_note(kind.name, offer.missing_default, "DefaultClassNotOffered", why)
     holds = {
         name: await custom_resources.why_hold(client, present[name], step.body)
         for name, step in preview(offer, present)
@@ -137,27 +134,24 @@ async def _preview_kind(
     for name in present:
         if name not in offer.objects and _is_held(offer, cache.observed.get(name)):
             why = "no class would be left, so the withdrawal is held"
-            report.notes.append(_line(kind.name, name, None, "WithdrawalHeld", why))
+            report.add_note(kind.name, name, "WithdrawalHeld", why)
     for name, step in preview(offer, present, safe_upgrades, used):
         only_spec = all(section == "spec" for section, _ in step.changes)
         if step.action is Action.UPDATE and step.body and only_spec and name in present:
             with contextlib.suppress(ApiError):  # a refusal shows that the update would change something
                 if not await requests.would_change(present[name], step.body):
                     continue
-        is_note, why = (
-            step.action is Action.REPORT,
-            _why(step._replace(detail=holds.get(name, step.detail))),
-        )
-        line = _line(kind.name, name, None if is_note else step.action.value, step.reason, why)
-        if kind.is_storage_class and not is_note:
-            line["claims"] = None if used is None else used.get(name, UNUSED).claims
-        (report.notes if is_note else report.changes).append(line)
+        why = _why(step._replace(detail=holds.get(name, step.detail)))
+        if step.action is Action.REPORT:
+            line = report.add_note(kind.name, name, step.reason, why)
+        else:
+            line = report.add_change(kind.name, name, step.action.value, step.reason, why)
+            if kind.is_storage_class:
+                line["claims"] = None if used is None else used.get(name, UNUSED).claims
         if name in offer.objects:
             report.lacking.append(line)
         if refusal := await _refusal(requests, kind, step):
-            report.notes.append(
-                _line(kind.name, name, None, "SyncFailed", f"the tenant refuses it: {refusal}")
-            )
+            report.add_note(kind.name, name, "SyncFailed", f"the tenant refuses it: {refusal}")
 
 
 async def _count_claims(client: Client) -> Mapping[str, Use] | None:
@@ -188,16 +182,6 @@ async def _refusal(requests: CopyRequests, kind: Kind, step: Step) -> ApiError |
     return None
 
 
-def _line(kind: str, name: str, action: str | None, reason: str | None, why: str) -> Json:
-    return {
-        "kind": kind,
-        "name": name,
-        **({"action": action} if action else {}),
-        "reason": reason,
-        "why": why,
-    }
-
-
 def _why(step: Step) -> str:
     if step.reason == "UpgradeHeld":
         return f"the upgrade is held: {step.detail}"
@@ -206,7 +190,3 @@ def _why(step: Step) -> str:
     if step.reason == "SyncFailed":
         return f"it is left as it is: {step.detail}"
     return _WHY.get(step.reason or "") or f"it differs in: {fields(step.changes)}"
-
-
-def _why_twin(twin: Json | None) -> str:
-    return f"it is an alias of {aliases.source_of(twin)}" if twin else "it is no longer an alias"

@@ -2,8 +2,12 @@
 
 import asyncio
 import contextlib
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+
+from rich.console import Console
+from rich.progress import Progress
 
 from syncer.kube.client import Client, Json
 from syncer.kube.errors import KubeError, Unusable
@@ -36,6 +40,15 @@ class TenantReport:
         """Whether all that is offered is there, as offered. None while paused."""
         return None if self.state == "paused" else not (self.error or self.lacking)
 
+    def add_note(self, kind: str, name: str, reason: str | None, why: str) -> Json:
+        self.notes.append(note := {"kind": kind, "name": name, "reason": reason, "why": why})
+        return note
+
+    def add_change(self, kind: str, name: str, action: str, reason: str | None, why: str) -> Json:
+        change = {"kind": kind, "name": name, "action": action, "reason": reason, "why": why}
+        self.changes.append(change)
+        return change
+
 
 @contextlib.asynccontextmanager
 async def read_super(client: Client, settings: Settings, namespace: str) -> AsyncIterator[Super]:
@@ -55,12 +68,13 @@ async def visit_all(
     in_super: Super,
     members: Sequence[Member],
     visit: Callable[[Client, Member, TenantReport], Awaitable[None]],
-    advance: Callable[[], None],
     *,
     even_if_paused: bool = False,
 ) -> list[TenantReport]:
     """Skips paused tenants. With `even_if_paused`, it skips only those that are asleep."""
     turns = scheduler.for_fleet()
+    progress = Progress(console=Console(stderr=True), transient=True, disable=not sys.stderr.isatty())
+    bar = progress.add_task("Tenants", total=len(members))
 
     async def one(member: Member) -> TenantReport:
         registration, policy, _ = member
@@ -81,7 +95,8 @@ async def visit_all(
             report.state = "paused" if is_skipped else "syncing" if report.changes else "synced"
         except KubeError as error:
             report.state, report.error = connection_condition(error).reason.lower(), str(error)
-        advance()
+        progress.advance(bar)
         return report
 
-    return await asyncio.gather(*map(one, members))
+    with progress:
+        return await asyncio.gather(*map(one, members))
