@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from enum import Enum, auto
 
-_LONGEST_NAME = 64  # only the end of a name counts
+_LONGEST_NAME = 64  # only this many characters at the end of a name are matched
 
 
 class _Holds(Enum):
@@ -17,7 +17,7 @@ class _Holds(Enum):
 
     PASSWORD = auto()
     KEY = auto()  # or a token
-    SECRET_NAME = auto()  # to most drivers, but some mean the secret itself
+    SECRET_NAME = auto()  # the name of a Secret for most drivers; some take the credential itself
 
 
 # These match the end of a name, in lower case and without punctuation. The first match counts.
@@ -100,7 +100,7 @@ _ERROR_TEXT = re.compile(
 
 
 def masked(text: str) -> str:
-    """The text with *** for each credential. Cut it only afterwards: half a URL is not recognised."""
+    """The text with *** for each credential. Truncate only afterwards: half a URL is not recognised."""
     pieces, done = [], 0
     for start, end in sorted(_credentials(text, if_in_doubt=True)):
         if start >= done:
@@ -114,7 +114,7 @@ def has_credential(text: str) -> bool:
 
 
 def is_credential(name: str, value: str) -> bool:
-    """Whether a value of this name is one, as a whole."""
+    """Whether the whole value is a credential, given the name of its parameter."""
     holds = _holds(name)
     if holds is None or _SETTING.fullmatch(value) or _REFERENCE.fullmatch(value):
         return False
@@ -148,7 +148,7 @@ def _holds_by_ending(name: str) -> _Holds | None:
 
 
 def _credentials(text: str, *, if_in_doubt: bool = False) -> Iterator[tuple[int, int]]:
-    """Where each is. `if_in_doubt` is for masking, where a false alarm costs only a word."""
+    """The span of each. `if_in_doubt` is for masking, where a false positive only hides a word."""
     yield from _by_shape(text)
     yield from _by_name(text, if_in_doubt)
 
@@ -173,7 +173,7 @@ def _by_name(text: str, if_in_doubt: bool) -> Iterator[tuple[int, int]]:
             if (assignment["prose"] or assignment["space"]) and _is_prose(name, assignment, if_in_doubt):
                 continue
             end = start + len(bare.rstrip(".,:;)]}") or bare)
-            # Its end may be the next name. Searching all of it again would take quadratic time.
+            # The value may end in the next name. Searching all of it again would take quadratic time.
             position = max(start, start + len(bare.partition(" ")[0]) - _LONGEST_NAME // 2)
         if _is_assigned(name, text[start:end], bool(bare and assignment["equals"]), if_in_doubt):
             yield start, end
@@ -191,7 +191,7 @@ def _takes_a_value(name: str, assignment: re.Match[str]) -> bool:
 
 
 def _is_prose(name: str, assignment: re.Match[str], if_in_doubt: bool) -> bool:
-    """As in "cannot get a token: context deadline exceeded"."""
+    """Whether a sentence follows the name, as in "cannot get a token: context deadline exceeded"."""
     rest = assignment.string[assignment.end() : assignment.end() + 128]
     if assignment["space"]:
         return bool(_SENTENCE.match(rest) and _ERROR_TEXT.match(rest))

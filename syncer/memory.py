@@ -1,4 +1,4 @@
-"""Keeps the process small, and the garbage collector out of the way."""
+"""Returns free memory to the system, and schedules full garbage collections for idle periods."""
 
 import asyncio
 import ctypes
@@ -17,9 +17,9 @@ _NEVER = 2**30
 async def keep_small() -> None:
     """Start it when everything is imported.
 
-    A full collection stops 1,000 tenants for a second. Python would start one in the middle of a fan-out, to
-    find nothing, and admission would wait that long. So Python collects only young objects, and a full
-    collection waits until the heap has grown and, unless it has doubled, for a calm moment.
+    With 1,000 tenants a full collection blocks the event loop, and so admission, for a second. Python would
+    start one just when a class is being copied to every tenant. So it collects only young objects, and a full
+    collection runs here: when the heap has grown by a quarter and CPU use is low, or when it has doubled.
     """
     gc.freeze()  # what is loaded by now lives for good, and need not be scanned again
     gc.set_threshold(1000, _NEVER, _NEVER)
@@ -38,6 +38,6 @@ async def keep_small() -> None:
         if sys.getallocatedblocks() > allowed * collected_at:
             gc.collect()
             collected_at = sys.getallocatedblocks()
-        gc.collect(0)  # at rest nothing triggers it, and young objects would pile up for one long pause
+        gc.collect(0)  # an idle process never triggers this, and the backlog would cause a long pause
         if glibc:
             glibc.malloc_trim(0)

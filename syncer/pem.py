@@ -35,7 +35,7 @@ _UNSUPPORTED = "is not an unencrypted RSA, ECDSA (P-256, P-384, P-521) or Ed2551
 
 
 class BadKey(ValueError):
-    """The text continues "the key ...", and never quotes it."""
+    """The message completes a sentence that begins "the key", and never quotes the key."""
 
 
 def certificates(data: bytes) -> list[bytes]:
@@ -78,7 +78,7 @@ def _has_supported_type(block: bytes) -> bool:
 
 
 def _check_rsa(key: rsa.RSAPrivateKey, max_bits: int) -> None:
-    """The private numbers set the cost of a signature, and nothing else ties them to the key's size."""
+    """Validation was skipped, so a small key could hold huge private numbers that make signing slow."""
     if key.key_size > max_bits:
         raise BadKey(f"is larger than the limit of {max_bits:,} bits")
     numbers = key.private_numbers()

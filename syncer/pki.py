@@ -90,7 +90,7 @@ def _host_name(host: str) -> x509.GeneralName:
 
 
 def load_into(context: ssl.SSLContext, pair: KeyPair) -> None:
-    """The ssl module reads keys only from paths, so lend it paths that are on no disk."""
+    """The ssl module reads keys only from paths, so it gets /dev/fd paths, and no key touches a disk."""
     as_path = _memory_file if hasattr(os, "memfd_create") else _pipe
     # Two paths, because each can be read only once: on macOS, opening /dev/fd/N shares its offset.
     with as_path(pair.cert) as cert, as_path(pair.key) as key:

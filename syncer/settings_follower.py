@@ -1,6 +1,6 @@
-"""Takes up changes of the settings file.
+"""Reloads the settings file when it changes.
 
-It compares content at intervals. That works however the file is replaced, which inotify does not.
+It polls the content, because inotify misses some ways of replacing a file.
 """
 
 import asyncio
@@ -19,7 +19,7 @@ from syncer.runtime.controller import Controller, RequeueAfter, Result
 from syncer.settings import Settings, SettingsError, SettingsFile
 from syncer.supercluster.platforms import PLATFORMS
 
-# These can be a regular file, and still be good for one read only.
+# These paths can look like a regular file, and yet be readable only once.
 _DESCRIPTOR = re.compile(r"/dev/stdin|/dev/fd/\d+|/proc/[^/]+/fd/\d+")
 log = structlog.get_logger()
 
@@ -47,7 +47,7 @@ class Follower:
         found = await asyncio.to_thread(_read, self._first.path)
         if found != self._seen:
             self._seen, self._seen_since = found, time.monotonic()
-        # The first half of a file is often valid, and lacks the policies that protect classes.
+        # Wait until it stops changing: a half-written file is often valid, but lacks some of the policies.
         elif found != self._handled and time.monotonic() - self._seen_since >= timings.SETTINGS_SETTLE:
             telemetry.SETTINGS_VALID.set(await self._take_up(found))
             self._handled = found
@@ -82,6 +82,6 @@ def _read(path: Path) -> bytes | str:
 
 
 def _needing_restart(first: Settings, new: Settings) -> list[str]:
-    """Of two sources the earlier wins, so their order counts. That of kinds does not."""
+    """The order of `sources` matters, since the earlier one wins. The order of `kinds` does not."""
     changed = {"sources": new.sources != first.sources, "kinds": set(new.kinds) != set(first.kinds)}
     return [key for key, differs in changed.items() if differs]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-_MOST_CHARACTERS = 4000  # of candidates that are tried, which is a few hundred ordinary names
+_MOST_CHARACTERS = 4000  # in all the candidates that are tried: a few hundred ordinary names
 
 
 def closest(name: str, candidates: Iterable[str], cutoff: float = 0.6) -> str | None:

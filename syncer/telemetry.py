@@ -40,7 +40,7 @@ BUILD = Gauge("syncer_build_info", "Always 1.", ["version", "shard"])
 
 @functools.cache
 def _reconciles(controller: str) -> dict[str, Counter]:
-    """All three series at once, so that a rate over the first error is not empty."""
+    """Creates all three series at zero, since rate() would miss the first error of a new series."""
     return {result: _RECONCILES.labels(controller, result) for result in ("ok", "retry", "error")}
 
 
@@ -90,7 +90,7 @@ _drop_record = structlog.stdlib.ProcessorFormatter.remove_processors_meta
 
 
 def is_news(record: logging.LogRecord) -> bool:
-    """uvloop reports a fatal error when it finishes a TLS read on a connection that is closed already."""
+    """A log filter. It drops the harmless error that uvloop logs for a TLS read on a closed connection."""
     error = record.exc_info[1] if record.exc_info else None
     is_closed = isinstance(error, RuntimeError) and "the handler is closed" in str(error)
     return not (is_closed and record.getMessage().startswith("Fatal error on SSL protocol"))

@@ -60,7 +60,7 @@ def load(data: bytes, *, max_nodes: int = _MAX_NODES, as_kubectl: bool = False) 
     loader = _KubectlLoader if as_kubectl else _TextLoader
     if len(data) > MAX_BYTES:
         raise BadYaml("it is larger than the limit of 1 MiB")
-    # libyaml takes quadratic time over these. Without its zero bytes, UTF-16 matches too.
+    # libyaml takes quadratic time over these. Zero bytes are removed so that UTF-16 matches too.
     if _TAG_DIRECTIVE.search(data.replace(b"\0", b"")):
         raise BadYaml("it has a %TAG directive, which is not supported")
     try:

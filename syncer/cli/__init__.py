@@ -1,4 +1,4 @@
-"""Flags in, exit code out."""
+"""The `syncer` command and its subcommands."""
 
 import click
 

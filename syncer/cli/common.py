@@ -97,7 +97,7 @@ def run_async(work: Coroutine[Any, Any, T]) -> T:
     if not structlog.is_configured():  # by default it writes to stdout, among the command's own output
         telemetry.configure_logging("info", "console")
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    with contextlib.suppress(ValueError, OSError):  # the fleet says so if the limit turns out too low
+    with contextlib.suppress(ValueError, OSError):  # the daemon warns later if the limit is too low
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard if hard > 0 else _MOST_OPEN_FILES, hard))
     try:
         return uvloop.run(prepared())

@@ -79,7 +79,7 @@ async def _uninstall(
 
 
 async def _refuse_unless_paused(client: Client, namespace: str, member: Member, origin: str) -> None:
-    """The daemon's own word counts too: it may not have taken up these settings."""
+    """Both the settings and the TenantStatus must say so: the daemon may not have reloaded them yet."""
     id_ = member.registration.id
     if not (daemon := await _running_daemon(client, namespace)):
         return
@@ -109,7 +109,7 @@ def _beside(daemon: heartbeat.RunningDaemon, namespace: str, advice: str) -> Com
 
 
 async def _remove_from_super(client: Client, namespace: str, settings: Settings) -> bool:
-    """The webhook of `claims: enforce`. False if it may be left; a 403 is fine where nothing enforces."""
+    """Remove the webhook of `claims: enforce`. False if it may remain. A 403 is fine if it is unused."""
     try:
         names = await remove_all(client, namespace)
     except KubeError as error:
@@ -135,7 +135,7 @@ async def _offboard(
         except ApiError as error:
             if error.status != 403:
                 raise
-            forbidden = error  # a credential for use without admission can still do the rest
+            forbidden = error  # a credential with no rights to webhooks can still do the rest
         if await (offboarding.delete_record if purge else offboarding.close_summary)(client):
             done.append("record deleted" if purge else "its summary says that it was uninstalled")
         if purge:

@@ -59,7 +59,7 @@ class Client:
         return self.connections.endpoint
 
     def now(self) -> float:
-        """Unix time, by super's clock if ours disagrees. For decisions that cannot be undone."""
+        """Unix time, from super's Date header if our clock is skewed. For irreversible decisions."""
         ours = time.time()
         if date := parsedate_tz(self._date):
             theirs = mktime_tz(date) + 0.5 + time.monotonic() - self._date_at
@@ -80,7 +80,7 @@ class Client:
         return check_object(answer, collection, body["metadata"].get("name"))
 
     async def check_create(self, collection: str, body: Json, query: Query | None = None) -> None:
-        """Raise unless the create half of a replacement would pass.
+        """A dry run of a create, for an object that may still exist because it is about to be replaced.
 
         The apiserver checks for a duplicate name after validation and admission, so a 409 means that
         both passed.
@@ -167,7 +167,7 @@ class Client:
             )
         except KubeError as error:
             if not isinstance(error, ApiError) or not error.reason or error.status > 500:
-                self.connections.verify_again()  # a gateway may be moving us to another server
+                self.connections.verify_again()  # a gateway may now route to another cluster
             if not was_answered:
                 _counter(self._target, counted_as, "error").inc()
             raise

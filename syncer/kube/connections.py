@@ -36,7 +36,7 @@ class _Pool(aiohttp.TCPConnector):
     """Hands out a connection only after `verify` has passed since the newest one was opened."""
 
     def __init__(self, verify: Verify | None) -> None:
-        # Idle connections are kept longer than a watch lasts, so that the one for writes stays warm.
+        # Idle connections are kept longer than a watch lasts, so that writes can reuse theirs.
         super().__init__(limit=0, keepalive_timeout=600, socket_factory=_keepalive_socket)
         self.is_verified = False
         self._verify = verify
@@ -68,7 +68,7 @@ class _Pool(aiohttp.TCPConnector):
 
 
 class Connections:
-    """An address can come to mean another cluster. So `verify` runs before the first request on each new
+    """An address can be reassigned to another cluster. So `verify` runs before the first request on each new
     connection, and before the next request after `verify_again`.
     """
 
@@ -84,7 +84,7 @@ class Connections:
             await session.close()
 
     def rotate(self, endpoint: Endpoint) -> None:
-        """Later requests use these credentials. Watches under way run out on the old ones."""
+        """Later requests use these credentials. Open watches keep the old ones until they end."""
         self.endpoint, self._pool = endpoint, _Pool(self._verify)
         self._session = aiohttp.ClientSession(
             connector=self._pool,
@@ -157,7 +157,7 @@ class Connections:
                 await session.close()
 
     async def _reconnect(self, session: aiohttp.ClientSession, own: asyncio.Timeout) -> None:
-        """Whatever dropped one connection in silence has probably dropped the others, idle watches too."""
+        """After a timeout, close every connection: whatever dropped one has probably dropped them all."""
         if session is self._session:
             self.rotate(self.endpoint)
         for timeout in self._deadlines[session]:
@@ -195,7 +195,7 @@ async def _send(
 
 def _release(response: aiohttp.ClientResponse) -> None:
     if response.connection and response.connection.transport and not response.content.is_eof():
-        response.connection.transport.abort()  # a polite TLS close would wait on a frozen server
+        response.connection.transport.abort()  # a graceful TLS shutdown would wait for a hung server
         response.close()
     else:
         response.release()

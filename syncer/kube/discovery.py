@@ -10,7 +10,7 @@ _OLDEST_MINOR = 21
 
 
 async def refuse_if_too_old(client: Client) -> None:
-    """A server that will not say gets the benefit of the doubt."""
+    """A server that does not report its version is accepted."""
     try:
         answer = await client.request("get", "/version")
     except KubeError:

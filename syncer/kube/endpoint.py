@@ -14,7 +14,7 @@ class Endpoint:
 
     server: str
     tls: ssl.SSLContext
-    # Tells two endpoints that trust different authorities apart.
+    # The CA bundle in PEM, kept so that `same_server` can compare it.
     authority: str = field(default="", repr=False)
     authorization: Callable[[], Awaitable[str | None]] | None = None
     server_name: str | None = None

@@ -19,7 +19,7 @@ class ApiError(KubeError):
 
     @property
     def is_unauthorized(self) -> bool:
-        """Credentials or RBAC, as against an admission plugin, which also answers 403."""
+        """Whether authentication or RBAC refused it. An admission plugin also answers 403."""
         return self.status == 401 or (self.status == 403 and "is forbidden: User " in self.message)
 
     def is_not_found(self, name: str) -> bool:
@@ -46,11 +46,11 @@ class RequestTimeout(Unreachable):
 
 
 class Unusable(KubeError):
-    """Only a person can mend it: a bad kubeconfig, or a certificate that does not verify."""
+    """Retrying will not help: a bad kubeconfig, or a certificate that does not verify."""
 
 
 class Expired(KubeError):
-    """The client certificate has ended."""
+    """The client certificate has expired."""
 
 
 class OverLimit(KubeError):
@@ -58,7 +58,7 @@ class OverLimit(KubeError):
 
 
 class parsing:
-    """Around code that takes apart a server's answer, and nothing else: it would hide our own defects.
+    """Turns errors from a malformed response into Unreachable. Wrap only the parsing, or it hides our bugs.
 
     It is a class because it runs for every event, and `contextmanager` costs several times as much.
     """

@@ -49,7 +49,7 @@ class EventWriter:
         self._allowances: dict[tuple[object, ...], TokenBucket] = {}  # the least recently used comes first
 
     def allows(self, event: Event) -> bool:
-        """Limits each object and reason to 25 at once, then one in 5 minutes. Recreating it does not help."""
+        """A rate limit for each object name and reason: a burst of 25, then one every 5 minutes."""
         key = (*map(event.about.get, ("kind", "namespace", "name")), event.reason)
         allowance = self._allowances.pop(key, None) or TokenBucket(25, 1 / 300)
         while self._allowances:
@@ -61,7 +61,7 @@ class EventWriter:
         return allowance.try_take()
 
     async def write(self, event: Event) -> None:
-        """Create the Event, or count it up."""
+        """Create the Event, or increment its count."""
         try:
             await self._create(event)
         except ApiError as error:

@@ -62,10 +62,10 @@ class Informer(Generic[T]):
         self._on_change, self._on_status, self._log = on_change, on_status, log or structlog.get_logger()
         self._watch_seconds, self._scheduler, self._priority = watch_seconds, scheduler, priority
         self._version = 0
-        # Keys that `learn` moved past the watch, with the version up to which their events are ignored.
+        # Keys that `learn` cached before their watch event came, with the resourceVersion that it cached.
         self._ahead: dict[str, int] = {}
         self._list_error: Retryable | None = None  # the next list that works clears it
-        self._watch_error: Retryable | None = None  # the next watch that lasts clears it
+        self._watch_error: Retryable | None = None  # cleared by a watch that lasts STABLE_WATCH
         self._short_watches = 0
         self._may_resume = False
         self._relist_at = 0.0
@@ -96,7 +96,7 @@ class Informer(Generic[T]):
 
     async def run(self) -> None:
         self.was_listed = False  # the items of an earlier run are old
-        while True:  # each round starts the backoff anew
+        while True:  # each round resets the backoff
             attempts = retrying(self._log, "informer", on_failure=self._note_defect, sleep=self._wakeup.wait)
             await attempts(self._list_and_watch)
 
@@ -106,14 +106,14 @@ class Informer(Generic[T]):
             await self._catch_up()
 
     def relist(self) -> None:
-        """For a caller that has found the cache to be wrong, or has mended what kept it from being read."""
+        """List again now, because the cache was found to be stale, or the cause of an error was fixed."""
         self._may_resume, self._relist_at = False, 0.0
         self._wakeup.set()
         if self._watching and not self._watching.expired():
             self._watching.reschedule(0)
 
     def learn(self, obj: Json) -> None:
-        """Take in what a write or a read returned, so that the next decision need not wait for the watch."""
+        """Cache the result of a write or a GET, so that the next reconcile need not wait for the watch."""
         with parsing():
             key, version = key_of(obj), int(obj["metadata"]["resourceVersion"])
         item = shapes.read(obj, self._collection.shape, self._project)
@@ -127,12 +127,12 @@ class Informer(Generic[T]):
         self._store(key, None)
 
     async def _list_and_watch(self) -> None:
-        """Returns after a watch that lasted, and raises after one that did not."""
+        """Raises if the watch fails before STABLE_WATCH has passed, so that the caller backs off."""
         async with self._slot(self._priority):
             await self._catch_up()
         if self._priority is not Priority.LOW:
-            # The watch keeps this connection, and the tenant's next request would need a handshake. So in a
-            # busy fleet the watch waits, and the first copies are written on the connection of the list.
+            # A watch occupies its connection, so the next request needs a new TLS handshake. Starting it at
+            # low priority lets a busy daemon write the first copies on the connection that the list used.
             async with self._slot(Priority.LOW):
                 if not self._relist_at:
                     return
@@ -142,7 +142,7 @@ class Informer(Generic[T]):
             async with asyncio.timeout(None) as self._watching:
                 while time.monotonic() < self._relist_at:
                     await self._watch()
-                    if self._scheduler:  # tenants renew together, so an idle process wakes less often
+                    if self._scheduler:  # restart on a whole second, so that an idle process wakes less often
                         await asyncio.sleep(-time.monotonic() % 1)
         except TimeoutError:  # `relist` was called
             self._short_watches = 0
@@ -190,7 +190,7 @@ class Informer(Generic[T]):
         return False
 
     async def _list(self, path: str) -> None:
-        """Nothing is taken in until the list is whole."""
+        """The cache changes only after the last page has arrived."""
         fresh: dict[str, T] = {}
         self._ahead.clear()
 
@@ -199,7 +199,7 @@ class Informer(Generic[T]):
                 fresh[key_of(obj)] = item
 
         self._version = int(await read_all(self._client, self._collection, path, take))
-        # What we wrote while the list was on its way is newer than the list.
+        # What we wrote during the list request may be newer than the list.
         self._ahead = {key: version for key, version in self._ahead.items() if version > self._version}
         self.path, self.last_contact = path, time.time()
         self._relist_at = time.monotonic() + random.uniform(*timings.RELIST)

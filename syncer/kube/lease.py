@@ -40,7 +40,7 @@ class Elector:
         self._last_problem = ""
 
     async def run(self, lead: Callable[[], Awaitable[None]]) -> None:
-        """Run `lead` whenever this process holds the Lease, and cancel it when that is in doubt."""
+        """Run `lead` whenever this process holds the Lease, and cancel it if renewal fails."""
         while True:
             acquired: float = await retrying(log, "lease", backoff=_POLL, on_failure=self._report)(self._take)
             log.info("became the leader", lease=self._name, identity=self._identity)
@@ -117,7 +117,7 @@ class Elector:
 
 
 async def _in_time(request: Awaitable[T]) -> T:
-    """Sooner than the usual timeout, so that a dead connection leaves time for another try."""
+    """A shorter timeout than usual, so that a dead connection leaves time for another try."""
     try:
         return await asyncio.wait_for(request, timings.LEASE_REQUEST_TIMEOUT)
     except TimeoutError:

@@ -23,7 +23,7 @@ _METADATA_ONLY = {
 
 @dataclass(frozen=True)
 class Collection:
-    name: str  # for people
+    name: str  # as shown in messages
     paths: tuple[str, ...]  # the same objects in each API version that we can read, best first
     selectors: Mapping[str, str] = field(default_factory=dict)
     limit: int | None = None
@@ -54,10 +54,7 @@ async def read_all(
     take: Callable[[Json], None],
     metadata_only: bool = False,
 ) -> str:
-    """Hand every object to `take`, and return the list's version.
-
-    It raises unless the list was whole.
-    """
+    """Pass every object to `take`, and return the list's resourceVersion. Raises if the list is cut short."""
     page_size, count, empty_pages = _PAGE_SIZE, 0, 0
     position: Query = {}
     while True:

@@ -25,7 +25,7 @@ _LARGE, _PAUSE_BEFORE_LARGE = 256 * 1024, 0.01
 
 
 class Reader:
-    """The limits for one cluster. A tenant's bytes are also paced, which bounds its share of the CPU."""
+    """The limits for one cluster. Reads from a tenant are also rate-limited, to bound their CPU use."""
 
     def __init__(self, *, is_tenant: bool) -> None:
         self.max_object = MAX_OBJECT if is_tenant else _MAX_OBJECT_IN_SUPER
@@ -55,7 +55,7 @@ class Reader:
             for line in filter(None, lines):
                 handle(await self.parse(line))
             chunk, lines, line = b"", [], bytearray()  # an idle watch must not keep its last event
-            await asyncio.sleep(0)  # a flood is always readable, and would never let others run
+            await asyncio.sleep(0)  # on a busy watch the read never blocks, so other tasks would starve
         if buffer:
             raise Unreachable("the watch ended in the middle of an event")
 
@@ -78,7 +78,7 @@ class Reader:
         return chunk
 
     async def parse(self, text: bytearray, max_keys: int = jsontext.MAX_KEYS) -> Json:
-        """A tenant's large objects take turns, with a pause between: several at once would stop the loop."""
+        """A tenant's large objects are parsed one at a time, with a pause, so that other tasks can run."""
         if self._pace and len(text) > _LARGE:
             async with self._large:
                 await asyncio.sleep(_PAUSE_BEFORE_LARGE)
@@ -101,7 +101,7 @@ def check_type(answer: Json, collection: str, suffix: str = "") -> None:
     with parsing():
         version, kind = answer["apiVersion"], answer["kind"]
         is_metadata_only = kind == f"PartialObjectMetadata{suffix}"
-        # Only Kubernetes' own plurals are known to begin like their kinds.
+        # A built-in resource's plural begins like its kind. A CRD's plural can be anything.
         is_built_in = "/" not in version or ".k8s.io/" in version
         stem = kind.removesuffix(suffix)[:-1].lower() if is_built_in else ""
         fits = f"/{version}/" in collection and collection.rpartition("/")[2].startswith(stem)

@@ -1,4 +1,4 @@
-"""What an apiserver's objects look like. It tells a server that sends garbage from a defect of ours."""
+"""Schemas of API objects. When reading an object fails, they tell a malformed object from a bug of ours."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -51,7 +51,7 @@ class ClaimObject(Object):
 
 
 def read(obj: Json, shape: type[Object], project: Callable[[Json], T]) -> T:
-    """`project(obj)`. If that fails, the server is blamed only for an object that is malformed."""
+    """`project(obj)`. If that fails on a malformed object, the error becomes Unreachable."""
     try:
         return project(obj)
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError):

@@ -1,4 +1,4 @@
-"""The one loop: take a key, reconcile it, and deal with the outcome."""
+"""The loop that every controller runs: take a key from the queue, reconcile it, and requeue it if needed."""
 
 import asyncio
 import contextlib
@@ -33,7 +33,7 @@ class Failure(NamedTuple):
 
     @property
     def is_lasting(self) -> bool:
-        """Worth reporting. Conflicts and server errors get about 8 s, since most pass by themselves."""
+        """Whether to report it. Conflicts and server errors are mostly transient, so they get about 8 s."""
         return self.in_a_row >= (3 if self.error.is_refusal else 6)
 
 
@@ -57,9 +57,9 @@ class _Watch(NamedTuple):
 class Controller:
     """Calls `reconcile(key)` for one key at a time. If that raises, the key is retried with backoff.
 
-    `failure_message` is logged when a failure begins to last, once however many keys fail.
-    `on_result(key, failure)` follows each failure, and with None the success that ends them.
-    `on_idle(is_idle)` follows each change of `is_idle`.
+    `failure_message` is logged once when a failure becomes `is_lasting`, however many keys fail.
+    `on_result(key, failure)` is called after each failure, and with None when the key stops failing.
+    `on_idle(is_idle)` is called when `is_idle` changes.
     `on_pass()` is called whenever every key has been reconciled or has a lasting failure.
     """
 
@@ -80,7 +80,7 @@ class Controller:
     ) -> None:
         self.queue = WorkQueue(debounce)
         self.failures: dict[str, Failure] = {}
-        # A read begun after this monotonic time is newer than whatever queued the present key.
+        # A read begun after this monotonic time is newer than the event that queued the current key.
         self.queued_before = 0.0
         self._name, self._reconcile, self._log = name, reconcile, log
         self._scheduler, self.priority, self._backoff = scheduler, priority, backoff
@@ -132,11 +132,11 @@ class Controller:
             self._is_working, batch_began = True, time.monotonic()
             self._on_idle(False)
             for key in keys:
-                self.queued_before = batch_began  # so that one live read serves a whole batch
+                self.queued_before = batch_began  # so that the whole batch can share one uncached read
                 async with self._slot():
-                    self._take_again(key)  # this reconcile also serves for what came while it waited
+                    self._take_again(key)  # this reconcile also covers events during the wait for a slot
                     await self._process(key)
-                    # A write mostly queues its own key. That second look need not wait in line again.
+                    # A write usually requeues its own key. Reconcile that now, while we hold the slot.
                     if not self.queue.debounce and self._take_again(key):
                         await self._process(key)
                     await asyncio.sleep(0)  # a reconcile that makes no request would never yield
@@ -155,7 +155,7 @@ class Controller:
         except Retryable as error:
             telemetry.count_reconcile(self._name, "retry")
             self._retry(key, error.without_frames())
-        except Exception as error:  # a defect that one key brings out must not stop the others
+        except Exception as error:  # a bug that one key triggers must not stop the others
             self._retry(key, report_defect(self._log, self._name, error, key=key))
         else:
             telemetry.count_reconcile(self._name, "ok")

@@ -1,4 +1,4 @@
-"""A queue of keys, not of events: what a key needs is worked out when its turn comes."""
+"""A work queue as in client-go: it holds keys, not events, and supports delays and backoff."""
 
 import heapq
 import math
@@ -9,14 +9,14 @@ from syncer.runtime.signals import Wakeup
 
 
 class WorkQueue:
-    """For one consumer. A key waits at most once, so the queue is no larger than the set of keys."""
+    """For one consumer. A key that is added twice is queued once."""
 
     def __init__(self, debounce: float = 0.0) -> None:
         """With `debounce`, `take` waits until no key has been added for that long, up to a limit."""
         self.debounce, self._last_added = debounce, -math.inf
         self._ready: dict[str, None] = {}
         self._due: dict[str, float] = {}  # the earliest time asked for each key
-        self._timers: list[tuple[float, str]] = []  # a heap, in which only entries equal to _due count
+        self._timers: list[tuple[float, str]] = []  # a heap; an entry that differs from _due is stale
         self._backing_off: set[str] = set()
         self._wakeup = Wakeup()
 

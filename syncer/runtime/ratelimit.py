@@ -25,7 +25,7 @@ class TokenBucket:
 
     async def take(self, tokens: float = 1) -> None:
         self._refill()
-        self._tokens -= tokens  # going into debt makes waiters go in order
+        self._tokens -= tokens  # the count may go negative, so that waiters wake in order
         if self._tokens < 0:
             await asyncio.sleep(-self._tokens / self._per_second)
 

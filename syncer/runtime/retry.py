@@ -21,7 +21,7 @@ class Retryable(Exception):
         self.retry_after = retry_after
 
     def without_frames(self) -> Self:
-        """For keeping. The traceback and the error behind this one can hold whole responses."""
+        """Call it before storing the error: its traceback and context can keep whole responses in memory."""
         self.__traceback__ = self.__context__ = None
         return self
 

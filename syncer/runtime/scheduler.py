@@ -1,7 +1,7 @@
 """Limits how much work is under way at once, and lets the most urgent go first.
 
 Without it, a thousand TLS handshakes begin together, outlast the connect timeout and begin again, and
-admission waits behind them. A slot is lent for a short time only, so work that hangs holds up nobody.
+admission waits behind them. A slot expires after a short time, so work that hangs blocks nothing else.
 """
 
 import asyncio
@@ -13,12 +13,12 @@ from enum import IntEnum
 
 from syncer.runtime.tasks import forever
 
-# Work that arrives together is shuffled by up to this long, so that hung neighbours do not come in a row.
+# Jitter on the order of the queue, in seconds, so that a run of hung tenants does not take every slot.
 _SHUFFLE = 0.05
 
 
 def _waited() -> float:
-    """The clock for the hold limit. It nearly stops while we compute, since more work would not help then."""
+    """The clock for the hold limit. It omits most CPU time: a busy process should not start more work."""
     return time.monotonic() - 0.95 * time.thread_time()
 
 
@@ -27,7 +27,7 @@ class Priority(IntEnum):
 
     HIGH = 0  # copies
     NORMAL = 30  # connecting, and what else `synced` waits for
-    LOW = 60  # whatever else a tenant needs; it is late only while the fleet is flat out
+    LOW = 60  # whatever else a tenant needs; it is delayed only while the daemon is saturated
 
 
 class Scheduler:
@@ -45,7 +45,7 @@ class Scheduler:
         return Slot(self, priority)
 
     async def finish_urgent_work(self, seconds: float) -> None:
-        """No more of it begins. A copy that is cut off in mid-write would arrive without its Event."""
+        """At shutdown: start no more HIGH work, and wait for the rest, so that no copy lacks its Event."""
         self._is_stopping, deadline = True, time.monotonic() + seconds
         while self._urgent and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
@@ -96,10 +96,10 @@ class Scheduler:
         return wait <= 0
 
     def _hand_to(self, slot: "Slot") -> None:
-        """In a long line, the next slot follows two turns of the event loop later: work under way goes first.
+        """With a long queue, the next grant waits two event loop iterations, so running work goes first.
 
-        Without that pause, admission in a fan-out to 1,000 tenants takes twice as long. With it in a short
-        line, a class takes a fifth longer to reach 8 tenants.
+        Without that pause, admission takes twice as long while a class is copied to 1,000 tenants. With it
+        in a short queue too, a class takes a fifth longer to reach 8 tenants.
         """
         self._holders[slot] = _waited() + self._hold_limit
         if len(self._waiting) >= self._slots:
@@ -128,7 +128,7 @@ class Slot:
         self.release()
 
     def release(self) -> None:
-        """Before the block ends. A second release does nothing."""
+        """Give up the slot before the block ends. A second release does nothing."""
         self._scheduler.release(self)
 
 

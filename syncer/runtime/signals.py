@@ -51,7 +51,7 @@ class Signal(Generic[P]):
             listener(*args, **kwargs)
 
     async def fire_gradually(self, *args: P.args, **kwargs: P.kwargs) -> None:
-        """For a signal that every tenant hears: waking 1,000 at once stops the loop for 0.3 s."""
+        """Yields between listeners: calling those of 1,000 tenants at once blocks the loop for 0.3 s."""
         time_slice = TimeSlice()
         for connection, listener in list(self._listeners.items()):
             if connection in self._listeners:
@@ -67,7 +67,7 @@ class Signal(Generic[P]):
 
 
 class _Connection:
-    """A class, since a generator takes ten times the memory and every tenant holds a dozen."""
+    """Not `contextmanager`, which takes ten times the memory. Every tenant holds a dozen of these."""
 
     __slots__ = ("_listener", "_listeners")
 

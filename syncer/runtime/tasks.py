@@ -1,11 +1,11 @@
-"""Tasks that end with a block, and long loops that let other tasks through."""
+"""Tasks that end with a block, and long loops that yield to other tasks."""
 
 import asyncio
 import contextlib
 import time
 from collections.abc import AsyncIterator
 
-# A copy or an admission request needs about ten turns of the event loop, and may wait this long in each.
+# Seconds in a TimeSlice. A request needs about ten event loop iterations, and may wait this long in each.
 _LENGTH = 0.001
 
 

@@ -20,7 +20,7 @@ class Backoff(NamedTuple):
 RECONNECT = Backoff(0.8, 30, jitter=0.3)
 REQUEUE = Backoff(0.25, 60)  # a key whose reconcile failed
 CONFLICT = Backoff(2, 300)  # a name whose writes keep being undone
-CONFLICT_MEMORY = 900
+CONFLICT_MEMORY = 900  # how long an undone write counts towards that backoff
 
 CONNECT_TIMEOUT = 10
 REQUEST_TIMEOUT = 30
@@ -29,14 +29,14 @@ SECOND_CONNECTION_AFTER = 0.5  # how long a request waits for the tenant's one c
 
 # The server is asked to end a watch after this long. One that it does not end is dead.
 WATCH = (68, 78)
-# For a watch that shares its client with a short one. When that one is found dead, both restart.
+# For a watch whose client also has a WATCH. That one detects a dead connection, and then both restart.
 LONG_WATCH = (280, 320)
-WATCH_GRACE = 5
+WATCH_GRACE = 5  # how much earlier or later than asked the server may end a watch
 STABLE_WATCH = 5  # a watch that lasts this long resets the backoff
 # A new list repairs what no watch reports, such as an etcd restore under a running apiserver.
 RELIST = (1500, 2100)
 
-LIVE_READ_TIMEOUT = 10
+LIVE_READ_TIMEOUT = 10  # a live read goes to super's apiserver, and not to the informer's cache
 LIVE_READ_MAX_AGE = 1.0
 # How long admission waits for a live read of super. The apiserver gives the webhook 2 s in all.
 LIVE_READ_PATIENCE = 1.2
@@ -61,17 +61,17 @@ FINALIZER_PATIENCE = 1.5  # before finalizers are reported as holding up a remov
 CLAIM_SETTLE = 1.0  # for a volume to bind or a class to arrive, before a claim gets an Event
 QUOTA_SETTLE = 3.0  # waiting claims are judged again this long after a quota changes
 SUMMARY_QUOTA = 30.0  # the least time between two writes of a summary for its quota figures
-NEW_CLAIM = 600.0
+NEW_CLAIM = 600.0  # a claim counts as new up to this age
 ADMISSION_DEFECT = 30  # how long a defect in answering admission keeps a tenant from being synced
-CLOCK_RECHECK = 15  # of what depends on a date, since timers do not follow a wall clock that is set
-UNUSED_TWIN_CHECK = 10
+CLOCK_RECHECK = 15  # between checks of a date, since timers do not notice when the wall clock jumps
+UNUSED_TWIN_CHECK = 10  # between checks of whether the class of a removed alias can be deleted
 CLAIMS_PROBE = 10  # between checks that super reaches the webhook
-ENFORCEMENT_STATUS = 2
+ENFORCEMENT_STATUS = 2  # between updates of the status of `claims: enforce`
 HELD_UPGRADE_RECHECK = 60
 ARCHIVE_CLEANUP = 6 * 3600
 SETTINGS_POLL = 0.5
 SETTINGS_SETTLE = 3.0  # how long a changed settings file must stay the same, in case it is half written
-PAUSE_PATIENCE = 20  # for a running daemon to take up a pause, and to say so
+PAUSE_PATIENCE = 20  # how long `uninstall` waits for a TenantStatus to show `paused`
 CERTIFICATE_FILES_POLL = 2
 CERTIFICATE_RENEWAL_CHECK = 3600
 

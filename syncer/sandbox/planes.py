@@ -122,7 +122,7 @@ class ControlPlanes:
         self.planes: list[ControlPlane] = []
         self.etcd_url = f"https://127.0.0.1:{free_port()}"
         peer_url = f"https://127.0.0.1:{free_port()}"
-        # etcd holds admin credentials, so other users of this machine must not get in.
+        # etcd holds admin credentials, so it requires client certificates even on loopback.
         authority = pki.issue("etcd-ca", datetime.now(UTC), _LIFETIME)
         member = pki.issue("etcd", datetime.now(UTC), _LIFETIME, signer=authority, hosts=_HOSTS)
         ca, _ = _write_pair(authority, folder / "etcd-ca")

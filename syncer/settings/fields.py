@@ -1,6 +1,6 @@
-"""The types of single values. Each has the daemon's check, and a JSON Schema from which the chart's is made.
+"""The types of single values. Each has a validator, and a JSON Schema that goes into the chart's schema.
 
-A schema may accept more than its check, and never less. Its patterns are in Go's syntax, for Helm.
+A schema may accept more than its validator, and never less. Its patterns are in Go's syntax, for Helm.
 """
 
 import re

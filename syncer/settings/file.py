@@ -1,4 +1,4 @@
-"""Reading settings, with errors that name their place."""
+"""Reading the settings, with errors that name the file and the key."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -45,7 +45,7 @@ def parse(content: bytes, origin: str, kinds: Collection[str], sources: Collecti
     """`origin` begins each error's text."""
     try:
         if (document := yamltext.load(content)) is None:
-            # More often a failed template or a truncated file than a wish for the defaults, which enforce.
+            # Probably a failed template or a truncated file. The defaults would remove tenants' classes.
             raise SettingsError(f"{origin}: it is empty; {{}} asks for the defaults")
         return Settings.model_validate(document, context={"kind": kinds, "source": sources})
     except yamltext.BadYaml as error:

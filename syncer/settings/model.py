@@ -75,13 +75,13 @@ class Keep(_Section):
 
 
 class PolicySettings(_Section):
-    """None stands for the top-level value."""
+    """A field that is None inherits the top-level setting."""
 
     name: Text = ""
     tenant_selector: Selector = Selector()
     namespace_selector: Selector = Selector()
     class_selector: Selector = Selector()
-    default_class: ClassNameOrEmpty | None = None  # here None is super's default
+    default_class: ClassNameOrEmpty | None = None  # None means the super cluster's default class
     tenant_chooses_default: Flag = False
     mode: _Mode | None = None
     keep: Keep = Keep()

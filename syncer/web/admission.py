@@ -52,7 +52,7 @@ class AdmissionEndpoint:
             return web.Response(status=error.status, text=error.text + "\n")
         if _is_probe(review):
             response = respond(review.uid, Answer(admission.PROBE_ANSWER))
-            response.force_close()  # after a start every tenant is probed, and nothing follows
+            response.force_close()  # every tenant is probed at startup, and the connections would stay idle
             return response
         return respond(review.uid, await _answer(worker, review))
 

@@ -80,7 +80,7 @@ class Certificate:
         await controller.run(str(folder))
 
     async def keep_secret(self, client: Client, namespace: str) -> None:
-        """Every replica does this. Of two that write at once, one gets a conflict and takes the other's."""
+        """Every replica does this. If two write at once, one gets a conflict and reads the Secret again."""
         path = core("secrets", namespace)
 
         async def reconcile(_: str) -> Result:
@@ -103,7 +103,7 @@ class Certificate:
     async def _renew(self, client: Client, path: str, secret: Json | None) -> None:
         stored = {key: base64.b64decode(value) for key, value in ((secret or {}).get("data") or {}).items()}
         host, now = URL(self._address.url).raw_host or "", datetime.fromtimestamp(client.now(), UTC)
-        # If the Secret was deleted, what tenants already trust goes back in.
+        # If the Secret was deleted, it is restored with the CA that tenants already trust.
         data = renewal.renewed(stored or self._serving, host, now)
         if data != stored:
             encoded = {key: base64.b64encode(value).decode() for key, value in data.items()}

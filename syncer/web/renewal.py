@@ -47,7 +47,7 @@ def is_usable(pair: KeyPair) -> bool:
 def renewed(data: Mapping[str, bytes], host: str, now: datetime) -> dict[str, bytes]:
     """The same content, unless something is missing, damaged or near its end. Each change is logged.
 
-    Raises OverLimit sooner than lose a key.
+    Raises OverLimit if a key must be replaced and there is no room to keep a copy.
     """
     authorities = _authorities(data, now)
     if not authorities or authorities[-1].certificate.not_valid_after_utc - now < _CA_RENEWED_BEFORE:
@@ -62,7 +62,7 @@ def renewed(data: Mapping[str, bytes], host: str, now: datetime) -> dict[str, by
     problem = _problem(serving, now, is_authority=False) if serving.cert else "it is missing"
     if not problem and not any(_signed(serving, ca) for ca in authorities):
         problem = "no authority in the Secret signed it"
-    # Shards and replicas in an upgrade have other hosts, and must not undo each other.
+    # Keep the existing hosts: other shards, or replicas of another version, may serve under them.
     hosts = set() if problem else {name for name in serving.hosts if name.isascii()}
     is_disposable = not problem and _is_ours(serving)
     result = dict(data)
@@ -115,7 +115,7 @@ def _kept(data: Mapping[str, bytes], pair: str, reason: str) -> dict[str, bytes]
 
 
 def _authorities(data: Mapping[str, bytes], now: datetime) -> list[KeyPair]:
-    """Those that can sign. A key is found by trial, so that one stray entry does not cost the others."""
+    """The usable CAs. Every key is tried with each, so that one stray entry does not invalidate the rest."""
     certs, keys = pem.certificates(data.get("ca.crt", b"")), pem.keys(data.get("ca.key", b""))
     if data.get("ca.crt") and not 0 < len(certs) <= _MAX_AUTHORITIES:
         reason = f"it holds {len(certs)} PEM certificates, not 1 to {_MAX_AUTHORITIES}"

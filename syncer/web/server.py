@@ -13,7 +13,7 @@ from prometheus_client import generate_latest
 
 from syncer import telemetry
 
-# Seconds. It outlasts a burst of writes. A connection kept open by every tenant would add a fifth to memory.
+# Seconds: longer than a burst of writes. An idle connection from every tenant would add 20% to memory.
 _IDLE_TIMEOUT = 20
 
 _EXPOSITION = "text/plain; version=0.0.4; charset=utf-8"

@@ -1,1 +1,1 @@
-"""One look at super and the tenants, for the commands that end by themselves."""
+"""One-time reads of super and visits to tenants, for `plan`, `status`, `usage` and `uninstall`."""

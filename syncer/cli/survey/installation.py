@@ -23,7 +23,7 @@ MOUNTED = Path("/etc/class-syncer") / KEY
 
 class Chosen(NamedTuple):
     settings: Settings
-    origin: str  # for people
+    origin: str  # as shown in messages
 
 
 async def choose_settings(client: Client, namespace: str, given: SettingsFile | None) -> Chosen:

@@ -19,7 +19,7 @@ _UNINSTALLED = "class-syncer was uninstalled from this cluster"
 
 
 async def close_summary(client: Client) -> bool:
-    """Have the summary say that nothing is kept up any more. True if it did not yet."""
+    """Replace the tenant's summary with a notice of the uninstall. True if this changed it."""
     if (found := await client.get(record.CONFIG_MAPS, record.NAME)) is None:
         return False
     with parsing():
@@ -46,7 +46,7 @@ async def delete_record(client: Client) -> bool:
 
 
 async def unmark_copies(client: Client, synced_kinds: Container[str], signing_key: str) -> int:
-    """Returns how many. It also tries the kinds that are not synced, since they may once have been."""
+    """Remove our labels and annotations, and count the copies. It covers kinds that are no longer synced."""
     count = 0
     for kind in KINDS.values():
         try:

@@ -47,9 +47,9 @@ class Preview:
         self._published = {
             catalog: dict(catalog.published) for catalog in in_super.catalogs if catalog.is_ready
         }
-        self._retired: dict[str, Published] = {}  # twins whose `retire-on` the daemon has yet to write
+        self._retired: dict[str, Published] = {}  # aliases whose `retire-on` the daemon has yet to write
         if in_super.classes:
-            self._add_twins(in_super.classes, settings)
+            self._add_aliases(in_super.classes, settings)
         for catalog in self._published:
             for name, why in catalog.unpublishable.items():
                 self.in_super.add_note(catalog.kind.name, name, "NotPublished", why)
@@ -69,7 +69,7 @@ class Preview:
             if not any(policy.matches(id_, exception.tenants) for id_ in in_super.roster.members):
                 self.in_super.add_note("Exception", name, "ExceptionUnused", "it matches no tenant")
 
-    def _add_twins(self, catalog: Catalog, settings: Settings) -> None:
+    def _add_aliases(self, catalog: Catalog, settings: Settings) -> None:
         classes, published = catalog.informer.items, self._published[catalog]
         wanted, refused = aliases.twins_for(classes)
         for source, name, why in refused:

@@ -1,4 +1,4 @@
-"""The fields of a kubeconfig, whoever wrote it. No error quotes a value that may be a credential."""
+"""The fields of a kubeconfig, the operator's or a tenant's. No error quotes a possible credential."""
 
 import base64
 import re

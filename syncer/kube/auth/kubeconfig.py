@@ -23,8 +23,8 @@ _REFUSED = {
 # Parsing runs on the event loop. These keep the worst kubeconfig to about 100 ms.
 _MAX_NODES = 5000  # over 100 contexts, each with its cluster and user
 _MAX_TOKEN_KIB = 64
-_MAX_RSA_BITS = 6144  # with false primes, one signature at 8,192 bits takes 175 ms
-# For each field, KiB once decoded and PEM blocks. The first has room for every public root.
+_MAX_RSA_BITS = 6144  # with a crafted key, one signature at 8,192 bits takes 175 ms
+# For each field, the most KiB once decoded and the most PEM blocks. A bundle of all public CAs fits.
 _PEM_LIMITS = {
     "certificate-authority-data": (256, 200),
     "client-certificate-data": (32, 10),

@@ -1,7 +1,7 @@
 """The operator's own credentials: the pod's service account, or a kubeconfig that may use plugins and files.
 
 kubernetes_asyncio finds the service account, and supplies and renews tokens. Certificates never reach it,
-because it would leave their keys in temporary files. Nor does the `oidc` provider: it would spend the
+because it would leave their keys in temporary files. Nor does the `oidc` provider: it would use up the
 refresh token, at an issuer whose certificate it does not verify.
 """
 
@@ -181,7 +181,7 @@ async def _renewing(
     server_name: str | None = None,
     proxy: str | None = None,
 ) -> Endpoint:
-    """An endpoint that reads its credentials again when a request finds them due."""
+    """An endpoint that reloads its credentials before a request, if they are due for renewal."""
     current = await read()
     due, lock = _next_renewal(current), asyncio.Lock()
     problem = ""  # why the last renewal failed
@@ -216,7 +216,7 @@ async def _renewing(
 
 
 def _next_renewal(credentials: _Credentials) -> float:
-    """Halfway to the expiry, and at it: a plugin with a cache repeats its answer until shortly before."""
+    """Halfway to the expiry each time, since a caching plugin returns the old token until near its end."""
     now = time.time()
     if credentials.expires is None:
         return now + _TOKEN_REFRESH

@@ -23,7 +23,7 @@ class Context:
     user_file: Path | None
 
     def saved_user(self) -> Section:
-        """The same user as its file has it now, whatever context is current by now."""
+        """The same user, read again from its file, even if current-context has changed since."""
         if not (self.user_file and self.user_file.is_file()):  # a pipe can be read only once
             return self.user
         return fields.chosen(fields.named(_read(self.user_file), "user"), "user", self.user_name)
