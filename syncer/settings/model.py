@@ -25,6 +25,7 @@ from syncer.settings.fields import (
 Mode = Literal["enforce", "warn", "allow"]
 ClaimMode = Literal["warn", "deny", "enforce"]
 Withdrawal = Literal["prompt", "safe"]
+PassThrough = Literal["none", "kubevirt", "harvester"]
 Operator = Literal["In", "NotIn", "Exists", "DoesNotExist"]
 _Mode = Annotated[Mode, one_of(Mode)]
 _Withdrawal = Annotated[Withdrawal, one_of(Withdrawal)]
@@ -90,6 +91,8 @@ class PolicySettings(_Section):
     grace_period: Duration | None = None
     contact: Contact | None = None
     paused: Flag = False
+    pass_through: Annotated[PassThrough, one_of(PassThrough)] = "none"
+    share_catalogue: Flag | None = None
 
 
 class ExceptionSettings(_Section):
@@ -112,6 +115,7 @@ class Settings(_Section):
     withdraw_delay: Duration = 30.0
     withdrawal: _Withdrawal = "safe"
     stall_after: Duration = 120.0
+    share_catalogue: Flag = False
     drop_metadata: tuple[Text, ...] = ()
     policies: tuple[PolicySettings, ...] = ()
     exceptions: tuple[ExceptionSettings, ...] = ()
