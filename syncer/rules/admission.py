@@ -1,4 +1,4 @@
-"""Parses an AdmissionReview and judges it: admission refuses exactly what the planner would take back."""
+"""Parses an AdmissionReview and answers it. A class is refused only if `plan.decide` would undo it."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
@@ -40,7 +40,7 @@ class Template(NamedTuple):
 
 
 class Review(NamedTuple):
-    """Anyone in a tenant can send one, in any shape."""
+    """An AdmissionReview request. It is untrusted: anyone in a tenant can send one, in any shape."""
 
     uid: str
     kind: str
@@ -56,7 +56,7 @@ class Review(NamedTuple):
 
     @classmethod
     def of(cls, request: Json) -> Self:
-        """A request of the wrong shape raises what `parsing()` expects."""
+        """A malformed request raises an error such as KeyError or TypeError, which the caller catches."""
 
         def text(path: str) -> str:
             return "" + (objects.dig(request, path) or "")
@@ -88,9 +88,8 @@ def _templates(spec: Json) -> Iterator[Template]:
     for template in (spec.get("volumeClaimTemplates") or [])[:_MOST_TEMPLATES]:
         written = objects.check_metadata({"metadata": template.get("metadata") or {}})
         if claim := Claim.of({**written, "spec": template.get("spec") or {}}):
-            yield Template(
-                written["metadata"].get("name", ""), claim._replace(maker=Maker.TEMPLATE), replicas
-            )
+            name = written["metadata"].get("name", "")
+            yield Template(name, claim._replace(maker=Maker.TEMPLATE), replicas)
 
 
 class Answer(NamedTuple):
@@ -101,7 +100,7 @@ class Answer(NamedTuple):
 def judge_class(
     choices: Choices, new: Json | None, old: Json | None, peers: Peers, use: Use = UNUSED
 ) -> Answer:
-    """`use` is that of its name: a class that claims keep may be put back from a backup."""
+    """`use` counts the claims that name the class: one in use may be restored from a backup."""
     offer = offer_of(choices)
     if new is None:
         found = Observed.of(offer.kind, old) if old else None

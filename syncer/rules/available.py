@@ -1,4 +1,4 @@
-"""The classes that a claim in one tenant can have: the offer, seen beside what the tenant has made."""
+"""The classes that a claim in one tenant can have: those offered to it, and its own."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ _MOST_EXAMINED = 200
 
 @dataclass(frozen=True, eq=False)
 class AvailableClasses:
-    """Making one costs nothing, however many classes there are."""
+    """A view of the offer and the tenant's classes (`present`). It copies nothing, so is cheap to make."""
 
     offer: Offer
     present: Mapping[str, Observed]
@@ -60,10 +60,8 @@ class AvailableClasses:
 
     def is_blocked(self, name: str) -> bool:
         """It is offered, and a different object of the tenant's has its name."""
-        return name in self.offer.objects and self._ownership(name) in (
-            Ownership.NAME_CONFLICT,
-            Ownership.TO_REMOVE,
-        )
+        blocking = (Ownership.NAME_CONFLICT, Ownership.TO_REMOVE)
+        return name in self.offer.objects and self._ownership(name) in blocking
 
     def is_unsupported(self, name: str) -> bool:
         """The tenant made it, and the policy neither allows nor keeps it."""
@@ -82,7 +80,7 @@ class AvailableClasses:
         return self.is_withdrawn(name) and self.present[name].retiring
 
     def retires_on(self, name: str) -> float | None:
-        """The date of a class that is offered and deprecated."""
+        """The `retire-on` time of an offered class, if it has one."""
         item = self.offer.objects.get(name)
         return item.retire_on if item and item.retire_on is not None and not self.is_blocked(name) else None
 

@@ -1,4 +1,4 @@
-"""`claims: enforce`: which counterparts super refuses, and whether that holds for a tenant."""
+"""`claims: enforce`: which counterparts super refuses, and whether that is working for a tenant."""
 
 from collections.abc import Callable, Iterable
 
@@ -19,7 +19,7 @@ NO_CLASSES = Condition("NoStorageClasses", "StorageClass is not among the settin
 _NO_COUNTERPARTS = Condition("NoCounterparts", "its source does not copy its claims into super")
 _POLICY_UNKNOWN = Condition("PolicyUnknown", "what decides its policy cannot be read at present")
 
-# Platforms relay this to whoever wrote the claim, and its marks may be forged. So it says nothing of any
+# Platforms relay this to whoever wrote the claim, whose labels may be forged. So it says nothing of any
 # tenant, and names no class: the one that super filled in may be private.
 REFUSAL = (
     "This claim's StorageClass, or super's default if it names none, is not offered to its cluster. "
@@ -54,7 +54,7 @@ def requested(counterpart: Json, super_classes: Iterable[Json]) -> list[str]:
 def refused(names: Iterable[str], offer: Offer, is_own_class: Callable[[str], bool]) -> str | None:
     """The first of these classes that the tenant may not have.
 
-    Unlike the tenant's webhook, this gives no weight to what the tenant controls. A class that it made
+    Unlike the tenant's webhook, this ignores everything that the tenant controls. A class that it made
     under a private name would get the private class, and so would a claim that names or selects a volume.
     """
     allowed = (offer.objects.__contains__, offer.holds, is_own_class)

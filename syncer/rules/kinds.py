@@ -1,4 +1,4 @@
-"""The kinds that can be published. Each is a row of data for the one planner."""
+"""The kinds that can be published. Each is data for `plan.decide`, which serves them all."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -28,12 +28,14 @@ class Kind:
     # Claims name it. So it has aliases, a policy's `defaultClass`, the webhook, and Events on claims.
     is_storage_class: bool = False
     same_in_every_version: bool = False  # no apiserver adds or drops a field, so no dry run is needed
-    copied_by_go_syncer: bool = False  # then one with the public label may be its copy, to be adopted
+    copied_by_go_syncer: bool = False  # by VirtualCluster's syncer, whose copies we adopt
     deletable: bool = True
     reserved_prefix: str | None = None
     why_unpublishable: Callable[[Json], str | None] = lambda _: None
     why_risky: Callable[[Json], list[str]] = lambda _: []  # it is published, with a PublishWarning for each
-    why_hold: Callable[[Json, Json], str | None] = lambda *_: None  # an upgrade that could lose data
+    why_upgrade_is_risky: Callable[[Json, Json], str | None] = lambda *_: (
+        None
+    )  # an upgrade that could lose data
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -43,7 +45,7 @@ class Kind:
         return reference(f"{self.group}/{self.versions[0]}", self.name, name, uid)
 
     def spec(self, obj: Json) -> Json:
-        """All that the object says, apart from metadata, status and being the default."""
+        """All top-level fields but apiVersion, kind, metadata, status and the default flag."""
         return {
             key: value for key, value in obj.items() if key not in _NOT_SPEC and key != self.default_field
         }
@@ -132,7 +134,7 @@ _ROWS = (
         copied_by_go_syncer=True,
         deletable=False,
         why_unpublishable=upgrades.why_unpublishable,
-        why_hold=upgrades.data_at_risk,
+        why_upgrade_is_risky=upgrades.data_at_risk,
     ),
 )
 KINDS = {kind.name: kind for kind in _ROWS}

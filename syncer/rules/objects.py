@@ -1,4 +1,4 @@
-"""Reading Kubernetes objects, and the labels and annotations that mean something here."""
+"""Reading Kubernetes objects, and the labels and annotations that class-syncer uses."""
 
 import hashlib
 from collections.abc import Mapping
@@ -51,7 +51,7 @@ def is_deleting(obj: Json) -> bool:
 
 
 def deleted_at(obj: Json) -> float:
-    """The end of the second in which it was asked to go, or 0 if that cannot be read."""
+    """Its deletionTimestamp, rounded up to the next second, or 0 if that cannot be read."""
     try:
         return datetime.fromisoformat(str(obj["metadata"].get("deletionTimestamp"))).timestamp() + 1
     except (ValueError, OverflowError):

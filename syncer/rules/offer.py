@@ -1,4 +1,4 @@
-"""What one policy offers of one kind, and whose an object in a tenant is."""
+"""What one policy offers of one kind, and whether an object in a tenant is our copy or its own."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -59,7 +59,7 @@ class Ownership(Enum):
     COPY = auto()
     ADOPTABLE = auto()  # it has an offered name and the same immutable fields, and becomes the copy
     ALLOWED = auto()
-    NAME_CONFLICT = auto()  # it may stay, and holds an offered name
+    NAME_CONFLICT = auto()  # it may stay, and has an offered name
     UNSUPPORTED = auto()  # it may stay, and cannot work
     TO_REMOVE = auto()
 
@@ -70,7 +70,7 @@ class Offer:
     policy: Policy
     published: Mapping[str, Published]
     # Objects in super that have the public label and cannot be copied. Earlier copies stay as they are.
-    held: Mapping[str, Json] = field(default_factory=dict)
+    uncopyable: Mapping[str, Json] = field(default_factory=dict)
     retired: Mapping[str, Published] = field(default_factory=dict)  # their `retire-on` has passed
 
     @cached_property
@@ -83,7 +83,7 @@ class Offer:
 
     @property
     def is_synced_to_super(self) -> bool:
-        """The tenant's platform makes an object in super from each copy, or may for all that we know."""
+        """The tenant's platform makes an object in super from each copy, or its settings are unknown."""
         return self.kind.name in self.policy.traits.synced_to_super or not self.policy.traits.is_known
 
     @property
@@ -105,14 +105,14 @@ class Offer:
         return frozenset(name for name in self._newest_defaults(sources) if name in self.objects)
 
     @cached_property
-    def default_is_held(self) -> bool:
+    def default_is_unavailable(self) -> bool:
         """The class that should be the default is not known or cannot be copied, so the present one stays."""
         if self._named_default is not None:
-            return self._named_default in self.held
+            return self._named_default in self.uncopyable
         if not self.policy.traits.is_known:
             return True
-        sources = [*self.held.values(), *(item.source for item in self.published.values())]
-        return bool(self.held) and not self.held.keys().isdisjoint(self._newest_defaults(sources))
+        sources = [*self.uncopyable.values(), *(item.source for item in self.published.values())]
+        return bool(self.uncopyable) and not self.uncopyable.keys().isdisjoint(self._newest_defaults(sources))
 
     def _newest_defaults(self, sources: Iterable[Json]) -> Iterable[str]:
         """As in Kubernetes: the newest counts, and of two equally new the first by name."""
@@ -121,7 +121,8 @@ class Offer:
         return {self.kind.default_scope(source): objects.name_of(source) for source in marked}.values()
 
     def holds(self, name: str) -> bool:
-        source = self.held.get(name)
+        """It would be offered, but cannot be copied, so an earlier copy stays as it is."""
+        source = self.uncopyable.get(name)
         return source is not None and self.policy.offers(source)
 
     def ownership(self, found: Observed) -> Ownership:
@@ -139,7 +140,7 @@ class Offer:
             return Ownership.NAME_CONFLICT if wanted else Ownership.ALLOWED
         if self.policy.mode == "allow" or self.policy.keeps(found.name, found.provisioner):
             return Ownership.NAME_CONFLICT if wanted and not identical else Ownership.ALLOWED
-        if identical:  # `warn` changes nothing that the tenant made; the public label shows another syncer's
+        if identical:  # `warn` adopts only another syncer's copy, which has the public label
             return Ownership.ADOPTABLE if found.public or self.policy.mode != "warn" else Ownership.ALLOWED
         if self.policy.mode == "warn":
             return Ownership.NAME_CONFLICT if wanted else Ownership.UNSUPPORTED

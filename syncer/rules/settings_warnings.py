@@ -34,7 +34,8 @@ def _covers(wide: Selector, narrow: Selector) -> bool:
     """Whether `wide` selects all that `narrow` does. A selector tests each key alone, and so can we."""
     for key in {*wide.match_labels, *(rule.key for rule in wide.match_expressions)}:
         wider, narrower = _part(wide, key), _part(narrow, key)
-        values = {_ANY_OTHER, *_values(wider), *_values(narrower)}
+        values = {_ANY_OTHER, *wider.match_labels.values(), *narrower.match_labels.values()}
+        values.update(*(rule.values for rule in (*wider.match_expressions, *narrower.match_expressions)))
         for labels in ({}, *({key: value} for value in values)):
             if selects(narrower, labels) and not selects(wider, labels):
                 return False
@@ -46,9 +47,3 @@ def _part(selector: Selector, key: str) -> Selector:
         match_labels={key: selector.match_labels[key]} if key in selector.match_labels else {},
         match_expressions=tuple(rule for rule in selector.match_expressions if rule.key == key),
     )
-
-
-def _values(selector: Selector) -> Iterator[str]:
-    yield from selector.match_labels.values()
-    for rule in selector.match_expressions:
-        yield from rule.values

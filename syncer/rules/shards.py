@@ -20,7 +20,7 @@ class Shard(NamedTuple):
         return f"{LEASE}-{self.number}" if self.number else LEASE
 
     def serves(self, tenant: str) -> bool:
-        """The highest score wins, so a new shard takes its share and no other tenant moves.
+        """Rendezvous hashing: a new shard takes its share and no other tenant moves.
 
         Two releases run side by side during an upgrade: the score must never change.
         """

@@ -19,7 +19,7 @@ def webhook_token(key: str) -> str:
 
 
 def signed_manager(key: str, obj: Json, old_version: str) -> str:
-    """A field manager that vouches for one write, whatever the answering replica knows of super.
+    """A field manager by which any replica's webhook recognises one write as ours, even with a stale cache.
 
     A tenant can read it back, but it is good for no other content and no later version.
     """
@@ -28,5 +28,5 @@ def signed_manager(key: str, obj: Json, old_version: str) -> str:
 
 
 def removal_time(key: str, class_uid: str, remove_after: float) -> str:
-    """Shows that a removal's time is the one that we announced."""
+    """A signature, which shows that a removal's time is the one that we announced."""
     return _sign(key, f"{class_uid} {int(remove_after)}", 16)

@@ -9,7 +9,7 @@ from syncer.rules.objects import PUBLIC
 from syncer.rules.offer import Offer
 
 SUPER = "the super cluster (the cluster that hosts this one)"
-# True of a hidden, a private and a missing class alike. "There" is the super cluster, named just before.
+# It must not reveal whether a class exists in super. "There" is the super cluster, named just before.
 HOW_TO_PUBLISH = f"Offering a class takes the label {PUBLIC}=true there, and a policy that selects it."
 _LISTED = 12
 
@@ -25,7 +25,7 @@ class Notice(NamedTuple):
 
 
 def plain(text: str, limit: int = 253) -> str:
-    """Somebody else's text, short, and without characters that would steer a terminal."""
+    """Untrusted text, truncated, and without characters that control a terminal."""
     clipped = text if len(text) <= limit else text[:limit] + "..."
     if clipped.isprintable():
         return clipped
@@ -58,7 +58,7 @@ def choices(offer: Choices, *, with_own: bool = False, but: str = "") -> str:
 
 
 def contact(offer: Choices) -> str:
-    """With a space before it, or empty."""
+    """The sentence " Contact: ...", or "" if the policy has no contact."""
     whom = offer_of(offer).policy.contact
     return f" Contact: {plain(whom)}" if whom else ""
 

@@ -46,21 +46,15 @@ def _namespace_selector(found: Json | None) -> Json:
     hooks = (found or {}).get("webhooks")
     selector = objects.dig(hooks[0], "namespaceSelector") if isinstance(hooks, list) and hooks else None
     rules = objects.dig(selector, "matchExpressions")
-    if (
-        isinstance(rules, list)
-        and not objects.dig(selector, "matchLabels")
-        and all(map(_only_exempts, rules))
-    ):
-        return {"matchExpressions": rules}
-    return {}
+    if not isinstance(rules, list) or objects.dig(selector, "matchLabels"):
+        return {}
+    return {"matchExpressions": rules} if all(map(_only_exempts, rules)) else {}
 
 
 def _only_exempts(rule: object) -> bool:
     key, operator, values = (objects.dig(rule, field) for field in ("key", "operator", "values"))
     if operator == "DoesNotExist":
         return bool(key != _NAMESPACE_NAME)  # every namespace has this label
-    return (
-        operator == "NotIn"
-        and isinstance(values, list)
-        and not (key == _NAMESPACE_NAME and "default" in values)
-    )
+    if operator != "NotIn" or not isinstance(values, list):
+        return False
+    return not (key == _NAMESPACE_NAME and "default" in values)

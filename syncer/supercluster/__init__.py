@@ -1,1 +1,1 @@
-"""What super says: the catalog of published objects, the roster of tenants, aliases."""
+"""What is read from and written to the super cluster ("super"): published objects, tenants, aliases."""

@@ -1,4 +1,4 @@
-"""Keeps a twin in super under each alias of a published class. It asks no tenant anything."""
+"""For each alias of a published class, keeps a twin in super: the same class under the alias's name."""
 
 import structlog
 
@@ -28,7 +28,7 @@ class AliasController:
         self._client, self._catalog, self._findings = client, catalog, Findings(reporter)
         self._classes = catalog.informer
         self._pace = TokenBucket(burst=30, per_second=0.5)  # in case something in super fights over a twin
-        # For each ended twin, the claim that named it last time. Reading that one spares a list of all.
+        # For each twin whose alias was removed, a claim that used it. Checking that one saves listing all.
         self._last_users: dict[str, tuple[str, str]] = {}
         self._controller = Controller(
             "aliases", self._reconcile, log, debounce=timings.DEBOUNCE, failure_message="cannot write a twin"
@@ -64,7 +64,7 @@ class AliasController:
                     source = aliases.source_of(pending.get(name) or classes[name])
                     refusal = say.alias_refused(name, f"super answers {error}")
                     notices.append((source if source in classes else name, refusal))
-        self._report(classes, notices)
+        self._findings.replace(_ALL, [(_reference(classes[name]), notice) for name, notice in notices])
         if pending:
             await self._pace.take()
         if errors:
@@ -107,7 +107,7 @@ class AliasController:
         return None
 
     async def _is_named_by_a_claim(self, name: str) -> bool:
-        """By a live read."""
+        """Asks the apiserver, since a cache could miss a new claim."""
 
         def take(claim: Json) -> None:
             if name in findings.classes_named_by(claim):
@@ -121,7 +121,7 @@ class AliasController:
         return name in self._last_users
 
     async def _confirm(self, name: str, source: str, twin: Json | None) -> None:
-        """Raise unless live super still asks for this twin, or with None for none."""
+        """Raise unless a fresh read of super still calls for this twin (or, given None, for no twin)."""
         believed = self._catalog.published.get(source)
         is_confirmed = await self._catalog.confirms(source, believed, self._controller.queued_before)
         if not is_confirmed or aliases.twins_for(self._classes.items).wanted.get(name) != twin:
@@ -134,9 +134,6 @@ class AliasController:
         self._classes.learn_gone(name, version)
         log.info("deleted a twin", name=name, source=aliases.source_of(twin))
 
-    def _report(self, classes: dict[str, Json], notices: list[tuple[str, Notice]]) -> None:
-        found = [
-            (STORAGE_CLASS.reference(name, classes[name]["metadata"]["uid"]), notice)
-            for name, notice in notices
-        ]
-        self._findings.replace(_ALL, found)
+
+def _reference(obj: Json) -> Json:
+    return STORAGE_CLASS.reference(objects.name_of(obj), obj["metadata"]["uid"])

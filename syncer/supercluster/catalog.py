@@ -25,12 +25,12 @@ from syncer.supercluster.platforms import is_reflected
 from syncer.supercluster.watches import Watches
 
 _PUBLIC_ONLY = {"labelSelector": f"{objects.PUBLIC}=true"}
-_END_OF_LIST, _DATES = "/list", "/dates"  # keys that no object has
+_END_OF_LIST, _DATES = "/list", "/dates"  # queue keys that cannot be an object's name
 log = structlog.get_logger()
 
 
 def _project(obj: Json) -> Json:
-    """Of an object reflected from a tenant, only the name counts: the tenant chose the rest."""
+    """If a platform synced the object from a tenant, keep only its name: the tenant wrote the rest."""
     if is_reflected(obj):
         return {"metadata": {key: obj["metadata"][key] for key in ("name", "uid", "resourceVersion")}}
     objects.check_metadata(obj)
@@ -42,8 +42,8 @@ class Catalog:
         self.kind = kind
         self.published: dict[str, Published] = {}
         self.retired: dict[str, Published] = {}  # their `retire-on` has passed
-        self.unpublishable: dict[str, str] = {}  # the names that ask to be published and cannot be, and why
-        self.is_ready = False  # the first list has been taken in
+        self.unpublishable: dict[str, str] = {}  # by name, why a labelled object is not published
+        self.is_ready = False  # every object of the first list has been reconciled
         self.changed: Signal[[str]] = Signal()  # a name was published, changed or withdrawn
         self.status_changed: Signal[[]] = Signal()  # `is_ready`, or the informer's error
         self.touched: Signal[[]] = Signal()  # any object changed, a private one too
@@ -52,13 +52,12 @@ class Catalog:
             "catalog", self._reconcile, log.bind(kind=kind.name), on_result=self._on_result
         )
         self._client, self._settings = watches.client, settings
-        self._held: dict[str, Json] = {}
-        self._versions: dict[str, str] = {}  # of the objects that ask to be published, as last taken in
+        self._sources: dict[str, Json] = {}  # the objects with the public label, as last reconciled
         self._offers: dict[Policy, Offer] = {}
         self._ready_since = 0.0
         # When names were withdrawn, and their uids; oldest first.
         self._gone: dict[str, tuple[float, str]] = {}
-        self._behind: dict[tuple[str, str | None], float] = {}  # since when the watch has differed from live
+        self._behind: dict[tuple[str, str | None], float] = {}  # since when the cache has been stale
         # Aliases need the names of private classes. Private objects of other kinds are not read.
         collection = Collection(kind.plural, kind.paths, {} if kind.is_storage_class else _PUBLIC_ONLY)
         self.informer = watches.start(
@@ -71,7 +70,7 @@ class Catalog:
         return self.is_ready or self.informer.is_absent
 
     def now(self) -> float:
-        """Unix time that super's clock agrees with."""
+        """Unix time, checked against the clock of super's apiserver."""
         return self._client.now()
 
     async def until_answered(self) -> None:
@@ -82,16 +81,16 @@ class Catalog:
 
     def offer(self, policy: Policy) -> Offer:
         if (offer := self._offers.get(policy)) is None:
-            offer = self._offers[policy] = Offer(
-                self.kind, policy, dict(self.published), dict(self._held), dict(self.retired)
-            )
+            uncopyable = {name: source for name in self.unpublishable if (source := self._supported(name))}
+            offer = Offer(self.kind, policy, dict(self.published), uncopyable, dict(self.retired))
+            self._offers[policy] = offer
         return offer
 
     def update_settings(self, settings: Settings) -> None:
         old, self._settings = self._settings, settings
         self._offers.clear()  # of policies that may be gone
         if settings.drop_metadata != old.drop_metadata:
-            for name in self._versions:
+            for name in self._sources:
                 self.controller.queue.add_now(name)
 
     def unpublished_since(self, name: str) -> float | None:
@@ -113,12 +112,12 @@ class Catalog:
         return source is not None and source["metadata"]["uid"] == uid
 
     async def confirms(self, name: str, believed: Published | None, since: float) -> bool:
-        """Whether live super, read after `since`, says of this name what the caller believes."""
+        """Whether a read of super begun after `since` shows that `believed` is what this name publishes."""
         live = await self._recent_read(since)
         return live is not None and self._agrees(live, name) and believed is self.published.get(name)
 
     async def is_behind(self, name: str, believed: Published | None, since: float) -> bool:
-        """Whether live super is known to differ. A slow or failing super gives False."""
+        """Whether `believed` is known to be out of date. A slow or failing super gives False."""
         with contextlib.suppress(TimeoutError):
             live = await asyncio.wait_for(self._recent_read(since), timings.LIVE_READ_PATIENCE)
             if live is not None and not self._agrees(live, name):
@@ -129,17 +128,14 @@ class Catalog:
         """The offer by a read of super begun after `since`, or None if that failed."""
         if (live := await self.live.since(since)) is None:
             return None
-        if all(self._agrees(live, name) for name in live.keys() | self._versions.keys()):
+        if all(self._agrees(live, name) for name in live.keys() | self._sources.keys()):
             return self.offer(policy)
         items = {
             name: self.published.get(name) if self._agrees(live, name) else self._publish(source)[0]
             for name, source in live.items()
         }
-        return Offer(
-            self.kind,
-            policy,
-            {name: item for name, item in items.items() if item and not item.is_retired(time.time())},
-        )
+        published = {name: item for name, item in items.items() if item and not item.is_retired(time.time())}
+        return Offer(self.kind, policy, published)
 
     async def _reconcile(self, name: str) -> Result:
         if name == _DATES:
@@ -148,7 +144,7 @@ class Catalog:
             if not self.is_ready:
                 self.is_ready, self._ready_since = True, time.monotonic()
                 self.status_changed.fire()
-        elif (source := self._public(self.informer.items.get(name))) or name in self._versions:
+        elif (source := self._public(self.informer.items.get(name))) or name in self._sources:
             await self._take_in(name, source)
         self.touched.fire()
         return None
@@ -167,39 +163,33 @@ class Catalog:
         return self.retired if item.is_retired(time.time()) else self.published
 
     async def _take_in(self, name: str, source: Json | None) -> None:
-        item, why_held = self._publish(source) if source else (None, None)
-        why_not = why_held or (source and self.kind.why_unpublishable(source))
+        item, why_not = self._publish(source) if source else (None, None)
         if item and item == self._table_for(item).get(name):
             return
-        before = self.published.get(name) or self.retired.get(name)
-        was_published = before.source if before else self._held.get(name)
-        for table in (
-            self.published,
-            self.unpublishable,
-            self._held,
-            self.retired,
-            self._versions,
-            self._gone,
-        ):
+        before = self._supported(name)
+        for table in (self._sources, self.published, self.retired, self.unpublishable, self._gone):
             table.pop(name, None)
         if source:
-            self._versions[name] = source["metadata"]["resourceVersion"]
+            self._sources[name] = source
         if why_not:
             self.unpublishable[name] = why_not
         if item:
             self._table_for(item)[name] = item
             if item.retire_on is not None:
                 self.controller.queue.add(_DATES)
-        elif source and why_held:
-            self._held[name] = source
-        elif was_published:
-            self._note_gone(name, was_published["metadata"]["uid"])
+        elif before and not self._supported(name):
+            self._note_gone(name, before["metadata"]["uid"])
         self._offers.clear()
         await self.changed.fire_gradually(name)
 
+    def _supported(self, name: str) -> Json | None:
+        """The object with the public label, unless the rules of its kind forbid publishing it."""
+        source = self._sources.get(name)
+        return None if source is None or self.kind.why_unpublishable(source) else source
+
     def _publish(self, source: Json) -> tuple[Published | None, str | None]:
         item = copies.publish(self.kind, source, self._settings.drop_metadata)
-        why = copies.why_held(self.kind, item) if item else None
+        why = copies.why_held(self.kind, item) if item else self.kind.why_unpublishable(source)
         return None if why else item, why
 
     def _note_gone(self, name: str, uid: str) -> None:
@@ -222,7 +212,7 @@ class Catalog:
         return source if source and copies.asks_to_be_published(self.kind, source) else None
 
     def _agrees(self, live: Mapping[str, Json], name: str) -> bool:
-        return _version(live.get(name)) == self._versions.get(name)
+        return _version(live.get(name)) == _version(self._sources.get(name))
 
     async def _recent_read(self, since: float) -> Mapping[str, Json] | None:
         return await self.live.since(max(since, time.monotonic() - timings.LIVE_READ_MAX_AGE))
@@ -239,10 +229,10 @@ class Catalog:
         return live
 
     def _restart_lagging_watch(self, live: Mapping[str, Json]) -> None:
+        """Relist if the cache has disagreed with fresh reads for longer than `WATCH_LAG`."""
         now, cached = time.monotonic(), self.informer.items
-        watched = (
-            (name, _version(self._public(cached.get(name)))) for name in live.keys() | self._versions.keys()
-        )
+        names = live.keys() | self._sources.keys()
+        watched = ((name, _version(self._public(cached.get(name)))) for name in names)
         self._behind = {
             (name, version): self._behind.get((name, version), now)
             for name, version in watched

@@ -34,7 +34,7 @@ class Super:
             tasks.create_task(catalog.live.controller.run())
 
     def update_settings(self, settings: Settings) -> None:
-        """All but `sources` and `kinds`."""
+        """A change of `sources` or `kinds` takes a restart."""
         for catalog in self.catalogs:
             catalog.update_settings(settings)
         self.roster.update_settings(settings)
@@ -44,7 +44,7 @@ class Super:
         return self.roster.settled.is_set() and (self.classes or self.catalogs[0]).has_been_read
 
     async def first_answers(self) -> None:
-        """Wait until every informer has been heard from, so that nothing is decided on half a view."""
+        """Wait until every informer has listed or failed, so that nothing is decided on partial data."""
         await self.roster.settled.wait()
         for catalog in self.catalogs:
             await catalog.until_answered()

@@ -1,4 +1,4 @@
-"""Tenants' claims as super has them, and what super says of those that wait."""
+"""Watches counterparts (the claims that platforms create in super for tenants' claims) and their Events."""
 
 import asyncio
 import contextlib
@@ -35,7 +35,7 @@ class _Waiting(NamedTuple):
 
 
 class _Bound(NamedTuple):
-    """A claim that waits for nothing. Most are, so to save memory its origins are kept as hashes."""
+    """A bound claim with no resize under way. Most are, so to save memory its origins are kept as hashes."""
 
     size: int
     origins: tuple[int, ...]
@@ -96,7 +96,7 @@ class Counterparts:
         return (claim_scope, key) in self._by_origin
 
     def _has_one_owner(self, claim: _Waiting) -> bool:
-        """If it has the marks of two tenants, one is forged, and we cannot tell which."""
+        """If its metadata names two tenants, one name is forged, and we cannot tell which."""
         if len(claim.origins) > 1 and self._roster.has_unread_source:
             return False
         return sum(origin.claim_scope in self._roster.claim_scopes for origin in claim.origins) == 1

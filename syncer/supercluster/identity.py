@@ -1,4 +1,4 @@
-"""Telling a tenant from super itself, where we would remove the real classes."""
+"""Refuses a tenant whose kubeconfig points at super itself, where we would delete the real classes."""
 
 import time
 from typing import NamedTuple

@@ -1,4 +1,4 @@
-"""A fresh read of super that any number of callers share."""
+"""An uncached read from super's apiserver. Callers that wait at the same time share one request."""
 
 import asyncio
 import math

@@ -19,7 +19,7 @@ log = structlog.get_logger()
 
 
 def _project(quota: Json) -> tuple[Limit, ...] | None:
-    """Only storage limits are kept, so that a change in the use of CPU or pods is no change."""
+    """Only storage limits are cached, so that a change in the use of CPU or pods triggers nothing."""
     return quotas.limits_of(quota) or None
 
 
@@ -64,7 +64,7 @@ class Quotas:
         return self._in(in_super)
 
     def all_limits(self, where: ClaimNamespaces | None) -> Limits:
-        """For a tenant's summary. While super is down they are the last known, so it is not rewritten."""
+        """For a tenant's summary. While super is down, the last known limits avoid rewriting it."""
         if where is None:
             return {}
         if not where.is_prefix:
@@ -102,10 +102,9 @@ class Quotas:
     def _quota_changed(self, key: str, _: object) -> None:
         namespace, name = key.split("/")
         in_namespace = self._by_namespace.setdefault(namespace, {})
+        in_namespace.pop(name, None)
         if limits := self._informer.items.get(key):
             in_namespace[name] = limits
-        else:
-            in_namespace.pop(name, None)
         if not in_namespace:
             del self._by_namespace[namespace]
         if self.is_current:  # otherwise one signal follows the whole list
@@ -117,9 +116,7 @@ class Quotas:
         elif not self._reported:
             self._reported = True
             log.warning("QuotaExceeded is off: ResourceQuotas in super are not readable", error=str(error))
-        before, self._status = (
-            self._status,
-            (self.has_answered, self.is_current, is_forbidden(self._informer)),
-        )
-        if before != self._status:
+        status = (self.has_answered, self.is_current, is_forbidden(self._informer))
+        if status != self._status:
+            self._status = status
             self.changed.fire(None)

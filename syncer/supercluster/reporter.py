@@ -1,4 +1,7 @@
-"""Sends Events to one cluster in the background, and keeps those of lasting problems from expiring."""
+"""Writes Events to one cluster in the background.
+
+A "lasting" Event describes a problem that persists, and is refreshed so that it does not expire.
+"""
 
 import itertools
 from collections.abc import Callable, Iterable
@@ -43,7 +46,7 @@ class Reporter:
         scheduler: Scheduler | None = None,
         on_new: Callable[[Event], None] = lambda _: None,
     ) -> None:
-        """`on_new` hears of each lasting Event that the cluster did not have yet, or will not take."""
+        """`on_new` is called for each lasting Event that is newly created, or cannot be written."""
         self.writer, self._on_new = EventWriter(client), on_new
         self.controller = Controller(
             "events",
@@ -58,7 +61,7 @@ class Reporter:
         # Both by the controller's keys, which are serial numbers.
         self._unsent: dict[str, Event] = {}
         self._lasting: dict[str, Event] = {}
-        self._refused: set[str] = set()  # lasting ones that cannot be written, of which `on_new` has heard
+        self._refused: set[str] = set()  # unwritable lasting Events, already passed to `on_new`
         self._serials = itertools.count()
         self._pace = TokenBucket(burst=200, per_second=50)
 
@@ -67,7 +70,7 @@ class Reporter:
         return not self._unsent
 
     def emit(self, event: Event) -> None:
-        """One Event, with no log line or count: those are made where the decision was."""
+        """Queue a one-off Event. The caller logs and counts it, with `log_decision`."""
         if len(self._unsent) < _MAX_UNSENT and self.writer.allows(event):
             self._unsent[self._queue_new_key()] = event
 

@@ -38,7 +38,7 @@ class Member(NamedTuple):
 class Roster:
     def __init__(self, watches: Watches, settings: Settings, namespace: str) -> None:
         self.members: dict[str, Member] = {}
-        self.is_complete = False  # every source is current, so a tenant that is no member has left
+        self.is_complete = False  # every source is current, so a tenant not in `members` has left
         self.has_unread_source = True  # some source's first list is still to come
         self.claim_scopes: set[str | None] = set()
         self.changed: Signal[[]] = Signal()
@@ -50,7 +50,7 @@ class Roster:
         self.controller = Controller("roster", self._reconcile, log)
         for platform in self.platforms:
             self.controller.watch(platform.changed, _TENANTS)
-        # Rebuilding gets a tenth of a core, so that a crowd of joining tenants is taken in batches.
+        # Rebuilding gets a tenth of a core, so that many tenants joining at once are batched.
         self._cpu_budget = TokenBucket(burst=0.1, per_second=0.1)
         self._namespaces: Informer[dict[str, str]] | None = None
         self._awaited: set[Informer[Any]] = set()  # the unread lists that have been logged
@@ -112,7 +112,8 @@ class Roster:
     def _rebuild(self) -> None:
         members, awaited = self._find_members()
         self._policies_changed, self._changed_namespaces = False, set()
-        if not (self.settled.is_set() or all(each.has_answered for each in self._informers())):
+        informers = [self._namespaces, *(each for platform in self.platforms for each in platform.informers)]
+        if not (self.settled.is_set() or all(each.has_answered for each in informers if each)):
             return
         for informer in awaited - self._awaited:
             what = "waiting for a first list; the tenants whose policy it may decide are left as they are"
@@ -124,10 +125,6 @@ class Roster:
         self.settled.set()
         self.changed.fire()
 
-    def _informers(self) -> list[Informer[Any]]:
-        own = [self._namespaces] if self._namespaces else []
-        return own + [informer for platform in self.platforms for informer in platform.informers]
-
     def _find_members(self) -> tuple[dict[str, Member], set[Informer[Any]]]:
         """The members, and the unread lists for which some of them wait."""
         members: dict[str, Member] = {}
@@ -135,26 +132,23 @@ class Roster:
         taken: set[str] = set()  # one object registers one tenant, even if two sources recognise it
         for index, platform in enumerate(self.platforms):
             own_unread, is_current = platform.unread(), self._is_current(platform)
-            # An earlier source wins an id. One that we cannot see in full may hold any id that it could give.
+            # On equal ids the earlier source wins. One that is not fully read may yet claim an id.
             incomplete = [earlier for earlier in self.platforms[:index] if not earlier.is_complete]
             for found in platform.registrations():
-                if found.leaving or found.about["uid"] in taken:
+                about = found.about
+                if found.leaving or about["uid"] in taken:
                     continue
                 if found.id in members:
                     why = "an earlier source has a tenant with the same id"
-                    self._passed_over.report(
-                        platform.name, found.about["kind"], found.about, why, id=found.id
-                    )
+                    self._passed_over.report(platform.name, about["kind"], about, why, id=found.id)
                     continue
-                taken.add(found.about["uid"])
-                rivals = [each for each in incomplete if each.could_register(found.about["namespace"])]
+                taken.add(about["uid"])
+                rivals = [each for each in incomplete if each.could_register(about["namespace"])]
                 if unread := own_unread + [i for each in rivals for i in each.unread(required_only=True)]:
                     awaited.update(unread)
                     members[found.id] = Member(found, None, is_current=False)
                 else:
-                    members[found.id] = self._member(
-                        found, is_current and not rivals and found.traits.is_known
-                    )
+                    members[found.id] = self._member(found, is_current and not rivals)
         return members, awaited
 
     def _is_current(self, platform: Platform) -> bool:
@@ -164,17 +158,15 @@ class Roster:
 
     def _member(self, found: Registration, is_current: bool) -> Member:
         namespace, namespaces = found.about["namespace"], self._namespaces
+        is_current = is_current and found.traits.is_known
         before = self.members.get(found.id)
         policy = before.policy if before and before.registration is found else None
-        if before and policy and before.is_current == is_current and not self._may_differ(namespace):
+        is_unlisted = namespaces is not None and not namespaces.was_listed
+        may_differ = self._policies_changed or namespace in self._changed_namespaces or is_unlisted
+        if before and policy and before.is_current == is_current and not may_differ:
             return before
         labels = namespaces.items.get(namespace) if namespaces else None
         chosen = self._policies.of(found.id, found.traits, found.labels, labels)
         # When new settings have just started the watch of namespaces, stay connected until it answers.
         is_starting = namespaces is not None and not namespaces.has_answered
         return Member(found, chosen or (policy if is_starting else None), is_current)
-
-    def _may_differ(self, namespace: str) -> bool:
-        """Whether a tenant in this namespace may get another policy than at the last rebuild."""
-        is_unlisted = self._namespaces is not None and not self._namespaces.was_listed
-        return self._policies_changed or namespace in self._changed_namespaces or is_unlisted

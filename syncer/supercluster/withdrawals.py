@@ -12,7 +12,7 @@ from syncer.runtime.controller import Controller
 from syncer.supercluster.catalog import Catalog
 from syncer.supercluster.reporter import Reporter, log_decision
 
-_SAME_TIME = 5  # seconds by which the time may move before it takes a new Event
+_SAME_TIME = 5  # seconds; a smaller change of the due time updates the same Event
 log = structlog.get_logger()
 
 

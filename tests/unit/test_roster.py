@@ -165,7 +165,7 @@ async def test_a_relabelling_builds_one_member_and_tries_one_exception(pattern):
         with (
             mock.patch.object(policy, "matches", wraps=policy.matches) as matched,
             mock.patch.object(policy, "choose", wraps=policy.choose) as chosen,
-            mock.patch.object(base, "Registration", wraps=base.Registration) as built,
+            mock.patch.object(base.Registration, "of", wraps=base.Registration.of) as built,
         ):
             await sup.answer("virtualclusters", [virtualcluster("t0", {"tier": "gold"}), *clusters[1:]])
     assert (matched.call_count, chosen.call_count, built.call_count) == (1, 1, 1)

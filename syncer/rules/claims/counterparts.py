@@ -1,4 +1,4 @@
-"""A tenant's claim as super has it, and which of super's Events about it counts."""
+"""A counterpart is the claim in super that backs a tenant's claim. This picks the Event that explains it."""
 
 from collections.abc import Iterable
 from datetime import datetime
@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 from syncer.masking import masked
 from syncer.rules.objects import Json
 
-PROVISIONING = "Provisioning"  # the provisioner has taken the claim up
+PROVISIONING = "Provisioning"  # the provisioner has started on the claim
 NEEDS_POD = "FileSystemResizePending"  # a condition: the volume has grown, and its file system has yet to
 _WAITING = "ExternalProvisioning"
 _RESIZE_FAILED = ("VolumeResizeFailed", "FileSystemResizeFailed", "ControllerResizeError", "NodeResizeError")
@@ -34,14 +34,9 @@ class Report(NamedTuple):
         if not is_warning and reason not in (_WAITING, PROVISIONING) and reason not in _RESIZE:
             return None
         stamp = event.get("lastTimestamp") or event.get("eventTime") or event["metadata"]["creationTimestamp"]
-        is_quoted = is_warning or reason == _WAITING
-        return cls(
-            is_warning,
-            datetime.fromisoformat(stamp).timestamp(),
-            reason,
-            _relayed(event) if is_quoted else "",
-            event["involvedObject"].get("uid", "")[:64],
-        )
+        message = _relayed(event) if is_warning or reason == _WAITING else ""
+        claim_uid = event["involvedObject"].get("uid", "")[:64]
+        return cls(is_warning, datetime.fromisoformat(stamp).timestamp(), reason, message, claim_uid)
 
     @classmethod
     def of_conditions(cls, claim: Json) -> Self | None:
@@ -55,7 +50,7 @@ class Report(NamedTuple):
 
 
 def _relayed(event_or_condition: Json) -> str:
-    """Drivers quote their mount options and requests. All that is said of a claim in super enters here."""
+    """Masks passwords, since drivers quote mount options. Every message from super passes through here."""
     return masked(event_or_condition.get("message", ""))[:1024]
 
 

@@ -35,7 +35,7 @@ class Claim(NamedTuple):
     uid: str
     created: float
     class_name: str | None
-    overruled: str | None  # spec.storageClassName, when the annotation says otherwise
+    overruled: str | None  # spec.storageClassName, if the beta annotation overrides it
     pending: bool
     has_volume: bool
     static: bool  # its author named or selected the volume
@@ -91,7 +91,7 @@ def _shared(text: str | None) -> str | None:
 
 @lru_cache(maxsize=1024)
 def _one_copy(text: str) -> str:
-    """Thousands of claims name the same few classes. `sys.intern` never frees its strings in Python 3.12."""
+    """Interns the text to save memory. Not `sys.intern`, which never frees strings in Python 3.12."""
     return text
 
 
@@ -111,18 +111,14 @@ def _creator_of(claim: Json) -> str | None:
     return next(map(str, managers), None)
 
 
-def _named_its_class(claim: Json) -> bool:
-    """A field that admission filled in has no entry in managedFields."""
-    return bool(_entries_owning(claim, "f:storageClassName"))
-
-
 def _entries_owning(claim: Json, field: str) -> list[Json]:
     entries = claim["metadata"].get("managedFields") or []
     return [entry for entry in entries if objects.dig(entry, f"fieldsV1.f:spec.{field}") is not None]
 
 
 def _defaulted_for(claim: Json) -> str | None:
-    if BETA_CLASS in objects.annotations(claim) or _named_its_class(claim):
+    # A field that admission filled in has no entry in managedFields.
+    if BETA_CLASS in objects.annotations(claim) or _entries_owning(claim, "f:storageClassName"):
         return None
     creator, owners = _creator_of(claim), claim["metadata"].get("ownerReferences") or []
     return creator and creator + "".join(f" for {owner['kind']} {owner['name']}" for owner in owners[:1])
@@ -150,9 +146,8 @@ def problems(claim: Claim, available: AvailableClasses) -> list[Finding]:
             message = partial(say.no_default_class, available, claim.maker)
             found.append(Finding("Warning", "NoDefaultClass", message))
     elif not claim.class_name:
-        found.append(
-            Finding("Normal", "EmptyClassName", partial(say.empty_class_name, available, claim.maker))
-        )
+        message = partial(say.empty_class_name, available, claim.maker)
+        found.append(Finding("Normal", "EmptyClassName", message))
     elif problem := class_problem(claim, available):
         found.append(problem)
     return found
@@ -174,12 +169,8 @@ def class_problem(claim: Claim, available: AvailableClasses) -> Finding | None:
 def deprecation(name: str | None, available: AvailableClasses) -> Finding | None:
     """The warning for every claim of this class, if the class is deprecated or retiring."""
     if name and available.is_retiring(name):
-        return Finding(
-            "Warning",
-            "ClassDeprecated",
-            partial(deprecation_messages.claim_retiring, available, name),
-            "retiring",
-        )
+        message = partial(deprecation_messages.claim_retiring, available, name)
+        return Finding("Warning", "ClassDeprecated", message, "retiring")
     if name and (date := available.retires_on(name)) is not None:
         message = partial(deprecation_messages.claim_deprecated, available, name, date)
         return Finding("Warning", "ClassDeprecated", message, str(date))
@@ -193,13 +184,9 @@ def may_surprise(claim: Claim) -> bool:
 def surprises(claim: Claim, available: AvailableClasses) -> list[Finding]:
     """What a new claim's author may not expect, even though the claim works."""
     found = _mismatch(claim, available)
-    if (
-        claim.defaulted_for
-        and claim.class_name
-        and not claim.static
-        and not available.is_unsupported(claim.class_name)
-    ):
-        message = partial(say.default_class_applied, available, claim.class_name, claim.defaulted_for)
+    name, creator = claim.class_name, claim.defaulted_for
+    if creator and name and not claim.static and not available.is_unsupported(name):
+        message = partial(say.default_class_applied, available, name, creator)
         found.append(Finding("Normal", "DefaultClassApplied", message))
     return found
 

@@ -171,21 +171,16 @@ def _does_not_fit(found: Shortfall) -> str:
         return str(figure) if limit.counts_claims else quantities.render(figure, rounded)
 
     # What is needed is rounded up and the limit down, so that the figures never seem to fit.
-    figures = (
-        f"{show(found.asked, ceil)} asked, {show(limit.used, ceil)} used, {show(limit.hard, floor)} allowed"
-    )
-    return f"does not fit {what}{of_class}: {figures}."
-
-
-def _make_room(found: Shortfall) -> str:
-    other_class = " use another class," if found.limit.class_name else ""
-    return f"Delete unused claims,{other_class} or ask an administrator to raise the quota."
+    asked, used, hard = show(found.asked, ceil), show(limit.used, ceil), show(limit.hard, floor)
+    return f"does not fit {what}{of_class}: {asked} asked, {used} used, {hard} allowed."
 
 
 def quota_exceeded(available: AvailableClasses, found: Shortfall, maker: str) -> str:
     limit, is_template = found.limit, maker == Maker.TEMPLATE
     who = "A full set of new claims for this StatefulSet" if is_template else "This claim"
-    text = f"{who} {_does_not_fit(found)} {_make_room(found)}"
+    other_class = " use another class," if limit.class_name else ""
+    advice = f"Delete unused claims,{other_class} or ask an administrator to raise the quota."
+    text = f"{who} {_does_not_fit(found)} {advice}"
     if limit.left and not limit.counts_claims:
         text += f" {remedy(maker, 'Or ask for less')}"
     return for_claim(f"{text} The quota is in {SUPER}, and claims wait until they fit.", available)

@@ -75,11 +75,10 @@ def limits_of(quota: Json) -> tuple[Limit, ...]:
 
 
 def visible(limits: Iterable[Limit], offer: Offer) -> list[Limit]:
-    """The limits that bear on this tenant and that it may know of."""
-    keeps_names = offer.policy.traits.passes_on.class_name  # if not, a limit on a class misses its claims
-    return [
-        each for each in limits if not each.class_name or (each.class_name in offer.objects and keeps_names)
-    ]
+    """The limits that apply to this tenant, without those that would reveal a class it is not offered."""
+    # If the platform renames classes, no limit on a class applies to this tenant's claims.
+    names = offer.objects if offer.policy.traits.passes_on.class_name else ()
+    return [each for each in limits if not each.class_name or each.class_name in names]
 
 
 def shortfall(limits: Iterable[Limit], offer: Offer, requests: Sequence[Request]) -> Shortfall | None:

@@ -28,7 +28,7 @@ _HEX_RUN = re.compile(r"[0-9a-f-]+")
 
 
 class Stall(NamedTuple):
-    """A finding that is due once it has held for `patience` seconds."""
+    """A finding that is due once it has been true for `patience` seconds."""
 
     finding: Finding
     patience: float
@@ -36,10 +36,10 @@ class Stall(NamedTuple):
 
 
 class Quiet(Enum):
-    """A rule's answer when it accounts for the claim, and the claim is to be told nothing."""
+    """A rule's answer that stops the search, and gives the claim no Event."""
 
     EXPECTED = "nothing is wrong"
-    TOLD_ELSEWHERE = "`claims.problems` explains it"
+    TOLD_ELSEWHERE = "`findings.problems` explains it"
     UNKNOWN = "the daemon cannot see why"
 
 
@@ -57,7 +57,7 @@ class Facts(NamedTuple):
 
     @property
     def name(self) -> str:
-        """Of the claim's class. Empty if it names none."""
+        """The name of the claim's class, or "" if it names none."""
         return self.claim.class_name or ""
 
     @property
@@ -77,10 +77,9 @@ class Facts(NamedTuple):
     @property
     def needs_pod(self) -> bool:
         """Its class is WaitForFirstConsumer."""
-        offered = self.available.offer.objects.get(self.name)
-        return (
-            waits_for_consumer(offered.spec) if offered else self.available.present[self.name].waits_for_pod
-        )
+        if offered := self.available.offer.objects.get(self.name):
+            return waits_for_consumer(offered.spec)
+        return self.available.present[self.name].waits_for_pod
 
     @property
     def waits_for_pod(self) -> bool:
@@ -88,7 +87,7 @@ class Facts(NamedTuple):
 
     @property
     def provisioning_began(self) -> float | None:
-        """No object records when a claim got its first pod."""
+        """None for WaitForFirstConsumer: no object records when a claim got its first pod."""
         return None if self.needs_pod else self.counterpart.created
 
     @property
@@ -104,7 +103,7 @@ class Facts(NamedTuple):
 
     @property
     def last_reason(self) -> str:
-        """Of what super last reported."""
+        """The reason of the counterpart's latest Event or condition."""
         return self.counterpart.report.reason if self.counterpart.report else ""
 
     @property
@@ -124,15 +123,14 @@ class Facts(NamedTuple):
     def quota_exceeded(self, found: Shortfall, message: Callable[[], str]) -> Stall:
         # The topic leaves out what is used, since each change of that would be a new Event.
         topic = f"{found.limit.class_name} {found.asked} of {found.limit.hard}"
-        return Stall(
-            Finding("Warning", "QuotaExceeded", message, topic), min(_QUOTA_PATIENCE, self.stall_after)
-        )
+        patience = min(_QUOTA_PATIENCE, self.stall_after)
+        return Stall(Finding("Warning", "QuotaExceeded", message, topic), patience)
 
 
 def judge(
     claim: Claim, counterpart: Counterpart | None, available: AvailableClasses, limits: Sequence[Limit] = ()
 ) -> Stall | None:
-    """What to add to `claims.problems`. `counterpart` is None if super's claims cannot be seen."""
+    """What to add to `findings.problems`. `counterpart` is None if super's claims cannot be seen."""
     phase = counterpart.phase if counterpart else None
     facts = Facts(claim, phase, counterpart or Counterpart(Phase.MISSING), available, limits)
     # A claim that is Bound here can still wait in super: k3k binds every claim at once.
@@ -148,7 +146,7 @@ def judge(
 def _class_is_unusable(facts: Facts) -> Answer:
     if (problem := facts.class_problem) is None:
         return None
-    if not facts.claim.pending:  # `claims.problems` looks only at Pending claims
+    if not facts.claim.pending:  # `findings.problems` looks only at Pending claims
         return Stall(problem, 0)
     # Unless the class is offered, what super says would show whether it is private or missing.
     return None if facts.is_offered and facts.phase is Phase.PENDING else Quiet.TOLD_ELSEWHERE
@@ -191,9 +189,8 @@ def _exceeds_quota(facts: Facts) -> Answer:
 def _existing_volume_failed(facts: Facts) -> Answer:
     """Kubernetes warns of a named volume that does not match or is taken."""
     may_relay = facts.counterpart.names_volume or (facts.is_offered and not facts.has_lost_class)
-    return (
-        _volume_failed(facts) if facts.claim.static and facts.phase is Phase.PENDING and may_relay else None
-    )
+    is_waiting = facts.claim.static and facts.phase is Phase.PENDING
+    return _volume_failed(facts) if is_waiting and may_relay else None
 
 
 def _named_volume_is_missing(facts: Facts) -> Answer:

@@ -24,7 +24,7 @@ def has_twin_label(obj: Json) -> bool:
 
 
 def is_twin(obj: Json) -> bool:
-    """Whether we made this class, under this name. A clone has a twin's marks, and is not one."""
+    """Whether we made this class, under this name. A user's clone of a twin has the label too."""
     if not has_twin_label(obj):
         return False
     if mark := objects.annotations(obj).get(ALIAS_FINGERPRINT):
@@ -39,7 +39,7 @@ def source_of(twin: Json) -> str:
 
 
 def why_not_deletable(twin: Json) -> str | None:
-    """What others wrote on a twin would go with it."""
+    """Deleting a twin that others have written to would lose what they wrote."""
     if not (entries := _managed_fields(twin)):
         return "it has no managedFields, which would show whether somebody else has written to it"
     others = sorted({each.get("manager", "unknown") for each in entries} - {_OUR_MANAGER})
@@ -85,14 +85,14 @@ def _why_in_the_way(found: Json, twin: Json) -> str:
         return "" if is_restored else "a class of that name exists"
     if is_identical:
         return ""
-    if source_of(found) != source_of(twin):  # other storage must not take the name from under its claims
+    if source_of(found) != source_of(twin):  # claims that name it must not get different storage
         return f"it waits for the twin of {source_of(found)} to go, after the last claim that names it"
     why = why_not_deletable(found)
     return f"its twin must be made again, and {why}; delete the twin yourself" if why else ""
 
 
 def _twin(source: Json, alias: str, found: Json | None) -> Json:
-    """On top of what others have added to `found`, so that a controller that labels classes is not fought."""
+    """Keeps what others have added to `found`, so as not to fight a controller that labels classes."""
     plain_source, spec = copies.without_default_marks(source), STORAGE_CLASS.spec(source)
     copied = {part: copies.portable(STORAGE_CLASS, plain_source, part, [ALIASES]) for part in copies.SECTIONS}
     named = {"metadata": {"name": alias}}
@@ -110,21 +110,17 @@ def _twin(source: Json, alias: str, found: Json | None) -> Json:
 
 
 def ended(classes: Mapping[str, Json], wanted: Mapping[str, Json]) -> list[str]:
-    """The twins of aliases that have ended."""
+    """The twins whose alias is no longer asked for."""
     return [name for name, obj in classes.items() if name not in wanted and is_twin(obj)]
 
 
 def pending(classes: Mapping[str, Json], wanted: Mapping[str, Json]) -> dict[str, Json]:
     """The twins to write. One that has ended loses its public label, and is deleted only later."""
-    unpublished = {name: _unpublished(classes[name]) for name in ended(classes, wanted)}
+    unpublished = {name: copies.without_default_marks(classes[name]) for name in ended(classes, wanted)}
+    for twin in unpublished.values():
+        twin["metadata"]["labels"].pop(objects.PUBLIC, None)
     return {
         name: twin
         for name, twin in {**unpublished, **wanted}.items()
         if name not in classes or copies.changes(STORAGE_CLASS, classes[name], twin)
     }
-
-
-def _unpublished(twin: Json) -> Json:
-    result = copies.without_default_marks(twin)
-    result["metadata"]["labels"].pop(objects.PUBLIC, None)
-    return result

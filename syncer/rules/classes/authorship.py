@@ -1,4 +1,4 @@
-"""Who changed a copy: whether a write would destroy a tenant's work, and which Event is true of it."""
+"""Who changed a copy: whether a write would destroy a tenant's work, and which Event reason fits."""
 
 from typing import NamedTuple, Self
 
@@ -29,7 +29,7 @@ def _source_uid(offer: Offer, name: str) -> str:
 
 
 def true_reason(offer: Offer, name: str, step: Step, obj: Json | None, seen: LastSeen | None) -> str | None:
-    """The planner sees only a missing or unmarked object. The tenant or another syncer may be behind it."""
+    """Corrects the step's reason: `plan.decide` cannot tell who deleted a copy or removed its marks."""
     is_offered_again = obj is not None and objects.RETIRING in objects.annotations(obj)
     if step.reason not in ("Published", "Adopted") or is_offered_again:
         return step.reason
@@ -54,16 +54,12 @@ def destroys_work(offer: Offer, step: Step, obj: Json) -> bool:
     if FINGERPRINT not in objects.annotations(obj):
         source = offer.objects[objects.name_of(obj)].source
         return any(not _is_as_in_super(kind, obj, source, change) for change in overwritten)
-    ours = {
-        "",
-        *kind.default_annotations,
-        *offer.policy.copy_labels(kind.name),
-    }  # "" is the key of the default flag
+    ours = {"", *kind.default_annotations, *offer.policy.copy_labels(kind.name)}  # "": the default flag
     overwritten = [(section, key) for section, key in overwritten if key not in ours]
     copied = _copied_keys(obj)
     if any(section != "spec" and key not in copied for section, key in overwritten):
         return True
-    # An apiserver that adds or drops fields spoils the revision. Then only a repair shows an edit.
+    # If the apiserver adds or drops fields, the revision never matches, so go by the step's reason.
     is_edited = not _is_as_copied(kind, obj) if kind.same_in_every_version else step.reason == "Restored"
     return bool(overwritten) and is_edited
 

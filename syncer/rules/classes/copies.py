@@ -1,4 +1,7 @@
-"""What a copy is made of."""
+"""Builds a tenant's copy of a published object, and compares two objects.
+
+"Marks" are the labels and annotations that class-syncer itself sets on a copy.
+"""
 
 import contextlib
 import re
@@ -56,7 +59,7 @@ def asks_to_be_published(kind: Kind, obj: Json) -> bool:
 
 
 def portable(kind: Kind, source: Json, section: str, drop: Sequence[str] = ()) -> dict[str, str]:
-    """The labels or annotations that mean the same on another object."""
+    """The labels or annotations to copy: all but our marks, the default flag, tracking keys and `drop`."""
     return {
         key: value
         for key, value in (source["metadata"].get(section) or {}).items()
@@ -68,7 +71,7 @@ def portable(kind: Kind, source: Json, section: str, drop: Sequence[str] = ()) -
 
 
 def without_default_marks(obj: Json, but: Container[str] = ()) -> Json:
-    """Beside Kubernetes' annotations, tools such as KubeVirt have their own, and new ones keep appearing."""
+    """Drops every key that looks like a default flag: tools such as KubeVirt have their own."""
 
     def is_mark(section: str, key: str, value: str) -> bool:
         name = re.sub("[^a-z]", "", key.rpartition("/")[2].lower())
@@ -117,12 +120,9 @@ def _assemble(kind: Kind, source: Json, copied: Mapping[str, Mapping[str, str]])
         "annotations": {**copied["annotations"], **marks, FINGERPRINT: fingerprint, REVISION: revision},
     }
     retire_on = None
-    with contextlib.suppress(ValueError):  # `Kind.why_risky` tells the operator
-        retire_on = (
-            parse_moment(objects.annotations(source).get(objects.RETIRE_ON, ""))
-            if kind.is_storage_class
-            else None
-        )
+    if kind.is_storage_class:
+        with contextlib.suppress(ValueError):  # `Kind.why_risky` tells the operator
+            retire_on = parse_moment(objects.annotations(source).get(objects.RETIRE_ON, ""))
     return Published(source, spec, metadata, fingerprint, revision, kind.is_default(source), retire_on)
 
 
@@ -130,7 +130,7 @@ def build(kind: Kind, wanted: Published, found: Json | None, extra_labels: Mappi
     """The copy, on top of what the tenant has added to `found`. Whether it is the default stays as found."""
     base: Json = found or {"metadata": {"name": wanted.name}}
     marks = objects.annotations(base)
-    # The Go syncer copies the public label and the tracking keys, and leaves no list of what it copied.
+    # VirtualCluster's syncer copies the public label and tracking keys, and keeps no list of them.
     inherited = FINGERPRINT not in marks and PUBLIC in objects.labels(base)
     metadata = dict(base["metadata"])
     for section in SECTIONS:
@@ -173,7 +173,7 @@ def with_default(kind: Kind, obj: Json, is_default: bool, choice: str | None, so
 
 
 def for_create(obj: Json) -> Json:
-    """The object without what a server gave it, fit to be created."""
+    """The object without its status and the metadata that an apiserver sets."""
     metadata = {key: obj["metadata"][key] for key in ("name", *SECTIONS) if obj["metadata"].get(key)}
     return {**{key: value for key, value in obj.items() if key != "status"}, "metadata": metadata}
 
@@ -206,7 +206,7 @@ def why_held(kind: Kind, wanted: Published) -> str | None:
     is_allowed = objects.annotations(wanted.source).get(objects.ALLOW_SECRETS) == "true"
     if not is_allowed and (places := passwords.suspects(copy)):
         return (
-            f"it seems to hold a password, which tenants could read ({', '.join(places[:5])}). Move that to "
+            f"it seems to hold a password, which tenants could read ({', '.join(places)}). Move that to "
             f'a Secret or, if tenants may read it, set the annotation {objects.ALLOW_SECRETS}: "true"'
         )
     return None

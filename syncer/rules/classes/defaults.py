@@ -1,4 +1,4 @@
-"""Which copy is the default. One becomes so only while no other object is, so we never cause two."""
+"""Which copy is the default. A copy is made the default only while no other object is, to avoid two."""
 
 from collections.abc import Callable, Collection
 from itertools import islice
@@ -10,7 +10,7 @@ _MOST_RIVALS = 20  # a tenant can mark thousands of classes as the default, and 
 
 
 class Peers(NamedTuple):
-    """What else is in the tenant."""
+    """The tenant's other objects of the same kind."""
 
     get: Callable[[str], Observed | None]
     defaults: Collection[Observed]
@@ -41,7 +41,11 @@ def settle(
         if chooses and not made_so_by_us:
             return Verdict(is_default)
         # It stays the default while super lacks it for a moment, or its successor cannot be copied.
-        stays = made_so_by_us and not offer.defaults and (name not in offer.objects or offer.default_is_held)
+        stays = (
+            made_so_by_us
+            and not offer.defaults
+            and (name not in offer.objects or offer.default_is_unavailable)
+        )
         return Verdict(is_default, choice) if stays else Verdict(False)
     is_default = is_default and not (creating and rivals)
     if not chooses:

@@ -6,7 +6,7 @@ from syncer.rules import objects
 from syncer.rules.available import AvailableClasses
 from syncer.rules.claims.messages import for_claim
 from syncer.rules.offer import Offer
-from syncer.rules.text import Notice, closing, quoted
+from syncer.rules.text import Notice, quoted, warning
 
 
 def moment(seconds: float) -> str:
@@ -28,41 +28,33 @@ def instead(offer: Offer, name: str) -> str:
     return quoted(named) if (named := successor(offer, name)) else "another class"
 
 
-def _volumes_stay(available: AvailableClasses, name: str) -> str:
+def _advice(available: AvailableClasses, name: str) -> str:
     copy = available.present.get(name)
     resized = ", and can still be resized" if copy and copy.expandable else ""
-    return f"Existing volumes keep working{resized}."
+    return f"Use {instead(available.offer, name)} for new claims. Existing volumes keep working{resized}."
+
+
+def _is_deprecated(name: str, retire_on: float) -> str:
+    return f"StorageClass {quoted(name)} is deprecated, and retires on {moment(retire_on)}."
+
+
+def _is_retiring(name: str) -> str:
+    return f"StorageClass {quoted(name)} is retiring: it is no longer offered."
 
 
 def deprecated(available: AvailableClasses, name: str, retire_on: float) -> Notice:
-    other = instead(available.offer, name)
-    text = (
-        f"StorageClass {quoted(name)} is deprecated, and retires on {moment(retire_on)}. Use {other} "
-        f"for new claims. {_volumes_stay(available, name)}"
-    )
-    return Notice("Warning", "Deprecated", f"{text} {closing(available)}", f"{retire_on} {other}")
+    text = f"{_is_deprecated(name, retire_on)} {_advice(available, name)}"
+    return warning("Deprecated", available, text, f"{retire_on} {instead(available.offer, name)}")
 
 
 def retiring(available: AvailableClasses, name: str) -> Notice:
-    other = instead(available.offer, name)
-    text = (
-        f"StorageClass {quoted(name)} is retiring: it is no longer offered. Use {other} for "
-        f"new claims. {_volumes_stay(available, name)} The class goes with its last claim."
-    )
-    return Notice("Warning", "Retiring", f"{text} {closing(available)}")
+    text = f"{_is_retiring(name)} {_advice(available, name)} The class goes with its last claim."
+    return warning("Retiring", available, text)
 
 
 def claim_deprecated(available: AvailableClasses, name: str, retire_on: float) -> str:
-    text = (
-        f"This claim's StorageClass {quoted(name)} is deprecated, and retires on {moment(retire_on)}. "
-        f"Use {instead(available.offer, name)} for new claims. {_volumes_stay(available, name)}"
-    )
-    return for_claim(text, available)
+    return for_claim(f"This claim's {_is_deprecated(name, retire_on)} {_advice(available, name)}", available)
 
 
 def claim_retiring(available: AvailableClasses, name: str) -> str:
-    text = (
-        f"This claim's StorageClass {quoted(name)} is retiring: it is no longer offered. "
-        f"Use {instead(available.offer, name)} for new claims. {_volumes_stay(available, name)}"
-    )
-    return for_claim(text, available)
+    return for_claim(f"This claim's {_is_retiring(name)} {_advice(available, name)}", available)

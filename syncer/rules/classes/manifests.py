@@ -26,7 +26,7 @@ _LARGEST_YAML = 2**14
 
 
 class Stage(StrEnum):
-    """Each is written before the step that it announces, so that a crash leaves a state to go on from."""
+    """Each stage is stored before its step is taken, so that a removal can resume after a crash."""
 
     SAVED = "saved"
     SCHEDULED = "scheduled"  # the tenant has been told when the class goes
@@ -132,15 +132,11 @@ _Dumper.add_representer(str, _represent_text)
 
 
 def new_entry(name: str, uid: str, digest: str, entries: Collection[Saved]) -> Saved:
-    """An entry in a ConfigMap of its own, beside the `entries` that this name has."""
+    """A new entry, whose ConfigMap's name differs from those of the class's other `entries`."""
     taken = {saved.config_map for saved in entries}
+    stem = re.sub(r"[^a-z0-9.-]", "-", name[:60].lower()).strip(".-")  # a ConfigMap allows fewer names
     for attempt in itertools.count():
-        config_map = f"removed-{_stem(name)}-{objects.digest([uid, digest, *[attempt] * bool(attempt)], 8)}"
+        config_map = f"removed-{stem}-{objects.digest([uid, digest, *[attempt] * bool(attempt)], 8)}"
         if config_map not in taken:
             break
     return Saved(config_map, name, uid, digest, Stage.SAVED, 0, 0)
-
-
-def _stem(name: str) -> str:
-    """Some kinds allow names that a ConfigMap does not."""
-    return re.sub(r"[^a-z0-9.-]", "-", name[:60].lower()).strip(".-")

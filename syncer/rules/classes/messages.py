@@ -22,6 +22,7 @@ from syncer.rules.text import (
 )
 
 _WHY_NOT = f"Volumes are provisioned by {SUPER}, so a class made here cannot work."
+_EXPLANATION = f"{_WHY_NOT} {HOW_TO_PUBLISH}"
 _USE_OFFERED = "Use an offered class, or ask an administrator."
 
 
@@ -30,14 +31,9 @@ def _title(offer: Choices, name: str) -> str:
 
 
 def fields(changes: Sequence[Change]) -> str:
-    words = {
-        "spec": "{}",
-        "labels": "label {}",
-        "annotations": "annotation {}",
-        "default": "being the default",
-    }
+    words = {"labels": "label {}", "annotations": "annotation {}", "default": "being the default"}
     shown = [change for change in changes if change[1] not in MARKS] or changes
-    return listed([words[section].format(key) for section, key in shown], 5)
+    return listed([words.get(section, "{}").format(key) for section, key in shown], 5)
 
 
 def _recover(config_map: str) -> str:
@@ -93,7 +89,7 @@ def lasting_notice(offer: Choices, name: str, step: Step, finalizers: Sequence[s
     title = _title(offer, name)
     match step.reason:
         case "NotSupported":
-            text = f"{title} is not supported. It stays, but use another. {_WHY_NOT} {HOW_TO_PUBLISH}"
+            text = f"{title} is not supported. It stays, but use another. {_EXPLANATION}"
         case "NameConflict":
             text = (
                 f"{title} was made here, and blocks the offered one of that name. Delete yours to get it. "
@@ -174,31 +170,25 @@ def why_preserved(offer: Choices, name: str) -> str:
 
 def why_saved(offer: Choices, name: str) -> str:
     problem = f"{_title(offer, name)} is not offered as you wrote it."
-    return f"{problem} {_USE_OFFERED} {_WHY_NOT} {HOW_TO_PUBLISH} {closing(offer)}"
+    return f"{problem} {_USE_OFFERED} {_EXPLANATION} {closing(offer)}"
 
 
 def removal_scheduled(offer: Choices, name: str, config_map: str, when: float) -> Notice:
     fate = "replaced by the offered class of that name" if name in offer_of(offer).objects else "removed"
     at = datetime.fromtimestamp(when, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    text = (
-        f"{_title(offer, name)} will be {fate} at {at}. Use an offered class. {_recover(config_map)} "
-        f"{_WHY_NOT} {HOW_TO_PUBLISH}"
-    )
-    return warning("RemovalScheduled", offer, text)
+    text = f"{_title(offer, name)} will be {fate} at {at}. Use an offered class. {_recover(config_map)}"
+    return warning("RemovalScheduled", offer, f"{text} {_EXPLANATION}")
 
 
 def removed(offer: Choices, name: str, config_map: str) -> Notice:
-    text = (
-        f"{_title(offer, name)} was removed. Use an offered class. {_recover(config_map)} "
-        f"{_WHY_NOT} {HOW_TO_PUBLISH}"
-    )
+    text = f"{_title(offer, name)} was removed. Use an offered class. {_recover(config_map)} {_EXPLANATION}"
     return warning("Removed", offer, text)
 
 
 def deleted_by_another(offer: Choices, name: str, config_map: str) -> Notice:
     text = (
         f"{_title(offer, name)} was deleted, and not by class-syncer. {_recover(config_map)} "
-        f"If nobody here did it, the platform's own syncer did. {_WHY_NOT} {HOW_TO_PUBLISH}"
+        f"If nobody here did it, the platform's own syncer did. {_EXPLANATION}"
     )
     return warning("Removed", offer, text)
 
@@ -241,7 +231,7 @@ def refuse_class(offer: Choices, name: str) -> str:
         problem = "differs from the offered class of that name. Leave yours out, and use that one."
     else:
         problem = f"is not offered here. {_USE_OFFERED}"
-    return f"{_title(offer, name)} {problem} {_WHY_NOT} {HOW_TO_PUBLISH} {closing(offer)}"
+    return f"{_title(offer, name)} {problem} {_EXPLANATION} {closing(offer)}"
 
 
 def refuse_change(offer: Choices, name: str, changes: Sequence[Change], own_default: str | None) -> str:

@@ -67,12 +67,10 @@ def _counted(number: int, noun: str) -> str:
 
 
 def publish_warning(kind: str, name: str, why: str) -> Notice:
-    return Notice(
-        "Warning", "PublishWarning", f"{kind} {quoted(name)} is published, but {plain(why, 600)}.", why
-    )
+    text = f"{kind} {quoted(name)} is published, but {plain(why, 600)}."
+    return Notice("Warning", "PublishWarning", text, why)
 
 
 def not_published(kind: str, name: str, why: str) -> Notice:
-    return Notice(
-        "Warning", "NotPublished", f"{kind} {quoted(name)} is not published to tenants: {why}.", why
-    )
+    text = f"{kind} {quoted(name)} is not published to tenants: {why}."
+    return Notice("Warning", "NotPublished", text, why)

@@ -21,7 +21,7 @@ def suspects(obj: Json) -> list[str]:
 class _Field(NamedTuple):
     parent: "_Field | None"
     key: str | int
-    name: str  # what its value goes by, which is not always the key: a `default` goes by its property
+    name: str  # the name to judge the value by: its key, or for a schema's `default` the property's name
     value: object
     is_schema: bool = False
 

@@ -48,15 +48,16 @@ def decide(
 ) -> Step | None:
     """`obj` is the tenant's object of this name, if there is one.
 
-    `lingering` and `use` are for a class that is not offered: see `retirement`.
+    `lingering` and `use` are for a class that is not offered: see `retirement.fate`.
     `replaced`: the copy that we have just deleted, in order to replace it.
-    `upgrade_is_safe`: the tenant's objects were read, and none would suffer from what `why_hold` finds.
+    `upgrade_is_safe`: the tenant's objects were read, and none would lose data by the CRD upgrade.
     """
     if obj is None:
-        if (
-            name not in offer.objects
-        ):  # if the offer ended halfway through a replacement, the old copy returns
-            return Step(Action.CREATE, None, _as_it_was(offer.kind, replaced)) if replaced else None
+        if name not in offer.objects:
+            # If the offer ended halfway through a replacement, the old copy is put back. It is not
+            # made the default, since another copy may be by now.
+            old = replaced and copies.with_default(offer.kind, replaced, False, None, None)
+            return Step(Action.CREATE, None, copies.for_create(old)) if old else None
         body, _ = _as_wanted(offer, name, replaced, peers, creating=True)
         return Step(Action.CREATE, "Replaced" if replaced else "Published", copies.for_create(body))
     found = Observed.of(offer.kind, obj)._replace(was_copy=was_copy)
@@ -73,11 +74,6 @@ def decide(
         fate = retirement.fate(offer, found, use, lingering=lingering)
         return _for_unoffered(offer, found, obj, peers, fate)
     return _for_copy(offer, found, obj, peers, upgrade_is_safe)
-
-
-def _as_it_was(kind: Kind, replaced: Json) -> Json:
-    """Not as the default, which another copy may have become."""
-    return copies.for_create(copies.with_default(kind, replaced, False, None, None))
 
 
 def for_tenant_made(ownership: Ownership | None) -> Step | None:
@@ -112,19 +108,17 @@ def _for_copy(offer: Offer, found: Observed, obj: Json, peers: Peers, upgrade_is
         if kind.deletable:
             return Step(Action.REPLACE, "Replaced", copies.for_create(body), changes)
         return Step(Action.REPORT, "UpgradeHeld", detail="it changes a field that cannot be changed in place")
-    if not upgrade_is_safe and (risk := kind.why_hold(obj, body)):
+    if not upgrade_is_safe and (risk := kind.why_upgrade_is_risky(obj, body)):
         return Step(Action.REPORT, "UpgradeHeld", body, detail=risk)
-    reason = (
-        _why_update(kind, found, obj, wanted.revision, changes, yields_to)
-        if found.fingerprint_matches
-        else "Adopted"
-    )
+    reason = _why_update(kind, found, obj, wanted.revision, changes, yields_to)
     return Step(Action.UPDATE, reason, body, changes, yields_to)
 
 
 def _why_update(
     kind: Kind, found: Observed, obj: Json, revision: str, changes: Sequence[Change], yields_to: str | None
 ) -> str | None:
+    if not found.fingerprint_matches:
+        return "Adopted"
     if found.retiring:
         return "Published"
     if objects.annotations(obj).get(objects.REVISION) != revision:
@@ -148,9 +142,8 @@ def _as_wanted(
     body = copies.build(kind, wanted, obj, offer.policy.copy_labels(kind.name))
     if offer.is_synced_to_super:
         body = copies.without_default_marks(body, but=kind.default_annotations[:1])
-    return copies.with_default(
-        kind, body, verdict.is_default, verdict.choice, wanted.source
-    ), verdict.yields_to
+    body = copies.with_default(kind, body, verdict.is_default, verdict.choice, wanted.source)
+    return body, verdict.yields_to
 
 
 def _default_only(offer: Offer, found: Observed, obj: Json, peers: Peers) -> Step | None:
@@ -175,18 +168,13 @@ def preview(
     state = dict(present)
     found = {name: Observed.of(offer.kind, obj) for name, obj in state.items()}
     holders = {name: item for name, item in found.items() if item.is_default}
+    peers = Peers(found.get, holders.values())
     waiting = sorted(state.keys() | offer.objects.keys(), key=lambda name: (name not in holders, name))
     while waiting:
         changed = []
         for name in waiting:
-            step = decide(
-                offer,
-                name,
-                state.get(name),
-                Peers(found.get, holders.values()),
-                use=None if usage is None else usage.get(name, UNUSED),
-                upgrade_is_safe=name in safe_upgrades,
-            )
+            use = None if usage is None else usage.get(name, UNUSED)
+            step = decide(offer, name, state.get(name), peers, use=use, upgrade_is_safe=name in safe_upgrades)
             if step:
                 yield name, step
             if step is None or step.action is Action.REPORT:

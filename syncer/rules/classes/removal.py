@@ -22,7 +22,7 @@ class RemovalAction(Enum):
     ANNOUNCE_REMOVAL = auto()
     ANNOUNCE_DELETION = auto()  # somebody else deleted it
     CANCEL = auto()  # it may stay after all, so a later removal needs a new notice
-    CLOSE = auto()  # the manifest stays, and nothing more is owed for it
+    CLOSE = auto()  # the manifest stays, and no further Event is due
 
 
 class RemovalStep(NamedTuple):
@@ -72,9 +72,7 @@ def next_step(
     if not is_at_risk(offer, present.name, present.ownership):
         return None
     if current is None:
-        return RemovalStep(
-            RemovalAction.SAVE, _entry_for(present, entries, unfinished[0] if unfinished else None)
-        )
+        return RemovalStep(RemovalAction.SAVE, _entry_for(present, entries, next(iter(unfinished), None)))
     if present.ownership is not Ownership.TO_REMOVE:
         return None
     if present.is_deleting:
@@ -89,15 +87,15 @@ def next_step(
 def _after_deletion(offer: Offer, saved: Saved) -> RemovalAction:
     if saved.stage == Stage.REMOVING:
         return RemovalAction.ANNOUNCE_REMOVAL
-    is_owed_a_word = saved.stage == Stage.SCHEDULED or offer.policy.traits.deletes_classes
-    return RemovalAction.ANNOUNCE_DELETION if is_owed_a_word else RemovalAction.CLOSE
+    needs_event = saved.stage == Stage.SCHEDULED or offer.policy.traits.deletes_classes
+    return RemovalAction.ANNOUNCE_DELETION if needs_event else RemovalAction.CLOSE
 
 
 def _entry_for(present: Present, entries: Sequence[Saved], outdated: Saved | None) -> Saved:
-    """`outdated` holds this class as it was before an edit, and passes on its notice."""
+    """`outdated` is the entry from before the class was edited. Its removal time carries over."""
     if outdated and not outdated.removed_at:
         return outdated._replace(digest=present.digest)
-    # One manifest that keeps coming back has one ConfigMap. What was removed is never overwritten.
+    # A recreated class reuses its ConfigMap if identical. A removed class's manifest is never overwritten.
     entry = next((saved for saved in entries if saved.digest == present.digest), None)
     entry = entry or manifests.new_entry(present.name, present.uid, present.digest, entries)
     notice = outdated or entry._replace(stage=Stage.SAVED, remove_after=0, signature="")

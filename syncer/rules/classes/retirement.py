@@ -25,7 +25,7 @@ class Fate(Enum):
 
 def is_kept_by_claims(offer: Offer, found: Observed, use: Use | None) -> bool:
     """Whether this class must not be deleted. `use` is None if the claims cannot be read."""
-    if not offer.kind.is_storage_class or found.name in offer.objects:  # an offered name gets its copy next
+    if not offer.kind.is_storage_class or found.name in offer.objects:  # a copy replaces it at once
         return False
     if offer.ownership(found) is not Ownership.COPY:  # it provisions nothing, so Pending claims lose nothing
         return use is None or use.bound > 0
@@ -47,6 +47,6 @@ def fate(offer: Offer, found: Observed, use: Use | None, *, lingering: bool) -> 
 
 
 def is_held(offer: Offer, found: Observed) -> bool:
-    """Whether this copy stays because the tenant would otherwise have no class, which is probably a slip."""
+    """Whether this copy stays because the tenant is offered no class at all, probably by mistake."""
     is_safe = offer.kind.is_storage_class and offer.policy.withdrawal == "safe"
     return is_safe and not offer.objects and not found.retiring

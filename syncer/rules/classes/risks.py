@@ -1,4 +1,4 @@
-"""What will probably hurt about a published object. Each is a clause for a PublishWarning."""
+"""Likely problems with a published object. Each is a clause for a PublishWarning."""
 
 from collections.abc import Collection, Mapping, Set
 
@@ -17,7 +17,7 @@ def of_storage_class(source: Json) -> list[str]:
 
 
 def of_aliases(name: str, aliases: Collection[str], limited: Mapping[str, Set[str]]) -> list[str]:
-    """`limited` has the classes that quotas name, by namespace. Super counts an alias as a class apart."""
+    """`limited` has the classes that quotas name, by namespace. A quota treats an alias as another class."""
     names = {name, *aliases}
     return [
         f'a ResourceQuota limits it under some of its names and not under "{other}", so a claim can pass '

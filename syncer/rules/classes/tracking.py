@@ -70,10 +70,8 @@ _TRACKING_KEY = re.compile(
 
 def is_tracking(key: str, value: str) -> bool:
     """A known tool's key, or a saved object under any key."""
-    return _TRACKING_KEY.match(key) is not None or _is_saved_object(value)
-
-
-def _is_saved_object(value: str) -> bool:
+    if _TRACKING_KEY.match(key):
+        return True
     if '"metadata"' not in value:
         return False
     try:

@@ -50,9 +50,7 @@ def risks(installed: Json, upgrade: Json) -> Iterator[Risk]:
     # Without a webhook, conversion only prunes. So objects must fit the version that stores them from now
     # on, and the versions through which clients will read them and write them back.
     storage = _storage_version(upgrade)
-    successors = will_serve | {storage["name"]: storage}
-    if storage["name"] in will_serve:
-        successors = {storage["name"]: storage}
+    successors = ({} if storage["name"] in will_serve else will_serve) | {storage["name"]: storage}
     for name in (name for name in served if name not in will_serve):
         summary = f"it stops serving version {name}"
         if not will_serve:

@@ -23,7 +23,7 @@ class Type(StrEnum):
     COPIED = "Copied"  # set for each offered object that is not there as offered
     TENANT_MADE = "OnlySupportedClasses"  # set for each tenant-made class that stays and cannot work
     DEFAULT_OFFERED = "DefaultClassOffered"
-    CLASSES_OFFERED = "ClassesOffered"  # set while it is offered none; `safe` then holds the withdrawal
+    CLASSES_OFFERED = "ClassesOffered"  # set while it is offered none; under `safe`, its copies then stay
     NOT_DEPRECATED = "NoDeprecatedClasses"  # set for each copy that is deprecated or retiring
     WEBHOOK_REACHABLE = "WebhookReachable"
     CLAIMS_EXPLAINED = "ClaimsExplained"
@@ -32,7 +32,7 @@ class Type(StrEnum):
 
 
 class Condition(NamedTuple):
-    """Controllers mostly set only problems. A type for which none has set a condition is true."""
+    """Controllers mostly report only problems: a type with no condition set counts as true."""
 
     reason: str
     message: str = ""  # the cause, for the operator
@@ -102,11 +102,8 @@ def by_type(tenant: str, policy: str, conditions: Conditions, is_paused: bool) -
             summed = found[READY] if type_ is Type.CONNECTED else _NOT_CONNECTED
         else:
             summed = _problem(conditions, type_) or AS_EXPECTED
-        if (
-            summed
-            and summed.status is False
-            and (notice := lasting_notice(tenant, policy, conditions, type_))
-        ):
+        is_false = summed is not None and summed.status is False
+        if summed and is_false and (notice := lasting_notice(tenant, policy, conditions, type_)):
             summed = summed._replace(message=notice.message)  # it also says what to do
         found[type_] = summed
     return found

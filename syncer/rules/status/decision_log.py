@@ -1,7 +1,8 @@
 """The stored form of the `log` in a tenant's record: one JSON object a line, oldest first."""
 
+import contextlib
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import orjson
 
@@ -12,19 +13,14 @@ _LONGEST_LINE = 8192  # 100 of these fit in a ConfigMap, whatever the tenant has
 
 
 def parse(log: str) -> list[Json]:
-    return list(_entries(log.rsplit("\n", MAX_LINES + 1)[-MAX_LINES - 1 :]))
-
-
-def _entries(lines: Iterable[str]) -> Iterator[Json]:
-    for line in lines:
-        try:
+    entries = []
+    for line in log.rsplit("\n", MAX_LINES + 1)[-MAX_LINES - 1 :]:
+        with contextlib.suppress(ValueError, TypeError):  # a line that the tenant has damaged is dropped
             entry = orjson.loads(line) if 0 < len(line.encode()) <= _LONGEST_LINE else None
-            if isinstance(entry, dict) and orjson.dumps(
-                entry
-            ):  # orjson parses deeper nesting than it can write
-                yield entry
-        except (ValueError, TypeError):  # a line that the tenant has damaged is dropped
-            continue
+            orjson.dumps(entry)  # raises if nested too deeply: orjson parses more than it can write
+            if isinstance(entry, dict):
+                entries.append(entry)
+    return entries
 
 
 def render(entries: Iterable[Json]) -> str:
@@ -36,9 +32,7 @@ def merge(stored: list[Json], unwritten: Iterable[Json]) -> None:
     earlier = list(stored)
     for entry in unwritten:
         same_time = (each for each in earlier if each.get("time") == entry["time"])
-        if not any(
-            (_object(each), _decision(each)) == (_object(entry), _decision(entry)) for each in same_time
-        ):
+        if (_object(entry), _decision(entry)) not in ((_object(each), _decision(each)) for each in same_time):
             append(stored, entry)
 
 

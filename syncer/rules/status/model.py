@@ -124,7 +124,7 @@ class Observation(NamedTuple):
 
     @property
     def is_catching_up(self) -> bool:
-        """Whether its copies are still unchecked. Each of the three named here holds up one condition."""
+        """Whether its copies are still unchecked. The three named here each delay only one condition."""
         return bool(self.unchecked - {"removal", "claims", derive.PROBE})
 
 
@@ -154,7 +154,8 @@ def with_conditions(stored: TenantStatus, seen: Observation, now: str) -> Tenant
     conditions = []
     for type_, new in found.items():
         old = earlier.get(type_)
-        if old and not _is_checked(type_, seen) and not _is_new_problem(old, new):
+        is_problem = new is not None and new.status is False and new.reason not in derive.WORK_UNDER_WAY
+        if old and not _is_checked(type_, seen) and not (is_problem and old["status"] != "False"):
             conditions.append(old)
             state = stored["state"] if type_ == READY else state
         elif new:
@@ -190,7 +191,7 @@ def _found_conditions(seen: Observation) -> dict[str, Condition | None]:
 
 
 def _is_checked(type_: str, seen: Observation) -> bool:
-    """Whether this leader has looked for the problems of this type, so that finding none means something."""
+    """Whether this leader has looked for the problems of this type, so that none found means none exist."""
     conditions = seen.conditions
     if type_ == Type.CLAIMS_ENFORCED and enforcement.applies(seen.policy):
         return derive.first(conditions, Type.CLAIMS_ENFORCED) not in (None, PENDING)
@@ -206,11 +207,6 @@ def _is_checked(type_: str, seen: Observation) -> bool:
         case Type.WEBHOOK_REACHABLE:
             return type_ in conditions or not seen.has_webhook
     return True
-
-
-def _is_new_problem(old: StatusCondition, new: Condition | None) -> bool:
-    is_problem = new is not None and new.status is False and new.reason not in derive.WORK_UNDER_WAY
-    return is_problem and old["status"] != "False"
 
 
 def _status_condition(type_: str, new: Condition, old: StatusCondition | None, now: str) -> StatusCondition:
@@ -234,11 +230,9 @@ def _with_state(stored: TenantStatus, state: State, cause: str, now: str) -> Ten
 def with_unknown_registration(stored: TenantStatus, now: str) -> TenantStatus:
     why = "Its registration cannot be read in the super cluster. The daemon's log says why."
     unknown = Condition("RegistrationUnreadable", why, status=None)
+    ready = _status_condition(READY, unknown, condition(stored, READY), now)
     others = [each for each in stored.get("conditions", []) if each["type"] != READY]
-    return {
-        **stored,
-        "conditions": [_status_condition(READY, unknown, condition(stored, READY), now), *others],
-    }
+    return {**stored, "conditions": [ready, *others]}
 
 
 def decision(time: str, reason: str, about: Json, message: str) -> RecentDecision:

@@ -7,6 +7,10 @@ _NEXT_STEP = {
     "unauthorized": "Renew its kubeconfig, or grant the missing permission.",
     "unreachable": "It catches up by itself when its apiserver answers again.",
 }
+_CLASS_SYNC_ADVICE = (
+    "If the tenant's platform has a class sync of its own, such as vcluster's "
+    "sync.fromHost.storageClasses, turn it off or give it a selector on the public label."
+)
 
 
 def tenant_unhealthy(tenant: str, state: str, cause: str) -> Notice:
@@ -25,18 +29,11 @@ def claims_unexplained(tenant: str, cause: str) -> Notice:
     return Notice("Warning", "TenantUnhealthy", text, "claims")
 
 
-def _advice(platform_advice: str) -> str:
-    return platform_advice or (
-        "If the tenant's platform has a class sync of its own, such as vcluster's "
-        "sync.fromHost.storageClasses, turn it off or give it a selector on the public label."
-    )
-
-
 def contested(tenant: str, kind: str, name: str, platform_advice: str) -> Notice:
     text = (
         f"Something in tenant {tenant} keeps undoing the work on {kind} {quoted(name)}, so it has slowed "
-        f"down. {_advice(platform_advice)} Otherwise look for an operator in the tenant that needs `keep`, "
-        "or one apiserver that is registered twice."
+        f"down. {platform_advice or _CLASS_SYNC_ADVICE} Otherwise look for an operator in the tenant that "
+        "needs `keep`, or one apiserver that is registered twice."
     )
     return Notice("Warning", "Contested", text)
 
@@ -44,7 +41,7 @@ def contested(tenant: str, kind: str, name: str, platform_advice: str) -> Notice
 def copied_by_another(tenant: str, name: str, platform_advice: str) -> Notice:
     text = (
         f"Something keeps copying classes of the super cluster that are not offered, such as {quoted(name)}, "
-        f"into tenant {tenant}. They are refused. {_advice(platform_advice)}"
+        f"into tenant {tenant}. They are refused. {platform_advice or _CLASS_SYNC_ADVICE}"
     )
     return Notice("Warning", "Contested", text)
 

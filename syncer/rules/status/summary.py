@@ -109,11 +109,8 @@ def _entry(item: Published, available: AvailableClasses, limits: Sequence[Limit]
         facts.append(f"alias of {source}" if source in offered else "alias")
     if item.retire_on is not None:
         facts.append(f"deprecated, retires on {deprecation_messages.moment(item.retire_on)}")
-        facts += (
-            [f"use {other} instead"]
-            if (other := deprecation_messages.successor(available.offer, name))
-            else []
-        )
+        if other := deprecation_messages.successor(available.offer, name):
+            facts.append(f"use {other} instead")
     facts.append("expandable" if item.spec.get("allowVolumeExpansion") else "fixed size")
     facts += ["binds when a pod uses it"] if waits_for_consumer(item.spec) else []
     if limits and (left := _left(limits, name)):

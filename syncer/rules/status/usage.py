@@ -31,9 +31,8 @@ def _entries(status: TenantStatus) -> dict[str, ClassEntry]:
 
 def by_class(statuses: Sequence[TenantStatus], in_super: Mapping[str, Json]) -> list[Json]:
     """Every published class, and every other name that claims use. The largest first."""
-    used: dict[str, list[ClassEntry]] = {
-        name: [] for name, source in in_super.items() if _is_published(source)
-    }
+    published = {name for name, source in in_super.items() if _is_published(source)}
+    used: dict[str, list[ClassEntry]] = {name: [] for name in published}
     for status in statuses:
         for name, entry in _entries(status).items():
             if entry.get("claims"):
@@ -41,7 +40,7 @@ def by_class(statuses: Sequence[TenantStatus], in_super: Mapping[str, Json]) -> 
     rows: list[Json] = [
         {
             "name": name,
-            "published": _is_published(in_super.get(name)),
+            "published": name in published,
             "aliasOf": aliases.source_of(in_super[name]) or None if name in in_super else None,
             "tenants": len(entries),
             "claims": sum(each.get("claims", 0) for each in entries),
@@ -76,17 +75,10 @@ def demand(statuses: Sequence[TenantStatus], in_super: Mapping[str, Json], now: 
     rows: list[Json] = []
     for name, pairs in asked.items():
         askers, requests = zip(*pairs, strict=True)
-        rows.append(
-            {
-                "name": name,
-                "tenants": sorted(each["tenant"] for each in askers),
-                **{
-                    key: sum(each.get(key, 0) for each in requests) for key in ("count", "refusals", "claims")
-                },
-                "last": max(each["last"] for each in requests),
-                "suggestion": suggestion(name, askers, in_super, now),
-            }
-        )
+        tenants, last = sorted(each["tenant"] for each in askers), max(each["last"] for each in requests)
+        totals = {key: sum(each.get(key, 0) for each in requests) for key in ("count", "refusals", "claims")}
+        advice = suggestion(name, askers, in_super, now)
+        rows.append({"name": name, "tenants": tenants, **totals, "last": last, "suggestion": advice})
     return sorted(rows, key=lambda row: (-len(row["tenants"]), -row["count"], row["name"]))
 
 

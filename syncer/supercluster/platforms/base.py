@@ -1,11 +1,11 @@
-"""What a platform provides, and what it can build on."""
+"""The base class of platforms, and the Registration that a platform builds for each tenant."""
 
 import abc
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple, TypeVarTuple
+from typing import Any, ClassVar, NamedTuple, Self, TypeVarTuple
 
 import structlog
 from yarl import URL
@@ -25,7 +25,7 @@ Inputs = TypeVarTuple("Inputs")
 
 # One more than Kubernetes allows, so that text which was cut to this length equals no real name.
 _NAMESPACE_CUT, NAME_CUT = 64, 254
-_LINES_PER_HOUR = 100  # for each reason to pass an object over, so that a flood of one hides no other
+_LINES_PER_HOUR = 100  # for each reason, so that a flood of one reason does not hide the others
 _REMEMBERED = 10_000
 log = structlog.get_logger()
 
@@ -59,19 +59,33 @@ class Registration:
     # Turns the kubeconfig's server into an address that the daemon can reach.
     correct_server: Callable[[URL], URL] = field(default=lambda url: url, compare=False)
 
+    @classmethod
+    def of(cls, obj: Json, api_version: str, kind: str, kubeconfig: Kubeconfig, **fields: Any) -> Self:
+        """The tenant that `obj` registers. Its id and labels are the object's, unless `fields` has them."""
+        name, namespace, uid = (obj["metadata"][key] for key in ("name", "namespace", "uid"))
+        api = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
+        return cls(
+            about=objects.reference(api_version, kind, name, uid, namespace),
+            path=f"{api}/namespaces/{namespace}/{kind.lower()}s/{name}",
+            kubeconfig=kubeconfig.content,
+            problem=kubeconfig.problem,
+            leaving=obj["deleting"],
+            **{"id": f"{namespace}/{name}", "labels": objects.labels(obj), **fields},
+        )
+
 
 class ClaimOrigin(NamedTuple):
     """The tenant's claim that a claim in super stands for."""
 
-    claim_scope: str  # which tenant
+    claim_scope: str  # identifies the tenant, such as "k3k <namespace>/<name>"
     key: str  # namespace/name, in the tenant
     uid: str | None  # None if the platform does not record it
 
-
-def claim_origin(claim_scope: str, namespace: str, name: str, uid: str | None) -> ClaimOrigin:
-    """Cuts each part short, since they come from annotations, whose length a tenant chooses."""
-    key = f"{namespace[:_NAMESPACE_CUT]}/{name[:NAME_CUT]}"
-    return ClaimOrigin(claim_scope[: 2 * NAME_CUT], key, uid and uid[:NAME_CUT])
+    @classmethod
+    def of(cls, claim_scope: str, namespace: str, name: str, uid: str | None) -> Self:
+        """Truncates each part, since they come from annotations, whose length a tenant chooses."""
+        key = f"{namespace[:_NAMESPACE_CUT]}/{name[:NAME_CUT]}"
+        return cls(claim_scope[: 2 * NAME_CUT], key, uid and uid[:NAME_CUT])
 
 
 class PassedOver:
@@ -126,7 +140,7 @@ class Platform(abc.ABC):
 
     @abc.abstractmethod
     def start(self) -> None:
-        """Begin to watch."""
+        """Start the platform's informers, with `watch`."""
 
     @abc.abstractmethod
     def find(self) -> Iterator[Registration]:
@@ -138,7 +152,7 @@ class Platform(abc.ABC):
 
     @staticmethod
     def origin_of(claim: Json) -> ClaimOrigin | None:
-        """Of a claim in super. Take the scope from the claim's namespace: a tenant can forge annotations."""
+        """The tenant's claim behind one in super. Trust its namespace: a tenant can forge annotations."""
         return None
 
     @classmethod
@@ -153,11 +167,11 @@ class Platform(abc.ABC):
 
     @property
     def is_current(self) -> bool:
-        """It is complete, and has nothing left in its caches from an API that has gone."""
+        """`is_complete`, and no cache still has objects of an API that super has stopped serving."""
         return self.is_complete and not any(each.is_absent and each.items for each in self._required)
 
     def unread(self, *, required_only: bool = False) -> list[Informer[Json]]:
-        """The watches whose first list is still to come. A missing API and a 403 last, so do not count."""
+        """The informers that have yet to list. Not those with a 404 or a 403, which waiting will not fix."""
         return [
             informer
             for informer in (self._required if required_only else self._shared_by_tenants)
@@ -235,23 +249,6 @@ def text_at(obj: Json, path: str) -> str | None:
 
 
 def trimmed(obj: Json, **more: object) -> Json:
-    """What is cached of an object. Without its resourceVersion, a change to other fields is no change."""
+    """The fields to cache. The resourceVersion is left out, so that other changes trigger nothing."""
     metadata = {key: obj["metadata"].get(key) for key in ("name", "namespace", "uid", "labels")}
     return {"metadata": metadata, "deleting": objects.is_deleting(obj), **more}
-
-
-def register(
-    obj: Json, api_version: str, kind: str, name: str, kubeconfig: Kubeconfig, **fields: Any
-) -> Registration:
-    """The tenant `name`, registered by `obj`. `fields` are those of Registration."""
-    own_name, namespace, uid = (obj["metadata"][key] for key in ("name", "namespace", "uid"))
-    api = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
-    return Registration(
-        id=f"{namespace}/{name}",
-        about=objects.reference(api_version, kind, own_name, uid, namespace),
-        path=f"{api}/namespaces/{namespace}/{kind.lower()}s/{own_name}",
-        kubeconfig=kubeconfig.content,
-        problem=kubeconfig.problem,
-        leaving=obj["deleting"],
-        **{"labels": objects.labels(obj), **fields},
-    )

@@ -6,7 +6,7 @@ from syncer.kube.client import Json
 from syncer.kube.listing import Collection
 from syncer.rules import objects
 from syncer.rules.policy import Traits
-from syncer.supercluster.platforms.base import Platform, Registration, register, trimmed
+from syncer.supercluster.platforms.base import Platform, Registration, trimmed
 from syncer.supercluster.platforms.kubeconfigs import kubeconfig_in, secret_with
 
 _KEY = "value"
@@ -22,21 +22,19 @@ def _may_be_kubeconfig(secret: Json) -> bool:
 
 
 def _project(cluster: Json) -> Json:
-    paused = objects.dig(cluster, "spec.paused") is True or "cluster.x-k8s.io/paused" in objects.annotations(
-        cluster
-    )
-    return trimmed(cluster, paused=paused)
+    is_annotated = "cluster.x-k8s.io/paused" in objects.annotations(cluster)
+    return trimmed(cluster, paused=is_annotated or objects.dig(cluster, "spec.paused") is True)
 
 
 def _register(secret: Json, cluster: Json | None, labels_are_known: bool) -> Registration:
     # People label the Cluster, not the Secret that its controller makes.
     labels = (objects.labels(cluster) if cluster else {}) | objects.labels(secret)
-    return register(
+    return Registration.of(
         secret,
         "v1",
         "Secret",
-        labels[_NAME],
         kubeconfig_in(secret, _KEY),
+        id=f"{secret['metadata']['namespace']}/{labels[_NAME]}",
         labels=labels if labels_are_known else None,
         traits=_TRAITS,
         asleep=bool(cluster and cluster["paused"]),

@@ -8,15 +8,7 @@ from syncer.kube.listing import Collection
 from syncer.rules import objects
 from syncer.rules.claims.quotas import ClaimNamespaces
 from syncer.rules.policy import PassesOn, Traits
-from syncer.supercluster.platforms.base import (
-    ClaimOrigin,
-    Kubeconfig,
-    Platform,
-    Registration,
-    claim_origin,
-    register,
-    trimmed,
-)
+from syncer.supercluster.platforms.base import ClaimOrigin, Kubeconfig, Platform, Registration, trimmed
 from syncer.supercluster.platforms.kubeconfigs import NamedSecrets
 
 _API = "k3k.io/v1beta1"
@@ -43,16 +35,10 @@ def _project(cluster: Json) -> Json:
 def _register(cluster: Json, kubeconfig: Kubeconfig) -> Registration:
     namespace, name = cluster["metadata"]["namespace"], cluster["metadata"]["name"]
     if not cluster["shared"]:
-        return register(cluster, _API, "Cluster", name, kubeconfig, traits=_OWN_NODES)
-    return register(
-        cluster,
-        _API,
-        "Cluster",
-        name,
-        kubeconfig,
-        traits=_SHARED,
-        claim_scope=f"k3k {namespace}/{name}",
-        claim_namespaces=ClaimNamespaces(namespace),
+        return Registration.of(cluster, _API, "Cluster", kubeconfig, traits=_OWN_NODES)
+    scope, where = f"k3k {namespace}/{name}", ClaimNamespaces(namespace)
+    return Registration.of(
+        cluster, _API, "Cluster", kubeconfig, traits=_SHARED, claim_scope=scope, claim_namespaces=where
     )
 
 
@@ -73,11 +59,10 @@ class K3k(Platform):
             secret = self._secrets.get(*place)
             if self._secrets.is_missing(*place):  # k3k writes it once the cluster is up
                 self.pass_over("Cluster", cluster, "its Secret does not exist yet", secret=place[1])
-                continue
-            if secret and ("Cluster", name) not in secret["owners"]:
+            elif secret and ("Cluster", name) not in secret["owners"]:
                 self.pass_over("Cluster", cluster, "it does not own its Secret", secret=place[1])
-                continue
-            yield self.cached(_register, cluster, self._secrets.kubeconfig(*place, _KEY))
+            else:
+                yield self.cached(_register, cluster, self._secrets.kubeconfig(*place, _KEY))
         self._secrets.drop_unused()
 
     @staticmethod
@@ -85,4 +70,4 @@ class K3k(Platform):
         marks, owner = objects.annotations(claim), objects.labels(claim).get(_OWNER)
         namespace, name = marks.get("k3k.io/namespace", ""), marks.get("k3k.io/name", "")
         claim_scope = f"k3k {claim['metadata']['namespace']}/{owner}"
-        return claim_origin(claim_scope, namespace, name, None) if owner else None
+        return ClaimOrigin.of(claim_scope, namespace, name, None) if owner else None

@@ -6,7 +6,7 @@ from syncer.kube.client import Json
 from syncer.kube.listing import Collection
 from syncer.rules import objects
 from syncer.rules.policy import Traits
-from syncer.supercluster.platforms.base import Kubeconfig, Platform, Registration, register, text_at, trimmed
+from syncer.supercluster.platforms.base import Kubeconfig, Platform, Registration, text_at, trimmed
 from syncer.supercluster.platforms.kubeconfigs import kubeconfig_in, secret_with, unreadable
 
 _API, _KIND = "kamaji.clastix.io/v1alpha1", "TenantControlPlane"
@@ -21,16 +21,14 @@ _TRAITS = Traits(own_nodes=True)
 def _project(plane: Json) -> Json:
     status = text_at(plane, "status.kubernetesResources.version.status")
     # `NotReady` is both a first start and an outage. Kamaji records the version once it has been ready.
-    has_started = status not in _STARTING or bool(
-        text_at(plane, "status.kubernetesResources.version.version")
-    )
+    version = text_at(plane, "status.kubernetesResources.version.version")
+    has_started = status not in _STARTING or bool(version)
     paused = status in _UNWRITABLE or "kamaji.clastix.io/paused" in objects.annotations(plane)
     return trimmed(plane, has_started=has_started, paused=paused)
 
 
 def _register(plane: Json, kubeconfig: Kubeconfig) -> Registration:
-    name = plane["metadata"]["name"]
-    return register(plane, _API, _KIND, name, kubeconfig, traits=_TRAITS, asleep=plane["paused"])
+    return Registration.of(plane, _API, _KIND, kubeconfig, traits=_TRAITS, asleep=plane["paused"])
 
 
 class Kamaji(Platform):
@@ -53,7 +51,6 @@ class Kamaji(Platform):
         if secret := self._secrets.items.get(secret_key):
             return kubeconfig_in(secret, _KEY)
         if self._secrets.was_listed:
-            return Kubeconfig(
-                problem=f"its Secret {secret_key} does not exist, or lacks the label {_SECRET_LABEL}"
-            )
+            why = f"does not exist, or lacks the label {_SECRET_LABEL}"
+            return Kubeconfig(problem=f"its Secret {secret_key} {why}")
         return unreadable(secret_key, self._secrets)

@@ -66,9 +66,8 @@ class NamedSecrets:
     def kubeconfig(self, namespace: str, name: str, key: str) -> Kubeconfig:
         for part in (namespace, name):  # they may come from an annotation, and go into a URL and a selector
             if not re.fullmatch(OBJECT_NAME, part):
-                return Kubeconfig(
-                    problem=f"its Secret cannot be looked up: {quoted(part)} is not a valid name"
-                )
+                why = f"{quoted(part)} is not a valid name"
+                return Kubeconfig(problem=f"its Secret cannot be looked up: {why}")
         if secret := self.get(namespace, name):
             return kubeconfig_in(secret, key)
         if self.is_missing(namespace, name):

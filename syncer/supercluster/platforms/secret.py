@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from syncer.kube.client import Json, core
 from syncer.kube.listing import Collection
 from syncer.rules import objects
-from syncer.supercluster.platforms.base import Platform, Registration, register
+from syncer.supercluster.platforms.base import Platform, Registration
 from syncer.supercluster.platforms.kubeconfigs import kubeconfig_in, secret_with
 
 _KEY = "kubeconfig"
@@ -13,7 +13,7 @@ _LABEL = "class-syncer/tenant"
 
 
 def _register(secret: Json) -> Registration:
-    return register(secret, "v1", "Secret", secret["metadata"]["name"], kubeconfig_in(secret, _KEY))
+    return Registration.of(secret, "v1", "Secret", kubeconfig_in(secret, _KEY))
 
 
 class PlainSecrets(Platform):

@@ -14,14 +14,7 @@ from syncer.rules import objects
 from syncer.rules.claims.quotas import ClaimNamespaces
 from syncer.rules.policy import PassesOn, Traits
 from syncer.supercluster.platforms import vcluster_config
-from syncer.supercluster.platforms.base import (
-    ClaimOrigin,
-    Platform,
-    Registration,
-    claim_origin,
-    register,
-    trimmed,
-)
+from syncer.supercluster.platforms.base import ClaimOrigin, Platform, Registration, trimmed
 from syncer.supercluster.platforms.kubeconfigs import kubeconfig_in, secret_with
 from syncer.supercluster.platforms.vcluster_config import BadConfig, Config
 
@@ -85,12 +78,12 @@ def _register(secret: Json, config: Config | None, asleep: bool) -> Registration
     name, namespace = objects.labels(secret)[_NAME], secret["metadata"]["namespace"]
     assumed = config or _DEFAULTS
     claims_are_here = config is not None and not config.private_nodes and not config.syncs_namespaces
-    return register(
+    return Registration.of(
         secret,
         "v1",
         "Secret",
-        name,
         kubeconfig_in(secret, _KEY),
+        id=f"{namespace}/{name}",
         traits=_traits(config),
         asleep=asleep,
         claim_scope=None if assumed.private_nodes else f"vcluster {namespace}/{name}",
@@ -143,7 +136,7 @@ class VCluster(Platform):
     mark = ("labels", _OWNER)
 
     def start(self) -> None:
-        # One watch for kubeconfigs and settings, so that a vcluster is never seen ahead of its settings.
+        # One watch for kubeconfigs and settings, so that no vcluster is found before its settings.
         secrets = Collection("vcluster secrets", ("/api/v1/secrets",), _LABELLED)
         self._secrets = self.watch(secrets, self._project, kind="Secret", only=_is_of_interest)
         self._sleepers = [
@@ -183,4 +176,4 @@ class VCluster(Platform):
             marks.get(f"vcluster.loft.sh/object-{key}", "") for key in ("namespace", "name", "uid")
         )
         claim_scope = f"vcluster {claim['metadata']['namespace']}/{owner}"
-        return claim_origin(claim_scope, namespace, name, uid) if owner else None
+        return ClaimOrigin.of(claim_scope, namespace, name, uid) if owner else None

@@ -28,9 +28,7 @@ _OTHER_BLOCK = re.compile(
 )
 _SMALL, _MOST_BYTES, _MOST_LINES = 2**10, 2**15, 20_000
 # vcluster reads YAML 1.1.
-_BOOLEANS = dict.fromkeys(("true", "yes", "on", "y"), True) | dict.fromkeys(
-    ("false", "no", "off", "n"), False
-)
+_TRUE, _FALSE = ("true", "yes", "on", "y"), ("false", "no", "off", "n")
 
 
 class Config(NamedTuple):
@@ -96,6 +94,6 @@ def _is_on(values: object, path: str, default: bool = False) -> bool:
     value = _value(values, path)
     if value is None:
         return default
-    if not isinstance(value, str | bool) or (word := str(value).lower()) not in _BOOLEANS:
+    if not isinstance(value, str | bool) or (word := str(value).lower()) not in _TRUE + _FALSE:
         raise BadConfig(f"{path} is neither true nor false")
-    return _BOOLEANS[word]
+    return word in _TRUE

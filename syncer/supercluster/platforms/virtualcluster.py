@@ -9,17 +9,8 @@ from syncer.kube.listing import Collection
 from syncer.rules import objects
 from syncer.rules.claims.quotas import ClaimNamespaces
 from syncer.rules.policy import PassesOn, Traits
-from syncer.supercluster.platforms.base import (
-    NAME_CUT,
-    ClaimOrigin,
-    Kubeconfig,
-    Platform,
-    Registration,
-    claim_origin,
-    register,
-    text_at,
-    trimmed,
-)
+from syncer.supercluster.platforms import base
+from syncer.supercluster.platforms.base import ClaimOrigin, Kubeconfig, Platform, Registration
 from syncer.supercluster.platforms.kubeconfigs import NamedSecrets
 
 _API, _KIND = "tenancy.x-k8s.io/v1alpha1", "VirtualCluster"
@@ -49,25 +40,19 @@ def _project(cluster: Json) -> Json:
     metadata, marks = cluster["metadata"], objects.annotations(cluster)
     digest = hashlib.sha256(metadata["uid"].encode()).hexdigest()[:6]
     usual_root = f"{metadata['namespace']}-{digest}-{metadata['name']}"
-    return trimmed(
+    return base.trimmed(
         cluster,
-        phase=text_at(cluster, "status.phase"),
-        root=text_at(cluster, "status.clusterNamespace") or usual_root,
+        phase=base.text_at(cluster, "status.phase"),
+        root=base.text_at(cluster, "status.clusterNamespace") or usual_root,
         inline=_decoded(marks[_INLINE]) if _INLINE in marks else None,
-        secret=marks.get(_SECRET_NAME, "")[:NAME_CUT],
+        secret=marks.get(_SECRET_NAME, "")[: base.NAME_CUT],
     )
 
 
 def _register(cluster: Json, kubeconfig: Kubeconfig) -> Registration:
-    return register(
-        cluster,
-        _API,
-        _KIND,
-        cluster["metadata"]["name"],
-        kubeconfig,
-        traits=_TRAITS,
-        claim_scope=f"virtualcluster {cluster['root']}",
-        claim_namespaces=ClaimNamespaces(cluster["root"], is_prefix=True),
+    scope, where = f"virtualcluster {cluster['root']}", ClaimNamespaces(cluster["root"], is_prefix=True)
+    return Registration.of(
+        cluster, _API, _KIND, kubeconfig, traits=_TRAITS, claim_scope=scope, claim_namespaces=where
     )
 
 
@@ -108,4 +93,4 @@ class VirtualCluster(Platform):
         )
         if claim["metadata"]["namespace"] != ClaimNamespaces(root, is_prefix=True).of(namespace):
             return None
-        return claim_origin(f"virtualcluster {root}", namespace, claim["metadata"]["name"], uid)
+        return ClaimOrigin.of(f"virtualcluster {root}", namespace, claim["metadata"]["name"], uid)
