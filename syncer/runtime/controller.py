@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
 from typing import Any, NamedTuple, ParamSpec
 
 from structlog.typing import FilteringBoundLogger
@@ -37,14 +38,15 @@ class Failure(NamedTuple):
         return self.in_a_row >= (3 if self.error.is_refusal else 6)
 
 
-class _Watch(NamedTuple):
+@dataclass(slots=True, eq=False)
+class _Watch:
     source: Signal[...]
     queue: WorkQueue
     to_keys: Callable[..., Iterable[str]] | str
     after: float
     reset_backoff: bool
 
-    def enqueue(self, *args: Any) -> None:
+    def __call__(self, *args: Any) -> None:
         for key in [self.to_keys] if isinstance(self.to_keys, str) else self.to_keys(*args):
             if self.after:
                 self.queue.add_after(key, self.after)
@@ -114,12 +116,15 @@ class Controller:
         self._clear_failure(key)
 
     async def run(self, *first_keys: str) -> None:
-        with contextlib.ExitStack() as connections:
-            for watch in self._watches:
-                connections.enter_context(watch.source.connected(watch.enqueue))
-            for key in first_keys:
-                self.queue.add_now(key)
+        for watch in self._watches:
+            watch.source.connect(watch)
+        for key in first_keys:
+            self.queue.add_now(key)
+        try:
             await self._work()
+        finally:
+            for watch in self._watches:
+                watch.source.disconnect(watch)
 
     async def _work(self) -> None:
         while True:

@@ -46,6 +46,12 @@ class Signal(Generic[P]):
         """The listener is called until the `with` block ends."""
         return _Connection(self._listeners, listener)
 
+    def connect(self, listener: Callable[P, None]) -> None:
+        self._listeners[listener] = listener
+
+    def disconnect(self, listener: Callable[P, None]) -> None:
+        del self._listeners[listener]
+
     def fire(self, *args: P.args, **kwargs: P.kwargs) -> None:
         for listener in self._listeners.values():
             listener(*args, **kwargs)

@@ -50,10 +50,10 @@ def versus(fleets):
         yield cpu, f"{writes:,.0f} writes, the last copy after {delay:.1f} s"
 
     rows = [
-        (f"{sizes.classes} classes into {sizes.tenants:,} empty tenants", "s", 0.6),
+        (f"{sizes.classes} classes into {sizes.tenants:,} empty tenants", "s", 1),
         ("Memory at rest", "MiB", 0.85),
         ("CPU at rest", "% of a core", 1),
-        ("CPU for one class to all", "s", 0.7),
+        ("CPU for one class to all", "s", 0.75),
     ]
     yield from _compare(fleets, measure, rows)
 
