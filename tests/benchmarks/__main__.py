@@ -14,7 +14,7 @@ from syncer.sandbox.planes import ControlPlanes
 from tests.benchmarks import hostile, real, relabelling, simulated, versus
 from tests.benchmarks.measure import QUICK, SMALL, Sizes
 from tests.support.cluster import Cluster
-from tests.support.releases import FORMAT_2, Commit
+from tests.support.releases import LAST_0_1, Commit
 
 REAL = [real.one, real.burst, real.frozen]
 # In this order: the rows from `scale` on share one fleet, and those after `restart` add classes to it.
@@ -42,7 +42,7 @@ def parse():
     size = parser.add_mutually_exclusive_group()
     size.add_argument("--quick", action="store_true", help=f"under ten minutes: {' and '.join(QUICK_ROWS)}")
     size.add_argument("--small", action="store_true", help="a check of the rows, at sizes that judge nothing")
-    parser.add_argument("--against", default=FORMAT_2, metavar="COMMIT", help="default: %(default)s")
+    parser.add_argument("--against", default=LAST_0_1, metavar="COMMIT", help="default: %(default)s")
     parser.add_argument("--without-status", action="store_true", help="leave out the TenantStatus CRD")
     parser.add_argument("--plot", metavar="FILE", type=Path, help="draw memory and CPU against tenants")
     parser.add_argument("--idle-seconds", type=int, metavar="N", help=f"default: {Sizes.idle_seconds}")
