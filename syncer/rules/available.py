@@ -56,7 +56,9 @@ class AvailableClasses:
         return name not in self.present and name not in self.offer.objects
 
     def is_refused_by_super(self, name: str) -> bool:
-        return self.super_enforces_offer and name not in self.offer.objects and not self.offer.holds(name)
+        return (
+            self.super_enforces_offer and name not in self.offer.objects and not self.offer.cannot_copy(name)
+        )
 
     def is_blocked(self, name: str) -> bool:
         """It is offered, and a different object of the tenant's has its name."""
@@ -73,7 +75,11 @@ class AvailableClasses:
     def is_withdrawn(self, name: str) -> bool:
         """Its copy is still here, and it is no longer offered."""
         offer = self.offer
-        return name not in offer.objects and not offer.holds(name) and self._ownership(name) is Ownership.COPY
+        return (
+            name not in offer.objects
+            and not offer.cannot_copy(name)
+            and self._ownership(name) is Ownership.COPY
+        )
 
     def is_retiring(self, name: str) -> bool:
         """Its copy stays only for the claims that use it."""

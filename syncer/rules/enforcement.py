@@ -57,7 +57,7 @@ def refused(names: Iterable[str], offer: Offer, is_own_class: Callable[[str], bo
     Unlike the tenant's webhook, this ignores everything that the tenant controls. A class that it made
     under a private name would get the private class, and so would a claim that names or selects a volume.
     """
-    allowed = (offer.objects.__contains__, offer.holds, is_own_class)
+    allowed = (offer.objects.__contains__, offer.cannot_copy, is_own_class)
     return next((name for name in names if not any(test(name) for test in allowed)), None)
 
 

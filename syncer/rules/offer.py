@@ -120,7 +120,7 @@ class Offer:
         marked.sort(key=lambda source: source["metadata"].get("creationTimestamp", ""))
         return {self.kind.default_scope(source): objects.name_of(source) for source in marked}.values()
 
-    def holds(self, name: str) -> bool:
+    def cannot_copy(self, name: str) -> bool:
         """It would be offered, but cannot be copied, so an earlier copy stays as it is."""
         source = self.uncopyable.get(name)
         return source is not None and self.policy.offers(source)

@@ -189,7 +189,7 @@ class Catalog:
 
     def _publish(self, source: Json) -> tuple[Published | None, str | None]:
         item = copies.publish(self.kind, source, self._settings.drop_metadata)
-        why = copies.why_held(self.kind, item) if item else self.kind.why_unpublishable(source)
+        why = copies.why_uncopyable(self.kind, item) if item else self.kind.why_unpublishable(source)
         return None if why else item, why
 
     def _note_gone(self, name: str, uid: str) -> None:

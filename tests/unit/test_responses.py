@@ -31,9 +31,9 @@ async def test_what_is_published_can_be_read_back_with_the_tenants_labels_on_it(
     def wanted(count):
         return copies.publish(STORAGE_CLASS, published("fast", allowedTopologies=[item] * count), ())
 
-    assert f"{limit:,}" in (copies.why_held(STORAGE_CLASS, wanted(limit)) or "")
+    assert f"{limit:,}" in (copies.why_uncopyable(STORAGE_CLASS, wanted(limit)) or "")
     largest = wanted(limit - 100)
-    assert copies.why_held(STORAGE_CLASS, largest) is None
+    assert copies.why_uncopyable(STORAGE_CLASS, largest) is None
     copy, keys = copies.build(STORAGE_CLASS, largest, None, {}), range(copies.MAX_METADATA_KEYS)
     copy["metadata"]["labels"] |= {f"k{key}": "" for key in keys}
     copy["metadata"]["managedFields"] = [{f"f:k{key}": {} for key in keys}]

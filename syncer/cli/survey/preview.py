@@ -82,7 +82,7 @@ class Preview:
             line["claims"] = 0
             published.pop(name, None)
             item = copies.publish(STORAGE_CLASS, twin, settings.drop_metadata)
-            if item and not copies.why_held(STORAGE_CLASS, item):
+            if item and not copies.why_uncopyable(STORAGE_CLASS, item):
                 (self._retired if item.is_retired(time.time()) else published)[name] = item
 
     async def visit(self, client: Client, member: Member, report: TenantReport) -> None:
@@ -163,7 +163,11 @@ async def _count_claims(client: Client) -> Mapping[str, Use] | None:
 
 
 def _is_held(offer: Offer, found: Observed | None) -> bool:
-    return found is not None and not offer.is_tenant_made(found) and retirement.is_held(offer, found)
+    return (
+        found is not None
+        and not offer.is_tenant_made(found)
+        and retirement.is_kept_by_empty_offer(offer, found)
+    )
 
 
 async def _refusal(requests: CopyRequests, kind: Kind, step: Step) -> ApiError | None:

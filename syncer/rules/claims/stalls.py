@@ -234,7 +234,7 @@ def _super_cannot_be_seen(facts: Facts) -> Answer:
 
 def _own_class_waits(facts: Facts) -> Answer:
     offer = facts.available.offer
-    if facts.is_offered or offer.holds(facts.name) or offer.policy.traits.own_classes_work:
+    if facts.is_offered or offer.cannot_copy(facts.name) or offer.policy.traits.own_classes_work:
         return None
     if facts.waits_for_pod or facts.provisioner == _NO_PROVISIONER:
         return Quiet.EXPECTED

@@ -198,7 +198,7 @@ def content_digest(kind: Kind, obj: Json) -> str:
     return objects.digest([kind.is_default(obj), *(values(kind, obj, part) for part in ("spec", *SECTIONS))])
 
 
-def why_held(kind: Kind, wanted: Published) -> str | None:
+def why_uncopyable(kind: Kind, wanted: Published) -> str | None:
     """Why this copy must not be written. Earlier copies then stay as they are."""
     copy = build(kind, wanted, None, {})
     if why := _why_too_large(with_default(kind, copy, True, "x" * 253, wanted.source)):

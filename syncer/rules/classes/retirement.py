@@ -39,14 +39,14 @@ def depends_on_claims(offer: Offer, found: Observed) -> bool:
 
 def fate(offer: Offer, found: Observed, use: Use | None, *, lingering: bool) -> Fate:
     """For a copy. It is `lingering` until `withdrawDelay` has passed and the claims have been listed."""
-    if offer.holds(found.name) or is_held(offer, found):
+    if offer.cannot_copy(found.name) or is_kept_by_empty_offer(offer, found):
         return Fate.STAYS
     if lingering:
         return Fate.RETIRES if found.retiring else Fate.STAYS
     return Fate.RETIRES if is_kept_by_claims(offer, found, use) else Fate.GOES
 
 
-def is_held(offer: Offer, found: Observed) -> bool:
+def is_kept_by_empty_offer(offer: Offer, found: Observed) -> bool:
     """Whether this copy stays because the tenant is offered no class at all, probably by mistake."""
     is_safe = offer.kind.is_storage_class and offer.policy.withdrawal == "safe"
     return is_safe and not offer.objects and not found.retiring

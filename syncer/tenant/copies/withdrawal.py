@@ -40,9 +40,9 @@ class WithdrawalTracker:
         """Take in the copy of this name, or None. Returns the seconds for which its withdrawal must wait."""
         wait = 0.0
         self._held.discard(name)
-        if copy is None or name in offer.objects or offer.holds(name):
+        if copy is None or name in offer.objects or offer.cannot_copy(name):
             self._since.pop(name, None)
-        elif retirement.is_held(offer, copy):
+        elif retirement.is_kept_by_empty_offer(offer, copy):
             self._held.add(name)
             self._since.pop(name, None)  # the delay starts anew: classes often come back one by one
         else:

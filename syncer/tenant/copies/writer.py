@@ -75,7 +75,11 @@ class CopyWriter:
             if entry.found.is_default and len(self.made_default) <= len(offer.published):
                 self.made_default.add(name)
         elif entry is None and name not in offer.objects and name not in self._replaced:
-            if (seen := self.last_seen.pop(name, None)) and self._kind.deletable and not offer.holds(name):
+            if (
+                (seen := self.last_seen.pop(name, None))
+                and self._kind.deletable
+                and not offer.cannot_copy(name)
+            ):
                 notice = say.written(
                     offer, name, Step(Action.WITHDRAW, "Withdrawn"), self._saved_in.get(name)
                 )
