@@ -23,6 +23,9 @@ class PassesOn:
     class_annotation: bool = True  # volume.beta.kubernetes.io/storage-class
     resize: bool = True
     retry: bool = False  # a new annotation on the claim makes the platform retry what super refused
+    snapshots: bool = True  # the VolumeSnapshot that it restores from
+    populators: bool = True  # the custom object that its dataSourceRef names
+    ephemeral_volumes: bool = False  # a pod's reach super as they are, and super itself makes their claims
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Traits:
     # objects of these kinds work. Our copies work only if they are synced too, so they lack `copy_labels`.
     synced_to_super: frozenset[str] = frozenset()
     passes_on: PassesOn = PassesOn()
+    own_volumes_work: bool = False  # it copies the tenant's PersistentVolumes into super
+    syncs_only_selected_classes: bool = False  # it drops a claim whose class in super fails its selector
     deletes_classes: bool = False  # the platform deletes tenant-made classes itself, with no Event
     class_sync_advice: str = ""  # a sentence that tells an operator how to stop the platform's class sync
     is_known: bool = True  # False while the platform's settings for this tenant cannot be read
@@ -57,6 +62,7 @@ class Policy:
     withdraw_delay: float
     withdrawal: Withdrawal
     stall_after: float
+    share_catalogue: bool
     rules: PolicySettings
     keep: Keep  # that of `rules`, with what exceptions add
     also_offered: frozenset[str] = frozenset()  # the StorageClasses that exceptions add
@@ -118,6 +124,7 @@ def _policy(name: str, settings: Settings, rules: PolicySettings, traits: Traits
         withdraw_delay=settings.withdraw_delay,
         withdrawal=rules.withdrawal or settings.withdrawal,
         stall_after=settings.stall_after,
+        share_catalogue=settings.share_catalogue if rules.share_catalogue is None else rules.share_catalogue,
         rules=rules,
         keep=rules.keep,
     )

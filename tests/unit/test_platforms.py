@@ -13,6 +13,7 @@ from syncer.supercluster.platforms.vcluster_config import BadConfig, Config
 
 TO_HOST, FROM_HOST = "sync.toHost.storageClasses.enabled", "sync.fromHost.storageClasses.enabled"
 SCHEDULER = "controlPlane.distro.k8s.scheduler.enabled"
+SELECTOR = "sync.fromHost.storageClasses.selector"
 CLASSES_TO_HOST = Config(to_host=frozenset({"StorageClass"}))
 
 
@@ -40,6 +41,14 @@ def helm_values(switches, release="red"):
         ({"privateNodes.enabled": True, FROM_HOST: True}, Config(private_nodes=True)),
         ({FROM_HOST: True}, Config(classes_from_host=True)),
         ({FROM_HOST: "true"}, Config(classes_from_host=True)),
+        ({"sync.toHost.persistentVolumes.enabled": True}, Config(syncs_volumes=True)),
+        ({"sync.toHost.volumeSnapshots.enabled": True}, Config(syncs_snapshots=True)),
+        ({SELECTOR: {"matchLabels": {"tier": "gold"}}}, Config()),
+        ({FROM_HOST: True, SELECTOR: {"matchLabels": {}}}, Config(classes_from_host=True)),
+        (
+            {FROM_HOST: True, SELECTOR: {"matchLabels": {"tier": "gold"}}},
+            Config(classes_from_host=True, selects_classes=True),
+        ),
         ({SCHEDULER: True}, Config(classes_from_host=True)),
         ({"controlPlane.advanced.virtualScheduler.enabled": True}, Config(classes_from_host=True)),
         ({"sync.toHost.pods.hybridScheduling.enabled": True}, Config(classes_from_host=True)),

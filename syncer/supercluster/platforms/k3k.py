@@ -15,7 +15,10 @@ _API = "k3k.io/v1beta1"
 _KEY = "kubeconfig.yaml"
 _OWNER = "k3k.io/clusterName"
 _ADVICE = "Set spec.sync.storageClasses.enabled to false in its k3k Cluster, or in its VirtualClusterPolicy."
-_SHARED = Traits(passes_on=PassesOn(resize=False), class_sync_advice=_ADVICE)
+_SHARED = Traits(
+    passes_on=PassesOn(resize=False, snapshots=False, populators=False, ephemeral_volumes=True),
+    class_sync_advice=_ADVICE,
+)
 _OWN_NODES = Traits(own_nodes=True, class_sync_advice=_ADVICE)
 
 

@@ -67,7 +67,14 @@ def _traits(config: Config | None) -> Traits:
         own_nodes=config.private_nodes,
         copy_labels=(("vcluster.loft.sh/controlled-by", "class-syncer"),),
         synced_to_super=config.to_host,
-        passes_on=PassesOn(class_name="StorageClass" not in config.to_host, retry=True),
+        passes_on=PassesOn(
+            class_name="StorageClass" not in config.to_host,
+            retry=True,
+            snapshots=config.syncs_snapshots,
+            populators=False,
+        ),
+        own_volumes_work=config.syncs_volumes,
+        syncs_only_selected_classes=config.selects_classes,
         deletes_classes=config.classes_from_host,  # that sync deletes any class whose name super lacks
         class_sync_advice=_ADVICE,
     )

@@ -13,6 +13,9 @@ _TO_HOST = {
     "PriorityClass": "sync.toHost.priorityClasses.enabled",
 }
 _FROM_HOST = "sync.fromHost.storageClasses.enabled"
+_SELECTOR = "sync.fromHost.storageClasses.selector"
+_VOLUMES = "sync.toHost.persistentVolumes.enabled"
+_SNAPSHOTS = "sync.toHost.volumeSnapshots.enabled"  # gone since 0.36
 _CLAIMS = "sync.toHost.persistentVolumeClaims.enabled"
 _SCHEDULERS = (
     "controlPlane.distro.k8s.scheduler.enabled",
@@ -20,7 +23,13 @@ _SCHEDULERS = (
     "sync.toHost.pods.hybridScheduling.enabled",
 )
 _NAMESPACES = ("sync.toHost.namespaces.enabled", "experimental.multiNamespaceMode.enabled")
-_PATHS = (_PRIVATE_NODES, *_TO_HOST.values(), _FROM_HOST, _CLAIMS, *_SCHEDULERS, *_NAMESPACES)
+_PATHS = (
+    *(_PRIVATE_NODES, _FROM_HOST, _VOLUMES, _SNAPSHOTS, _CLAIMS),
+    *(f"{_SELECTOR}.matchLabels", f"{_SELECTOR}.matchExpressions"),
+    *_TO_HOST.values(),
+    *_SCHEDULERS,
+    *_NAMESPACES,
+)
 _KEYS = "|".join(sorted({key for path in _PATHS for key in path.split(".")}))
 # A YAML key that is in none of `_PATHS`, with the lines under it: indented, list items, blank or comments.
 _OTHER_BLOCK = re.compile(
@@ -37,6 +46,9 @@ class Config(NamedTuple):
     private_nodes: bool = False
     to_host: frozenset[str] = frozenset()  # kinds that it copies from the tenant into super
     classes_from_host: bool = False
+    selects_classes: bool = False  # that sync has a selector
+    syncs_volumes: bool = False
+    syncs_snapshots: bool = False
     syncs_namespaces: bool = False  # its claims may then be in other namespaces of super
 
 
@@ -76,8 +88,17 @@ def _read(text: bytes) -> Config:
         from_host = has_scheduler and _is_on(values, _CLAIMS, default=True) and "StorageClass" not in to_host
     else:
         from_host = _is_on(values, _FROM_HOST)
-    syncs_namespaces = any(_is_on(values, path) for path in _NAMESPACES)
-    return Config(to_host=to_host, classes_from_host=from_host, syncs_namespaces=syncs_namespaces)
+    selector = _value(values, _SELECTOR)
+    # The labels under `matchLabels` may have been cut, so only what is written as empty counts as empty.
+    has_selector = isinstance(selector, dict) and any(part not in ({}, []) for part in selector.values())
+    return Config(
+        to_host=to_host,
+        classes_from_host=from_host,
+        selects_classes=from_host and has_selector,
+        syncs_volumes=_is_on(values, _VOLUMES),
+        syncs_snapshots=_is_on(values, _SNAPSHOTS),
+        syncs_namespaces=any(_is_on(values, path) for path in _NAMESPACES),
+    )
 
 
 def _value(values: object, path: str) -> object:

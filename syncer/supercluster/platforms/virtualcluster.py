@@ -19,7 +19,9 @@ _INLINE = "tenancy.x-k8s.io/admin-kubeconfig"
 _SECRET_NAME = "tenancy.x-k8s.io/secret.admin-kubeconfig"
 _USUAL_SECRET = "admin-kubeconfig"
 _TRAITS = Traits(
-    passes_on=PassesOn(class_annotation=False, retry=True),
+    passes_on=PassesOn(
+        class_annotation=False, retry=True, snapshots=False, populators=False, ephemeral_volumes=True
+    ),
     deletes_classes=True,
     class_sync_advice=(
         "VirtualCluster's own syncer copies every published class to every tenant and cannot be told not to, "
