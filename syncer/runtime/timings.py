@@ -41,7 +41,10 @@ LIVE_READ_MAX_AGE = 1.0
 # How long admission waits for a live read of super. The apiserver gives the webhook 2 s in all.
 LIVE_READ_PATIENCE = 1.2
 CLAIMS_READ_PATIENCE = 0.4  # and, before that, for a list of the tenant's claims
+REFUSAL_PATIENCE = 0.4  # how long the webhook in super waits for a live read, before it judges by the cache
 WEBHOOK_TIMEOUT = 2
+# After SIGTERM, the webhook in super answers until it has had no call for this long, and at most for that.
+SHUTDOWN_QUIET, SHUTDOWN_LONGEST = 5.0, 15.0
 WATCH_LAG = 2.0  # a watch that stays this far behind the live reads is restarted
 
 LEASE_DURATION = 15
