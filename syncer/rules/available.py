@@ -36,21 +36,43 @@ class AvailableClasses:
 
     @cached_property
     def offered(self) -> tuple[str, ...]:
-        """The offered names, less those that a tenant's own object blocks."""
-        return tuple(name for name in self.offer.objects if not self.is_blocked(name))
+        """The offered names, less those that a tenant's own object blocks, or that have no driver."""
+        return tuple(
+            name for name in self.offer.objects if not self.is_blocked(name) and self._may_work(name)
+        )
 
     @cached_property
     def usable(self) -> tuple[str, ...]:
         """The classes to suggest for a claim: `offered`, and those of its own that the tenant may keep."""
-        offer = self.offer
         if self.super_enforces_offer:
             return self.offered
         allowed = {Ownership.ALLOWED}
-        if offer.policy.traits.own_classes_work:
+        if self.offer.policy.traits.own_classes_work:
             allowed.add(Ownership.NAME_CONFLICT)
         offered = set(self.offered)
-        others = islice((each for each in self.present.values() if each.name not in offered), _MOST_EXAMINED)
-        return tuple(sorted(offered.union(each.name for each in others if offer.ownership(each) in allowed)))
+        others = islice((name for name in self.present if name not in offered), _MOST_EXAMINED)
+        own = (name for name in others if self._ownership(name) in allowed and self._may_work(name))
+        return tuple(sorted(offered.union(own)))
+
+    def is_own(self, name: str) -> bool:
+        """A tenant with its own nodes made it, and it stays, even if an offered class has its name."""
+        return self.offer.policy.traits.own_nodes and self._ownership(name) is Ownership.ALLOWED
+
+    def provisioner(self, name: str) -> str:
+        """Of the class that is here or on its way, or "" if there is none."""
+        if found := self.present.get(name):
+            return found.provisioner
+        return str(item.spec.get("provisioner", "")) if (item := self.offer.objects.get(name)) else ""
+
+    def lacks_driver(self, name: str) -> bool:
+        """It is a copy, here or on its way, and none of the tenant's own nodes runs its driver."""
+        found = self.present.get(name)
+        is_copy = not self.offer.is_tenant_made(found) if found else name in self.offer.objects
+        return is_copy and self.offer.lacks_driver(self.provisioner(name))
+
+    def _may_work(self, name: str) -> bool:
+        """A tenant that runs no driver at all is probably still being set up."""
+        return not (self.offer.drivers and self.offer.lacks_driver(self.provisioner(name)))
 
     def lacks(self, name: str) -> bool:
         return name not in self.present and name not in self.offer.objects
@@ -88,7 +110,9 @@ class AvailableClasses:
     def retires_on(self, name: str) -> float | None:
         """The `retire-on` time of an offered class, if it has one."""
         item = self.offer.objects.get(name)
-        return item.retire_on if item and item.retire_on is not None and not self.is_blocked(name) else None
+        if item is None or item.retire_on is None or self.is_blocked(name) or self.is_own(name):
+            return None
+        return item.retire_on
 
     def _ownership(self, name: str) -> Ownership | None:
         found = self.present.get(name)

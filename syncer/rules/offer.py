@@ -1,13 +1,13 @@
 """What one policy offers of one kind, and whether an object in a tenant is our copy or its own."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple, Self
 
 from syncer.rules import objects
-from syncer.rules.classes import copies
+from syncer.rules.classes import copies, pass_through
 from syncer.rules.classes.copies import Published
 from syncer.rules.kinds import Kind
 from syncer.rules.objects import Json
@@ -72,14 +72,28 @@ class Offer:
     # Objects in super that have the public label and cannot be copied. Earlier copies stay as they are.
     uncopyable: Mapping[str, Json] = field(default_factory=dict)
     retired: Mapping[str, Published] = field(default_factory=dict)  # their `retire-on` has passed
+    # The CSI drivers that run in one tenant with its own nodes. None if they are not known.
+    drivers: frozenset[str] | None = None
+
+    def with_drivers(self, drivers: frozenset[str] | None) -> Self:
+        if drivers == self.drivers:
+            return self
+        offer = replace(self, drivers=drivers)
+        vars(offer)["objects"] = self.objects  # the tenants of one policy share their copies
+        return offer
 
     @cached_property
     def objects(self) -> Mapping[str, Published]:
         return {
-            name: copies.for_sync_to_super(self.kind, item) if self.is_synced_to_super else item
+            name: self._as_copied(item)
             for name, item in sorted(self.published.items())
             if self.policy.offers(item.source)
         }
+
+    def _as_copied(self, item: Published) -> Published:
+        if self.kind.is_storage_class and (driver := pass_through.driver_of(self.policy)):
+            return pass_through.rewrite(driver, item)
+        return copies.for_sync_to_super(self.kind, item) if self.is_synced_to_super else item
 
     @property
     def is_synced_to_super(self) -> bool:
@@ -99,7 +113,8 @@ class Offer:
     def defaults(self) -> frozenset[str]:
         if self._named_default is not None:
             return frozenset({self._named_default} & self.objects.keys())
-        if self.policy.traits.own_nodes or not self.policy.traits.is_known:
+        passes_through = self.kind.is_storage_class and pass_through.driver_of(self.policy)
+        if (self.policy.traits.own_nodes and not passes_through) or not self.policy.traits.is_known:
             return frozenset()
         sources = (item.source for item in self.published.values())
         return frozenset(name for name in self._newest_defaults(sources) if name in self.objects)
@@ -125,6 +140,14 @@ class Offer:
         source = self.uncopyable.get(name)
         return source is not None and self.policy.offers(source)
 
+    def lacks_driver(self, provisioner: str) -> bool:
+        """No node runs it. A name with a slash is no CSI driver's, so no node would list it."""
+        return self.drivers is not None and provisioner not in self.drivers and "/" not in provisioner
+
+    def _may_run_driver(self, provisioner: str) -> bool:
+        """On the tenant's own nodes. Unknown is not empty."""
+        return self.policy.traits.own_nodes and (self.drivers is None or provisioner in self.drivers)
+
     def ownership(self, found: Observed) -> Ownership:
         wanted = self.objects.get(found.name)
         if self.kind.is_reserved(found.name):
@@ -139,9 +162,12 @@ class Offer:
                 return Ownership.ADOPTABLE
             return Ownership.NAME_CONFLICT if wanted else Ownership.ALLOWED
         if self.policy.mode == "allow" or self.policy.keeps(found.name, found.provisioner):
-            return Ownership.NAME_CONFLICT if wanted and not identical else Ownership.ALLOWED
+            may_work = self.policy.traits.own_nodes and not self.lacks_driver(found.provisioner)
+            return Ownership.NAME_CONFLICT if wanted and not identical and not may_work else Ownership.ALLOWED
         if identical:  # `warn` adopts only another syncer's copy, which has the public label
             return Ownership.ADOPTABLE if found.public or self.policy.mode != "warn" else Ownership.ALLOWED
+        if self._may_run_driver(found.provisioner):  # working storage stays in every mode
+            return Ownership.ALLOWED
         if self.policy.mode == "warn":
             return Ownership.NAME_CONFLICT if wanted else Ownership.UNSUPPORTED
         return Ownership.TO_REMOVE

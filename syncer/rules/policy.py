@@ -33,6 +33,7 @@ class Traits:
     """What a tenant's platform does with classes and claims. Each platform declares its own."""
 
     own_nodes: bool = False  # the tenant has its own nodes, and so its own storage drivers
+    may_have_own_nodes: bool = False  # the platform cannot tell, so a policy's `passThrough` says it
     # Labels that make the platform's own class sync skip our copies.
     copy_labels: tuple[tuple[str, str], ...] = ()
     # Kinds that the platform copies from the tenant into super, under other names. The tenant's own
@@ -115,9 +116,10 @@ def choose(
 
 
 def _policy(name: str, settings: Settings, rules: PolicySettings, traits: Traits) -> Policy:
+    is_guest = traits.may_have_own_nodes and rules.pass_through != "none"
     return Policy(
         name=name,
-        traits=traits,
+        traits=replace(traits, own_nodes=True) if is_guest else traits,
         mode=rules.mode or ("allow" if traits.own_classes_work or not traits.is_known else settings.mode),
         contact=settings.contact if rules.contact is None else rules.contact,
         grace_period=settings.grace_period if rules.grace_period is None else rules.grace_period,

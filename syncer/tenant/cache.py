@@ -1,5 +1,6 @@
 """The objects of one kind in a tenant. What is kept of each is small, whatever its size."""
 
+import asyncio
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -7,6 +8,7 @@ import orjson
 from structlog.typing import FilteringBoundLogger
 
 from syncer.kube.client import Client, Json
+from syncer.kube.drivers import Drivers
 from syncer.kube.errors import Unusable
 from syncer.kube.informer import Informer
 from syncer.kube.listing import Collection
@@ -47,6 +49,9 @@ class Cache:
         self.observed: dict[str, Observed] = {}
         self.defaults: dict[str, Observed] = {}
         self._client, self.catalog, self._policy = client, catalog, policy
+        self._offer: Offer | None = None  # the catalog's latest, with this tenant's drivers
+        self.drivers = Drivers(client, log, scheduler)
+        self.drivers.changed.connect(self.status_changed.fire)
         self.informer = Informer(
             client,
             Collection(f"{kind.name} objects", kind.paths, limit=self.limit),
@@ -66,20 +71,42 @@ class Cache:
     @property
     def offer(self) -> Offer:
         """What the tenant is offered now."""
-        return self.catalog.offer(self._policy())
+        shared, drivers = self.catalog.offer(self._policy()), self.drivers.names
+        if drivers is None:
+            return shared
+        if not self._offer or self._offer.published is not shared.published or self._offer.drivers != drivers:
+            self._offer = shared.with_drivers(drivers)
+        return self._offer
 
     @property
     def peers(self) -> Peers:
         return Peers(self.observed.get, self.defaults.values())
 
+    async def run(self, policy_changed: Signal[[]]) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            if self.kind.is_storage_class:
+                tasks.create_task(self.drivers.run(self._has_own_nodes, policy_changed))
+            await self.informer.run()
+
+    async def list_once(self) -> None:
+        """For a command. A failure is left in `informer.error`."""
+        await self.informer.list_once()
+        if self.kind.is_storage_class and self._has_own_nodes() and not self.informer.error:
+            await self.drivers.list_once()
+
+    def _has_own_nodes(self) -> bool:
+        return self._policy().traits.own_nodes
+
     async def until_readable(self) -> None:
-        await self.status_changed.until(lambda: self.informer.is_readable)
+        """Also waits for the drivers, so that a restart judges the tenant's classes as before."""
+        await self.status_changed.until(lambda: self.informer.is_readable and not self.drivers.is_pending)
 
     def get(self, name: str) -> Entry | None:
         return self.informer.items.get(name)
 
     def available(self, offer: Offer | None = None) -> AvailableClasses:
-        return AvailableClasses(offer or self.offer, self.observed, self.defaults)
+        offer = offer.with_drivers(self.drivers.names) if offer else self.offer
+        return AvailableClasses(offer, self.observed, self.defaults)
 
     async def load(self, name: str) -> Json | None:
         """The whole object, from the cache if it is kept there."""

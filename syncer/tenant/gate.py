@@ -5,7 +5,7 @@ Whatever label, policy or clock led to the delete, it is judged again here, on l
 
 from syncer.kube.client import Json
 from syncer.rules.classes import plan, retirement
-from syncer.rules.offer import Observed, Offer
+from syncer.rules.offer import Observed, Offer, Ownership
 from syncer.runtime.retry import Retryable
 from syncer.tenant.cache import Cache
 from syncer.tenant.context import Tenant
@@ -24,6 +24,10 @@ class DeleteGate:
         if (step := plan.decide(offer, name, None, self._cache.peers, replaced=replaced)) and step.body:
             requests = CopyRequests(tenant.client, offer.kind, self._cache.informer.path, tenant.signing_key)
             await requests.check_create(step.body)  # it makes way only for a copy that will be accepted
+        if offer.drivers is not None and offer.is_tenant_made(found):
+            live = offer.with_drivers(await self._cache.drivers.read())
+            if live.ownership(found) is Ownership.ALLOWED:
+                raise Retryable("its driver runs in the tenant")
         listed = await tenant.usage.read(tenant.client, name, since) if needs_claims else None
         if not await self._cache.catalog.confirms(name, offer.published.get(name), since):
             raise Retryable("live super has not confirmed the delete")

@@ -72,6 +72,7 @@ class RemovalController:
         )
         controller.watch(cache.catalog.changed, self._if_needed, reset_backoff=True)
         controller.watch(cache.changed, self._if_needed)
+        controller.watch(cache.drivers.changed, self._all_names)
         controller.watch(tenant.changed, self._all_names)
         controller.watch(tenant.changed, lambda: () if archive.is_loaded else [_ARCHIVE], reset_backoff=True)
         controller.watch(tenant.usage.changed, self._affected_by_claims)

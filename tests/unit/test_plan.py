@@ -19,7 +19,7 @@ SAME, DIFFERENT, UNOFFERED = storage_class("a"), local_storage("a"), local_stora
         ({"mode": "enforce"}, "Adopted", "Removed", "Removed"),
         ({"mode": "warn"}, None, "NameConflict", "NotSupported"),
         ({"mode": "allow"}, None, "NameConflict", None),
-        ({"own_nodes": True}, None, "NameConflict", None),
+        ({"own_nodes": True}, None, None, None),
         ({"keep": {"names": ["?"]}}, None, "NameConflict", None),
         ({"keep": {"provisioners": ["kubernetes.io/*"]}}, "Adopted", "NameConflict", None),
     ],

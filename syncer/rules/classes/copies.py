@@ -111,6 +111,15 @@ def for_sync_to_super(kind: Kind, item: Published) -> Published:
     return _assemble(kind, source, copied)
 
 
+def with_spec(kind: Kind, item: Published, spec: Json) -> Published:
+    """The same name, labels and annotations, with other fields."""
+    copied = {
+        section: {key: value for key, value in kept.items() if key not in MARKS}
+        for section, kept in item.metadata.items()
+    }
+    return _assemble(kind, {"metadata": item.source["metadata"], **spec}, copied)
+
+
 def _assemble(kind: Kind, source: Json, copied: Mapping[str, Mapping[str, str]]) -> Published:
     spec, fingerprint = kind.spec(source), kind.fingerprint(source)
     revision = objects.digest([spec, copied])

@@ -1,6 +1,9 @@
-"""Workload clusters of Cluster API."""
+"""Workload clusters of Cluster API, and HyperShift's hosted clusters, which have the same objects."""
 
 from collections.abc import Iterator
+from functools import partial
+
+from yarl import URL
 
 from syncer.kube.client import Json
 from syncer.kube.listing import Collection
@@ -13,6 +16,11 @@ _KEY = "value"
 _NAME = "cluster.x-k8s.io/cluster-name"
 _CLUSTERS = tuple(f"/apis/cluster.x-k8s.io/{version}/clusters" for version in ("v1beta2", "v1beta1"))
 _TRAITS = Traits(own_nodes=True)
+
+
+def correct_server(namespace: str, url: URL) -> URL:
+    """HyperShift names its Service without a namespace. It is in the Secret's, as its certificate says."""
+    return url.with_host(f"{url.host}.{namespace}.svc") if url.host == "kube-apiserver" else url
 
 
 def _may_be_kubeconfig(secret: Json) -> bool:
@@ -29,15 +37,17 @@ def _project(cluster: Json) -> Json:
 def _register(secret: Json, cluster: Json | None, labels_are_known: bool) -> Registration:
     # People label the Cluster, not the Secret that its controller makes.
     labels = (objects.labels(cluster) if cluster else {}) | objects.labels(secret)
+    namespace = secret["metadata"]["namespace"]
     return Registration.of(
         secret,
         "v1",
         "Secret",
         kubeconfig_in(secret, _KEY),
-        id=f"{secret['metadata']['namespace']}/{labels[_NAME]}",
+        id=f"{namespace}/{labels[_NAME]}",
         labels=labels if labels_are_known else None,
         traits=_TRAITS,
         asleep=bool(cluster and cluster["paused"]),
+        correct_server=partial(correct_server, namespace),
     )
 
 

@@ -5,15 +5,17 @@ from collections.abc import Iterator
 from syncer.kube.client import Json, core
 from syncer.kube.listing import Collection
 from syncer.rules import objects
+from syncer.rules.policy import Traits
 from syncer.supercluster.platforms.base import Platform, Registration
 from syncer.supercluster.platforms.kubeconfigs import kubeconfig_in, secret_with
 
 _KEY = "kubeconfig"
 _LABEL = "class-syncer/tenant"
+_TRAITS = Traits(may_have_own_nodes=True)
 
 
 def _register(secret: Json) -> Registration:
-    return Registration.of(secret, "v1", "Secret", kubeconfig_in(secret, _KEY))
+    return Registration.of(secret, "v1", "Secret", kubeconfig_in(secret, _KEY), traits=_TRAITS)
 
 
 class PlainSecrets(Platform):
