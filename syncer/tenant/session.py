@@ -150,7 +150,7 @@ class Session:
                 informer.relist()
 
         with cache.status_changed.connected(report), self.tenant.changed.connected(retry_now):
-            await informer.run()
+            await cache.run(self.tenant.changed)
 
     def _new_cache(self, catalog: Catalog) -> Cache:
         tenant = self.tenant
