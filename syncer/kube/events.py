@@ -20,11 +20,13 @@ class Event(NamedTuple):
     type: str
     reason: str
     message: str
-    topic: str  # Events with the same object, reason and topic are one Event
+    # Events with the same object, reason and topic are one Event. So are all whose topic is None.
+    topic: str | None
 
     @property
     def name(self) -> str:
-        identity = repr((*map(self.about.get, ("kind", "name", "uid")), self.reason, self.topic))
+        subject = () if self.topic is None else (self.reason, self.topic)
+        identity = repr((*map(self.about.get, ("kind", "name", "uid")), *subject))
         stem = "-".join(re.findall("[a-z0-9]+", self.about["name"].lower()[:100])) or "object"
         return f"{stem}.{hashlib.sha256(identity.encode()).hexdigest()[:16]}"
 
@@ -41,6 +43,18 @@ def timestamp(seconds: float | None = None) -> str:
 def precise_timestamp() -> str:
     """To the millisecond, which keeps decisions in order."""
     return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _content(event: Event) -> Json:
+    now = timestamp()
+    return {
+        "type": event.type,
+        "reason": event.reason,
+        "message": event.message,
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": 1,
+    }
 
 
 class EventWriter:
@@ -70,16 +84,18 @@ class EventWriter:
                 raise
             await self._count_up(event, earlier)
 
-    async def ensure(self, event: Event) -> tuple[bool, float]:
-        """See that the Event exists and is not about to expire.
+    async def ensure(self, event: Event, *, exactly: bool = False) -> tuple[bool, float]:
+        """See that the Event exists and is not about to expire. `exactly` rewrites one in other words.
 
-        Returns whether it was created now, and the seconds until it needs refreshing.
+        Returns whether it was created or rewritten now, and the seconds until it needs refreshing.
         """
         earlier = await self._client.get(_collection(event.about), event.name)
         if earlier is None:
             if is_allowed := self.allows(event):
                 await self._create(event)
             return is_allowed, EVENT_REFRESH
+        if exactly and (earlier.get("reason"), earlier.get("message")) != (event.reason, event.message):
+            return await self.rewrite(event), EVENT_REFRESH
         with parsing():
             last = earlier.get("lastTimestamp")
             age = time.time() - datetime.fromisoformat(last).timestamp() if last else EVENT_REFRESH
@@ -88,19 +104,23 @@ class EventWriter:
         await self._count_up(event, earlier)
         return False, EVENT_REFRESH
 
+    async def rewrite(self, event: Event) -> bool:
+        """Put this Event in the place of the one that has its name. False if there is none."""
+        try:
+            await self._client.patch(_collection(event.about), event.name, _content(event))
+        except ApiError as error:
+            if not error.is_not_found(event.name):
+                raise
+            return False
+        return True
+
     async def _create(self, event: Event) -> None:
-        now = timestamp()
         body = {
             "metadata": {"name": event.name},
             "involvedObject": event.about,
-            "type": event.type,
-            "reason": event.reason,
-            "message": event.message,
             "source": {"component": COMPONENT},
             "reportingComponent": COMPONENT,
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
+            **_content(event),
         }
         await self._client.create(_collection(event.about), body)
 

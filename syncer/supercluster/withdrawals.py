@@ -53,7 +53,7 @@ class Withdrawals:
             return
         earlier = self._sent.get(name)
         due = math.floor(min(each.due for each in found))
-        if earlier and abs(due - int(earlier.topic)) <= _SAME_TIME:
+        if earlier and earlier.topic and abs(due - int(earlier.topic)) <= _SAME_TIME:
             due = int(earlier.topic)
         counts = [each.claims for each in found if each.claims is not None]
         notice = say.withdrawal_pending(
