@@ -1,13 +1,16 @@
 """Metrics about tenants. They are computed at each scrape, so a tenant that has left has no series."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Set
 
 from prometheus_client.core import GaugeMetricFamily as Gauge
 from prometheus_client.registry import Collector
 
 from syncer.rules.status import conditions
+from syncer.rules.status.conditions import PENDING, Type
+from syncer.rules.status.stuck import Claims
 from syncer.runtime.leadership import Leadership
+from syncer.status.writer import super_error
 from syncer.supercluster.catalog import Catalog
 from syncer.tenant.worker import Worker
 
@@ -23,7 +26,12 @@ class TenantMetrics(Collector):
         workers = self._workers if is_leader else {}
         yield from _states(workers)
         yield from _offers(workers)
-        yield from _usage(workers, list(self._classes.published) if self._classes and is_leader else [])
+        yield _readiness(workers, super_error([self._classes] if self._classes else []))
+        yield from _enforcement(workers)
+        claims = [each.session.tenant.usage.claims for each in workers.values() if each.session]
+        published = self._classes.published.keys() if self._classes and is_leader else set()
+        yield from _usage(claims, published)
+        yield _stuck(claims, published)
 
 
 def _states(workers: Mapping[str, Worker]) -> Iterator[Gauge]:
@@ -46,10 +54,32 @@ def _states(workers: Mapping[str, Worker]) -> Iterator[Gauge]:
     yield from (tenants, synced, paused, reached)
 
 
+def _readiness(workers: Mapping[str, Worker], super_error: str | None) -> Gauge:
+    gauge = Gauge("syncer_tenant_ready", "1 if the tenant's condition Ready is true.", labels=["tenant"])
+    for id_, worker in workers.items():
+        ready = conditions.ready(worker.status.conditions, worker.member.is_paused)
+        # As in its status, quick work does not turn Ready off.
+        is_brief = (
+            ready.reason == PENDING.reason and worker.until_work_is_slow() > 0 and not worker.status.unchecked
+        )
+        gauge.add_metric([id_], bool(ready.status or is_brief) and not super_error)
+    return gauge
+
+
+def _enforcement(workers: Mapping[str, Worker]) -> Iterator[Gauge]:
+    for name, type_ in (
+        ("syncer_tenant_claims_enforced", Type.CLAIMS_ENFORCED),
+        ("syncer_tenant_only_offered_volumes", Type.ONLY_OFFERED_VOLUMES),
+    ):
+        gauge = Gauge(name, f"The tenant's condition {type_}, where it is known.", labels=["tenant"])
+        for id_, worker in workers.items():
+            if (holds := conditions.verdict(worker.status.conditions, type_)) is not None:
+                gauge.add_metric([id_], holds)
+        yield gauge
+
+
 def _offers(workers: Mapping[str, Worker]) -> Iterator[Gauge]:
-    found = (
-        conditions.first(each.status.conditions, conditions.Type.CLASSES_OFFERED) for each in workers.values()
-    )
+    found = (conditions.first(each.status.conditions, Type.CLASSES_OFFERED) for each in workers.values())
     reasons = Counter(condition.reason for condition in found if condition)
     yield Gauge("syncer_tenants_offered_nothing", "Tenants that are offered no class.", reasons.total())
     yield Gauge(
@@ -57,13 +87,25 @@ def _offers(workers: Mapping[str, Worker]) -> Iterator[Gauge]:
     )
 
 
-def _usage(workers: Mapping[str, Worker], published: list[str]) -> Iterator[Gauge]:
+def _usage(tenants: list[Claims], published: Set[str]) -> Iterator[Gauge]:
     """Of published classes only: tenants choose the other names, and could make any number of series."""
-    claims = Gauge("syncer_class_claims", "Claims that name the class.", labels=["class"])
+    claims = Gauge("syncer_class_claims", "Claims that have the class.", labels=["class"])
     size = Gauge("syncer_class_bytes", "Storage that those claims ask for.", labels=["class"])
-    usages = [worker.session.tenant.usage.by_class for worker in workers.values() if worker.session]
     for name in published:
-        uses = [usage[name] for usage in usages if name in usage]
+        uses = [each.by_class[name] for each in tenants if name in each.by_class]
         claims.add_metric([name], sum(use.claims for use in uses))
         size.add_metric([name], sum(use.bytes for use in uses))
     yield from (claims, size)
+
+
+def _stuck(tenants: list[Claims], published: Set[str]) -> Gauge:
+    what = "Stuck claims, and who can cure them. The class is a published one, or empty."
+    gauge = Gauge("syncer_stuck_claims", what, labels=["class", "reason", "actor"])
+    counts = Counter(
+        (stuck.class_name if stuck.class_name in published else "", stuck.reason, stuck.actor)
+        for each in tenants
+        for stuck in each.stuck.values()
+    )
+    for labels, count in counts.items():
+        gauge.add_metric(labels, count)
+    return gauge

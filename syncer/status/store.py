@@ -1,7 +1,7 @@
 """The TenantStatus objects in super: a cache of them, and the requests that change them."""
 
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple, TypeVar
 
@@ -68,6 +68,10 @@ class Statuses:
         self._client, self._prefix = watches.client, f"{namespace}/"
         self._writing: str | None = None
         self._forbidden_at: dict[str, float] = {}  # by verb
+        self._pruned: dict[
+            str, tuple[str, str]
+        ] = {}  # by name: the last write, if super kept only part of it
+        self._has_logged_pruning = False
         self._informer = watches.start(
             collection(namespace), Stored.of, self._on_change, self._on_status, optional=True
         )
@@ -88,8 +92,15 @@ class Statuses:
     def get(self, name: str) -> Stored | None:
         return self._informer.items.get(self._prefix + name)
 
-    async def write(self, name: str, old: Stored | None, origin: Origin, fields: Json) -> None:
-        """Sets these fields of the status. Fails if the object is no longer `old`. One call at a time."""
+    async def write(self, name: str, old: Stored | None, origin: Origin, status: TenantStatus) -> bool:
+        """False if there is nothing to write. Fails if the object is no longer `old`. One call at a time."""
+        fields = _merge_patch(old.parse() if old else {}, status)
+        if (
+            old
+            and old.origin == origin
+            and (not fields or self._pruned.get(name) == _sent(old.version, status))
+        ):
+            return False
         path, marks = self._informer.path, {_REGISTRATION: origin.registration, _CLUSTER: origin.cluster}
         if old:
             # [{}] turns off field tracking, which would lengthen every reply and watch event.
@@ -104,8 +115,22 @@ class Statuses:
             self._informer.learn(written := await self._send(verb, name, partial(request, body)))
         finally:
             self._writing = None
-        if not (now := self.get(name)) or now.version != written["metadata"]["resourceVersion"]:
+        version = written["metadata"]["resourceVersion"]
+        if not (now := self.get(name)) or now.version != version:
             self.edited.fire(name)
+        self._note_pruning(name, version, status, written.get("status") or {})
+        return True
+
+    def _note_pruning(self, name: str, version: str, sent: TenantStatus, kept: Json) -> None:
+        """An older CRD drops the fields that it does not know, so sending them again would change nothing."""
+        if kept == sent:
+            self._pruned.pop(name, None)
+            return
+        self._pruned[name] = _sent(version, sent)
+        if not self._has_logged_pruning:
+            self._has_logged_pruning = True
+            what = "the CRD of TenantStatus is older than this daemon, so some fields are off; upgrade it"
+            log.warning(what, fields=sorted(_merge_patch(kept, sent)))
 
     async def delete(self, name: str, old: Stored) -> None:
         request = partial(self._client.delete, self._informer.path, name, old.uid, old.version)
@@ -140,6 +165,8 @@ class Statuses:
     def _on_change(self, key: str, old: Stored | None) -> None:
         self.changed.fire(name := key.removeprefix(self._prefix), old)
         if name != self._writing:
+            if not self.get(name):
+                self._pruned.pop(name, None)
             self.edited.fire(name)
 
     def _on_status(self) -> None:
@@ -148,11 +175,20 @@ class Statuses:
             if self.is_off:
                 log.info("TenantStatus is on")
             self.is_off = False
+            self._pruned.clear()  # a change of the CRD ends its watches
             self.listed.fire()
         elif self._informer.is_absent or (isinstance(error, ApiError) and error.status == 403):
             if not self.is_off:
                 _log_off(error)
             self.is_off = True
+
+
+def _merge_patch(old: Mapping[str, object], new: Mapping[str, object]) -> Json:
+    return {key: new.get(key) for key in {**old, **new} if new.get(key) != old.get(key)}
+
+
+def _sent(version: str, status: TenantStatus) -> tuple[str, str]:
+    return version, objects.digest(status)
 
 
 def _log_off(error: Retryable | None) -> None:

@@ -6,20 +6,17 @@ The leader writes all of it. A standby adds only the refusals that it has answer
 import asyncio
 import contextlib
 import time
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import cast
+from collections.abc import Iterable, Iterator
 
 import structlog
 
-from syncer.kube.client import Json
 from syncer.kube.errors import ApiError
 from syncer.kube.events import Event, precise_timestamp, timestamp
 from syncer.rules.shards import Shard
-from syncer.rules.status import decision_log
-from syncer.rules.status import model as build
+from syncer.rules.status import counts, health, size
 from syncer.rules.status.conditions import PENDING, READY, UNHEALTHY, WORK_UNDER_WAY, Condition, Type
-from syncer.rules.status.model import RecentDecision, Refusals, TenantStatus
+from syncer.rules.status.counts import Refusals
+from syncer.rules.status.model import TenantStatus, condition, object_name
 from syncer.rules.text import plain
 from syncer.runtime import timings
 from syncer.runtime.controller import Controller, RequeueAfter, Result
@@ -27,7 +24,9 @@ from syncer.runtime.ratelimit import TokenBucket
 from syncer.runtime.retry import Retryable
 from syncer.runtime.scheduler import Priority
 from syncer.status.heartbeat import Heartbeat, lease_name
+from syncer.status.history import History
 from syncer.status.store import Origin, Statuses, Stored
+from syncer.supercluster.catalog import Catalog
 from syncer.supercluster.cluster import Super
 from syncer.tenant.session import Dependencies
 from syncer.tenant.worker import Worker
@@ -35,33 +34,8 @@ from syncer.tenant.worker import Worker
 # For each 1,000 tenants, over all shards. With one standby's share and the bursts, it stays under 50.
 _WRITES_PER_SECOND, _BURST = 40, 3
 _STANDBY_COST = 10  # a standby writes a tenth as often as the leader
-_MOST_REFUSED_NAMES = 100
 _CANNOT_WRITE = "cannot write a TenantStatus"
 log = structlog.get_logger()
-
-
-@dataclass
-class History:
-    """What this replica has done in one tenant, and has not stored yet."""
-
-    decisions: list[RecentDecision] = field(default_factory=list)
-    refusals: dict[str, Refusals] = field(default_factory=dict)
-
-    def add(self, later: "History") -> None:
-        for each in later.decisions:
-            decision_log.append(cast(list[Json], self.decisions), cast(Json, each))
-        self.decisions = build.newest(self.decisions)
-        for name, new in later.refusals.items():
-            if (old := self.refusals.get(name)) or len(self.refusals) < _MOST_REFUSED_NAMES:
-                self.refusals[name] = Refusals(new.times + (old.times if old else 0), new.last)
-
-    def left_out_of(self, status: TenantStatus) -> "History | None":
-        """The latest refusals that did not fit in `requests`. They go on counting, and may get in later."""
-        listed = {each["name"] for each in status.get("requests", [])}
-        names = sorted(self.refusals.keys() - listed, key=lambda name: self.refusals[name].last)
-        if not names or len(listed) < build.MOST_REQUESTS:
-            return None
-        return History(refusals={name: self.refusals[name] for name in names[-_MOST_REFUSED_NAMES // 2 :]})
 
 
 class StatusWriter:
@@ -117,7 +91,7 @@ class StatusWriter:
 
     @contextlib.contextmanager
     def following(self, worker: Worker) -> Iterator[None]:
-        name = build.object_name(worker.member.registration.id)
+        name = object_name(worker.member.registration.id)
 
         def queue(*_: object) -> None:
             if not self._statuses.is_off:
@@ -131,13 +105,15 @@ class StatusWriter:
                 queue()
 
         def decided(event: Event) -> None:
-            decision = build.decision(precise_timestamp(), event.reason, event.about, event.message)
+            decision = health.decision(precise_timestamp(), event.reason, event.about, event.message)
             self._remember(name, History(decisions=[decision]))
 
         def refused(class_name: str) -> None:
             available = worker.session and worker.session.available
             if class_name and not (available and class_name in available.offer.objects):
-                self._remember(name, History(refusals={plain(class_name): Refusals(1, precise_timestamp())}))
+                self._remember(
+                    name, History(refusals={size.clip(class_name): Refusals(1, precise_timestamp())})
+                )
 
         with (
             worker.changed.connected(queue),
@@ -154,9 +130,15 @@ class StatusWriter:
                 del self._workers[name]
                 queue()
 
+    def stored(self, worker: Worker) -> TenantStatus | None:
+        """What earlier leaders have stored of this tenant. None until that is known."""
+        if not (self._statuses.is_readable or self._statuses.is_off):
+            return None
+        return _inherited(self._statuses.get(object_name(worker.member.registration.id)), worker)[0]
+
     def forget(self, tenant: str) -> None:
         """Its registration is gone. A worker that is only replaced leaves its history to the next."""
-        self._histories.pop(build.object_name(tenant), None)
+        self._histories.pop(object_name(tenant), None)
 
     def _remember(self, name: str, history: History) -> None:
         if not self._statuses.is_off:
@@ -173,7 +155,7 @@ class StatusWriter:
         self._heartbeat.renew_soon()
         for name in self._statuses:
             self._note_cluster(name, None)
-        return list(set(self._statuses) - set(map(build.object_name, members)))
+        return list(set(self._statuses) - set(map(object_name, members)))
 
     def _note_cluster(self, name: str, old: Stored | None) -> None:
         new = self._statuses.get(name)
@@ -187,8 +169,8 @@ class StatusWriter:
         worker = self._workers.get(name)
         if worker and self._leadership.is_leader:
             before, _ = _inherited(self._statuses.get(name), worker)
-            status = build.with_conditions(before, worker.observe(self._super_error()), precise_timestamp())
-            ready = build.condition(status, READY)
+            status = health.with_conditions(before, worker.observe(self._super_error()), precise_timestamp())
+            ready = condition(status, READY)
             if status == before or (ready and ready["reason"] in WORK_UNDER_WAY):
                 self._routine.queue.add_after(name, timings.STATUS_COUNTS_DELAY)
                 return None
@@ -219,8 +201,8 @@ class StatusWriter:
         try:
             status = before
             if history:
-                status = build.with_refusals(
-                    build.with_decisions(status, history.decisions), history.refusals
+                status = counts.with_refusals(
+                    health.with_decisions(status, history.decisions), history.refusals
                 )
             if self._leadership.is_leader:
                 status = self._with_observed(status, worker)
@@ -228,12 +210,9 @@ class StatusWriter:
                     worker.operator_events.inherit_outage()
             elif stored and stored.origin.registration not in ("", origin.registration):
                 return False  # the leader has yet to take it over from an earlier registration
-            is_same_origin = stored is not None and stored.origin == origin
-            changes = _changes(before if is_same_origin else stored.parse() if stored else {}, status)
-            if needs_write := bool(changes) or not is_same_origin:
-                await self._statuses.write(name, stored, origin, changes)
+            has_written = await self._statuses.write(name, stored, origin, size.fitted(status))
             unwritten = history and history.left_out_of(status)
-            return needs_write
+            return has_written
         finally:
             if unwritten and worker.member.registration.id in self._roster.members:
                 unwritten.add(self._histories.get(name, History()))
@@ -241,22 +220,20 @@ class StatusWriter:
 
     def _with_observed(self, stored: TenantStatus, worker: Worker) -> TenantStatus:
         seen, now = worker.observe(self._super_error()), precise_timestamp()
-        status = build.with_classes(build.with_conditions(stored, seen, now), seen)
-        return build.with_demand(status, seen, now, since=timestamp(time.time() - timings.DEMAND_MEMORY))
+        status = counts.with_classes(health.with_conditions(stored, seen, now), seen)
+        return counts.with_demand(status, seen, now, since=timestamp(time.time() - timings.DEMAND_MEMORY))
 
     async def _handle_leftover(self, name: str, stored: Stored) -> bool:
         """True if it made a write."""
         tenant = stored.tenant
-        is_ours = build.object_name(tenant) == name and self._shard.serves(tenant)
+        is_ours = object_name(tenant) == name and self._shard.serves(tenant)
         if not is_ours or tenant in self._roster.members:
             return False
         if self._roster.is_complete:
             await self._statuses.delete(name, stored)
             return True
-        before = stored.parse()
-        if changes := _changes(before, build.with_unknown_registration(before, precise_timestamp())):
-            await self._statuses.write(name, stored, stored.origin, changes)
-        return bool(changes)
+        status = health.with_unknown_registration(stored.parse(), precise_timestamp())
+        return await self._statuses.write(name, stored, stored.origin, size.fitted(status))
 
     async def _flush(self) -> None:
         """At full speed. It gives up when super stops answering, or when time is up."""
@@ -272,14 +249,18 @@ class StatusWriter:
             log.warning("stopping before the latest decisions are in TenantStatus", tenants=lost)
 
     def _super_error(self) -> str | None:
-        """An outage of super does not count: no status can be written then, and afterwards it is over."""
-        for catalog in self._catalogs:
-            error, plural = catalog.informer.error, catalog.kind.plural
-            if isinstance(error, ApiError) and error.status == 403:
-                return f"The daemon may not read super's {plural}: {plain(str(error), 600)}"
-            if error and not catalog.has_been_read:
-                return f"The daemon has not been able to read super's {plural}: {plain(str(error), 600)}"
-        return None
+        return super_error(self._catalogs)
+
+
+def super_error(catalogs: Iterable[Catalog]) -> str | None:
+    """An outage of super does not count: no status can be written then, and afterwards it is over."""
+    for catalog in catalogs:
+        error, plural = catalog.informer.error, catalog.kind.plural
+        if isinstance(error, ApiError) and error.status == 403:
+            return f"The daemon may not read super's {plural}: {plain(str(error), 600)}"
+        if error and not catalog.has_been_read:
+            return f"The daemon has not been able to read super's {plural}: {plain(str(error), 600)}"
+    return None
 
 
 def _inherited(stored: Stored | None, worker: Worker) -> tuple[TenantStatus, Origin]:
@@ -293,14 +274,9 @@ def _inherited(stored: Stored | None, worker: Worker) -> tuple[TenantStatus, Ori
     return TenantStatus(tenant=registration.id, state="syncing"), origin
 
 
-def _changes(old: Mapping[str, object], new: Mapping[str, object]) -> Json:
-    """A JSON merge patch."""
-    return {key: new.get(key) for key in {**old, **new} if new.get(key) != old.get(key)}
-
-
 def _outage_was_announced(stored: TenantStatus) -> bool:
     """Whether it shows an outage that got a TenantUnhealthy Event. A brief one gets none."""
     if stored["state"] != "unreachable":
         return stored["state"] in UNHEALTHY
-    connected = build.condition(stored, Type.CONNECTED)
+    connected = condition(stored, Type.CONNECTED)
     return not connected or connected["lastTransitionTime"] < timestamp(time.time() - timings.BRIEF_OUTAGE)

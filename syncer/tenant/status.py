@@ -5,7 +5,7 @@ from collections.abc import Container
 
 from syncer.kube.errors import ApiError, Expired, OverLimit, Unusable
 from syncer.kube.events import Event
-from syncer.rules.status.conditions import PENDING, Condition, Type
+from syncer.rules.status.conditions import IN_SUPER, PENDING, Condition, Type
 from syncer.runtime.retry import Defect, Retryable
 from syncer.runtime.signals import Signal
 
@@ -27,6 +27,7 @@ class Status:
         self.checked: Signal[[]] = Signal()  # one of them has
         self.decided: Signal[[Event]] = Signal()  # this replica has made a decision in the tenant
         self.refused: Signal[[str]] = Signal()  # this replica has refused a request for a class of this name
+        self.ever_offered: tuple[str, ...] | None = None  # kept by the audit of `claims: enforce`
         self.syncing_since = 0.0  # on the monotonic clock; it counts only while Reconciled is false
 
     def set_condition(self, type_: Type, subject: str, condition: Condition | None) -> None:
@@ -72,7 +73,7 @@ class Status:
         """Forget every subject but these."""
         self.unchecked = {subject for subject in self.unchecked if subject in but}
         for type_, found in list(self.conditions.items()):
-            if type_ is Type.CLAIMS_ENFORCED:  # it depends on super alone, and outlives a session
+            if type_ in IN_SUPER:  # these outlive a session
                 continue
             for subject in [subject for subject in found if subject not in but]:
                 self.set_condition(type_, subject, None)

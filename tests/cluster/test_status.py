@@ -57,9 +57,9 @@ def test_super_alone_says_why_what_happened_and_who_uses_a_class(sup, tenant, ot
 
     found = status_of(sup, red, lambda s: [r["reason"] for r in s["recent"]].count("ClassNotOffered") == 2)
     assert (found["state"], ready(found), found["defaultClass"]) == ("synced", ("True", "Synced"), "standard")
-    assert found["classes"] == [
-        {"name": "fast", "status": "offered", "claims": 0, "bytes": 0},
-        {"name": "standard", "status": "offered", "claims": 2, "bytes": 2 * GIB},
+    assert [(c["name"], c["status"], c["claims"], c["bytes"]) for c in found["classes"]] == [
+        ("fast", "offered", 0, 0),
+        ("standard", "offered", 2, 2 * GIB),
     ]
     found = status_of(sup, blue, lambda s: len(s["recent"]) == 3 and s["classes"][-1].get("claims"))
     assert (found["state"], ready(found)) == ("synced", ("False", "NameConflict"))

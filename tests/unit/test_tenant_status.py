@@ -9,10 +9,11 @@ from syncer.rules.classes import aliases
 from syncer.rules.classes.retirement import Use
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.offer import Observed
-from syncer.rules.status import model as build
-from syncer.rules.status import usage
+from syncer.rules.status import counts, health, model, usage
 from syncer.rules.status.conditions import PENDING, Condition, Type, by_type, lasting_notice, ready
-from syncer.rules.status.model import Observation, Refusals
+from syncer.rules.status.counts import Refusals
+from syncer.rules.status.model import Observation
+from syncer.rules.status.stuck import Claims, Tally
 from syncer.settings import OBJECT_NAME
 from tests.support.objects import local_storage, published, storage_class
 from tests.unit.builders import converged, offer_of
@@ -86,9 +87,9 @@ def test_a_false_enforcement_condition_says_what_the_operators_event_says():
 
 
 def test_the_transition_time_moves_only_with_the_status():
-    stored = build.with_conditions(BLANK, seen({Type.COPIED: about("a", "One")}), EARLY)
+    stored = health.with_conditions(BLANK, seen({Type.COPIED: about("a", "One")}), EARLY)
     for conditions, time in (({Type.COPIED: about("a", "Two")}, EARLY), ({}, LATE)):
-        found = build.condition(build.with_conditions(stored, seen(conditions), LATE), "Ready")
+        found = model.condition(health.with_conditions(stored, seen(conditions), LATE), "Ready")
         assert found["lastTransitionTime"] == time.replace(".000", "")
 
 
@@ -107,32 +108,32 @@ def test_the_transition_time_moves_only_with_the_status():
 )
 def test_a_stored_problem_ends_only_when_this_leader_has_looked_for_it(facts, still_false):
     problems = {each: about("a", "Any") for each in (Type.COPIED, Type.TENANT_MADE, Type.CLAIMS_EXPLAINED)}
-    stored = build.with_conditions(BLANK, seen(problems), EARLY)
-    status = build.with_conditions(stored, seen(**facts), LATE)
+    stored = health.with_conditions(BLANK, seen(problems), EARLY)
+    status = health.with_conditions(stored, seen(**facts), LATE)
     assert {each["type"] for each in status["conditions"] if each["status"] == "False"} == still_false
 
 
 def test_before_the_first_pass_a_new_problem_is_stored_and_pending_work_is_not():
-    stored, unchecked = build.with_conditions(BLANK, seen(), EARLY), {"copies StorageClass"}
-    assert build.with_conditions(stored, seen(BUSY, unchecked=unchecked), LATE) == stored
+    stored, unchecked = health.with_conditions(BLANK, seen(), EARLY), {"copies StorageClass"}
+    assert health.with_conditions(stored, seen(BUSY, unchecked=unchecked), LATE) == stored
     defect = {Type.RECONCILED: {"a": Condition("InternalError")}}
-    status = build.with_conditions(stored, seen(defect, unchecked=unchecked), LATE)
-    assert (status["state"], build.condition(status, "Ready")["reason"]) == ("syncing", "InternalError")
+    status = health.with_conditions(stored, seen(defect, unchecked=unchecked), LATE)
+    assert (status["state"], model.condition(status, "Ready")["reason"]) == ("syncing", "InternalError")
 
 
 def test_long_ids_get_valid_names_that_differ():
-    names = {build.object_name(f"{'n' * 63}/{'a' * 171}.{'b' * 70}{end}") for end in "xy"}
+    names = {model.object_name(f"{'n' * 63}/{'a' * 171}.{'b' * 70}{end}") for end in "xy"}
     assert [bool(re.fullmatch(OBJECT_NAME, name)) for name in names] == [True, True]
-    assert build.object_name("team-blue/blue") == "team-blue.blue"
+    assert model.object_name("team-blue/blue") == "team-blue.blue"
 
 
 def test_classes_have_their_status_are_bounded_and_keep_their_counts_while_claims_are_unknown():
     tenant = converged(offer_of(published("kept"), published("old"), published("refused")))
     tenant |= {name: local_storage(name) for name in ("taken", *(f"own-{n}" for n in range(200)))}
     offer = offer_of(*map(published, ("kept", "taken", "absent", "refused")), mode="warn")
-    counts = {"old": Use(2, 2**70), "own-199": Use(1, 1)}
+    claims = Claims({"old": Tally(2, 2**70), "own-199": Tally(1, 1)}, {}, {}, is_diagnosed=True)
     now = seen({Type.COPIED: about("refused", "SyncFailed")}, available=available(offer, tenant))
-    stored = build.with_classes({}, now._replace(usage=counts))
+    stored = counts.with_classes({}, now._replace(claims=claims))
     found = {each["name"]: each["status"] for each in stored["classes"]}
     blocked = dict.fromkeys(("taken", "absent", "refused"), "blocked")
     assert (
@@ -140,34 +141,34 @@ def test_classes_have_their_status_are_bounded_and_keep_their_counts_while_claim
     )
     assert (len(found), stored["omittedClasses"]) == (104, 101)
     assert max(each["bytes"] for each in stored["classes"]) == 2**63 - 1
-    assert build.with_classes(stored, now) == stored
+    assert counts.with_classes(stored, now) == stored
 
 
 def test_requests_add_up_rest_and_expire():
-    def counts(status):
+    def totals(status):
         return {each["name"]: each["count"] for each in status["requests"]}
 
     def with_demand(stored, classes, usage, now, since):
-        return build.with_demand(stored, seen(available=classes, usage=usage), now, since)
+        return counts.with_demand(stored, seen(available=classes, usage=usage), now, since)
 
     nothing, refusals = available(offer_of(), {}), {"nfs": Refusals(3, EARLY)}
-    stored = build.with_refusals({}, refusals)
-    assert build.with_refusals(stored, refusals) == stored, "the retry of a write whose reply was lost"
+    stored = counts.with_refusals({}, refusals)
+    assert counts.with_refusals(stored, refusals) == stored, "the retry of a write whose reply was lost"
     claims = {"nfs": Use(2, 1), **{f"c{n}": Use(1, 1) for n in range(50)}}
     stored = with_demand(stored, nothing, claims, EARLY, "")
-    assert (len(counts(stored)), counts(stored)["nfs"]) == (20, 5)
+    assert (len(totals(stored)), totals(stored)["nfs"]) == (20, 5)
     for same in (claims, None):
         assert with_demand(stored, nothing, same, LATE, LATE) == stored
-    assert counts(with_demand(stored, nothing, {}, LATE, "")) == {"nfs": 3}
-    assert counts(with_demand(stored, nothing, {}, LATE, LATE)) == {}
-    assert counts(with_demand(stored, available(offer_of(published("nfs")), {}), {}, LATE, "")) == {}
+    assert totals(with_demand(stored, nothing, {}, LATE, "")) == {"nfs": 3}
+    assert totals(with_demand(stored, nothing, {}, LATE, LATE)) == {}
+    assert totals(with_demand(stored, available(offer_of(published("nfs")), {}), {}, LATE, "")) == {}
 
 
 def test_claims_do_not_push_other_decisions_out():
     def many(kind, time):
-        return [build.decision(time, "Any", {"kind": kind, "name": f"n{n}"}, "text") for n in range(30)]
+        return [health.decision(time, "Any", {"kind": kind, "name": f"n{n}"}, "text") for n in range(30)]
 
-    stored = build.with_decisions({}, many("StorageClass", EARLY) + many("PersistentVolumeClaim", LATE))
+    stored = health.with_decisions({}, many("StorageClass", EARLY) + many("PersistentVolumeClaim", LATE))
     assert [each["kind"] for each in stored["recent"]] == ["StorageClass"] * 15 + [
         "PersistentVolumeClaim"
     ] * 5

@@ -22,6 +22,7 @@ spec:
     - {name: State, type: string, jsonPath: .status.state}
     - {name: Reason, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].reason'}
     - {name: Since, type: date, jsonPath: '.status.conditions[?(@.type=="Ready")].lastTransitionTime'}
+    - {name: Stuck, type: integer, jsonPath: .status.stuck}
     - {name: Policy, type: string, jsonPath: .status.policy}
     - {name: Mode, type: string, jsonPath: .status.mode}
     - {name: Default, type: string, jsonPath: .status.defaultClass}
@@ -75,11 +76,61 @@ spec:
                   required: [name, status]
                   properties:
                     name: {type: string}
-                    status: {type: string, description: 'One of offered, retiring, blocked and tenant-made.'}
-                    claims: {type: integer, description: Absent until the claims have been read.}
+                    status: {type: string, description: 'One of offered, retiring, blocked, tenant-made and missing.'}
+                    claims: {type: integer, description: By the class that each has in super. Absent until they are read.}
                     bytes: {type: integer, format: int64, description: What those claims ask for.}
+                    boundClaims: {type: integer}
+                    boundBytes: {type: integer, format: int64, description: What the bound ones have got of that.}
+                    stuck: {type: integer}
                 description: The classes that the tenant has or is offered, as last seen.
-              omittedClasses: {type: integer, description: How many classes did not fit in the list.}
+              missingClasses:
+                type: array
+                items:
+                  type: object
+                  required: [name, status]
+                  properties:
+                    name: {type: string}
+                    status: {type: string, description: 'One of offered, retiring, blocked, tenant-made and missing.'}
+                    claims: {type: integer, description: By the class that each has in super. Absent until they are read.}
+                    bytes: {type: integer, format: int64, description: What those claims ask for.}
+                    boundClaims: {type: integer}
+                    boundBytes: {type: integer, format: int64, description: What the bound ones have got of that.}
+                    stuck: {type: integer}
+                description: The classes that its claims have, and the tenant lacks.
+              omittedClasses: {type: integer, description: How many classes did not fit in those two lists.}
+              omittedClaims: {type: integer, description: How many claims those classes have.}
+              stuck: {type: integer, description: 'How many claims are stuck, as last seen. Absent until they are read.'}
+              stuckClaims:
+                type: array
+                items:
+                  type: object
+                  required: [namespace, name, class, provisioner, reason, actor, since, message]
+                  properties:
+                    namespace: {type: string}
+                    name: {type: string}
+                    class: {type: string, description: 'The one that it has in super, else the one that it names.'}
+                    provisioner: {type: string}
+                    reason: {type: string, description: That of its Event.}
+                    actor: {type: string, description: 'Who can cure it: tenant or operator.'}
+                    since: {type: string, format: date-time}
+                    message: {type: string}
+                description: The oldest 20 of them.
+              stuckByCause:
+                type: array
+                items:
+                  type: object
+                  required: [reason, actor, count]
+                  properties:
+                    class: {type: string, description: Absent from a sum over the classes that did not fit.}
+                    provisioner: {type: string, description: Absent from a sum over the provisioners that did not fit.}
+                    reason: {type: string}
+                    actor: {type: string}
+                    count: {type: integer}
+                description: All of them, counted by cause.
+              everOffered:
+                type: array
+                items: {type: string}
+                description: 'With claims: enforce, every class that it has been offered. It may keep volumes on these.'
               requests:
                 type: array
                 items:

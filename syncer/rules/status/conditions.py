@@ -24,11 +24,16 @@ class Type(StrEnum):
     TENANT_MADE = "OnlySupportedClasses"  # set for each tenant-made class that stays and cannot work
     DEFAULT_OFFERED = "DefaultClassOffered"
     CLASSES_OFFERED = "ClassesOffered"  # set while it is offered none; under `safe`, its copies then stay
+    DRIVERS_RUNNING = "DriversRunning"  # set for each copy whose driver the tenant's own nodes lack
     NOT_DEPRECATED = "NoDeprecatedClasses"  # set for each copy that is deprecated or retiring
     WEBHOOK_REACHABLE = "WebhookReachable"
     CLAIMS_EXPLAINED = "ClaimsExplained"
     CLAIMS_ENFORCED = "ClaimsEnforced"  # only with `claims: enforce`
+    ONLY_OFFERED_VOLUMES = "OnlyOfferedVolumes"  # likewise
     REGISTERED_ONCE = "RegisteredOnce"
+
+
+IN_SUPER = (Type.CLAIMS_ENFORCED, Type.ONLY_OFFERED_VOLUMES)  # they hold whatever the tenant's state
 
 
 class Condition(NamedTuple):
@@ -45,6 +50,7 @@ class Condition(NamedTuple):
 Conditions = Mapping[Type, Mapping[str, Condition]]
 PENDING = Condition("Pending", "work is under way")
 WORK_UNDER_WAY = (PENDING.reason, "Starting")  # the reasons of a false condition that is no problem
+_PASSING = (PENDING.reason, "PolicyUnknown", "Paused")  # of ClaimsEnforced: they get no Event
 _SYNCED = Condition("Synced", "Everything that is offered is there.", status=True)
 _PAUSED = Condition("Paused", "The tenant is paused or asleep, so it is not contacted.", status=None)
 _NOT_CONNECTED = Condition("NotConnected", status=None)
@@ -78,6 +84,12 @@ def webhook_reachable(conditions: Conditions) -> bool | None:
     return found.status if found else None
 
 
+def verdict(conditions: Conditions, type_: Type) -> bool | None:
+    """Of a type in IN_SUPER. None if it is not asked for, or not known."""
+    found = first(conditions, type_)
+    return found.status if found and found.reason not in _PASSING else None
+
+
 def ready(conditions: Conditions, is_paused: bool = False) -> Condition:
     """False, with the cause, unless everything that is offered is there. The state may still be synced."""
     if is_paused:
@@ -92,8 +104,10 @@ def by_type(tenant: str, policy: str, conditions: Conditions, is_paused: bool) -
     found: dict[str, Condition | None] = {READY: ready(conditions, is_paused)}
     is_connected = Type.CONNECTED not in conditions
     for type_ in Type:
-        if type_ is Type.CLAIMS_ENFORCED:  # it depends on super alone, whatever the tenant's state
-            summed = _problem(conditions, type_) or first(conditions, type_)
+        if type_ in IN_SUPER:
+            summed = first(conditions, type_)
+            if summed and summed.status is False:
+                summed = _problem(conditions, type_)
         elif type_ is Type.WEBHOOK_REACHABLE and (is_paused or not is_connected or type_ not in conditions):
             summed = None
         elif is_paused:
@@ -136,12 +150,18 @@ def lasting_notice(tenant: str, policy: str, conditions: Conditions, type_: Type
             return operator_messages.tenant_unhealthy(tenant, _as_state(found), found.message)
         case Type.CLAIMS_EXPLAINED:
             return operator_messages.claims_unexplained(tenant, found.message)
-        case Type.CLAIMS_ENFORCED if not found.status and found.reason not in ("Pending", "PolicyUnknown"):
+        case Type.CLAIMS_ENFORCED if found.status is False and found.reason not in _PASSING:
             return operator_messages.not_enforced(tenant, found.reason, found.message)
+        case Type.ONLY_OFFERED_VOLUMES if found.reason == "UnofferedVolume":
+            return Notice("Warning", found.reason, found.message, found.message.partition(". ")[0])
         case Type.DEFAULT_OFFERED:
             return operator_messages.default_not_offered(tenant, policy, found.message)
         case Type.CLASSES_OFFERED if found.reason == "WithdrawalHeld":
             return operator_messages.withdrawal_held(tenant, policy)
+        case Type.DRIVERS_RUNNING if summed := _problem(conditions, type_):
+            return Notice(
+                "Warning", summed.reason, f"In tenant {tenant}, claims will wait on {summed.message}"
+            )
         case Type.REGISTERED_ONCE:
             return operator_messages.registered_twice(tenant, found.message)
     return None

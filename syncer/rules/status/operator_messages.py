@@ -74,8 +74,5 @@ def withdrawal_held(tenant: str, policy: str) -> Notice:
 
 
 def not_enforced(tenant: str, reason: str, cause: str) -> Notice:
-    text = (
-        f"Tenant {tenant} has `claims: enforce`, but super does not refuse its claims: {plain(cause, 600)}. "
-        "It is treated as `claims: deny` meanwhile."
-    )
+    text = f"Tenant {tenant} has `claims: enforce`, but that does not hold: {plain(cause, 600)}."
     return Notice("Warning", "ClaimsNotEnforced", text, reason)
