@@ -1,33 +1,29 @@
-"""What a tenant reads about a class, or an object of another published kind.
-
-Each message says what is wrong, then what to do, and then why.
-"""
+"""What a tenant reads about a class, or an object of another published kind: the cause, then one remedy."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
 
+from syncer.rules.available import AvailableClasses
 from syncer.rules.classes.copies import MARKS, Change
 from syncer.rules.classes.plan import Step
-from syncer.rules.text import (
-    HOW_TO_PUBLISH,
-    SUPER,
-    Choices,
-    Notice,
-    closing,
-    listed,
-    offer_of,
-    plain,
-    quoted,
-    warning,
-)
+from syncer.rules.objects import PUBLIC
+from syncer.rules.text import Choices, Notice, closing, listed, offer_of, plain, quoted, warning
 
-_WHY_NOT = f"Volumes are provisioned by {SUPER}, so a class made here cannot work."
-_EXPLANATION = f"{_WHY_NOT} {HOW_TO_PUBLISH}"
-_USE_OFFERED = "Use an offered class, or ask an administrator."
+_USE_OFFERED = f"Use an offered class, or ask an administrator to publish one ({PUBLIC}=true)."
 
 
 def _title(offer: Choices, name: str) -> str:
     return f"{offer_of(offer).kind.name} {quoted(name)}"
+
+
+def _why_not(offer: Choices) -> str:
+    """Why a tenant-made class is unwanted. On some platforms it would work, and only the policy forbids it."""
+    traits = offer_of(offer).policy.traits
+    if traits.own_nodes:
+        return "This cluster's policy allows a class made here only if a node runs its CSI driver."
+    if traits.own_classes_work or traits.own_volumes_work:
+        return "This cluster's policy allows only offered classes."
+    return "The super cluster provisions volumes, so a class made here cannot work."
 
 
 def fields(changes: Sequence[Change]) -> str:
@@ -49,35 +45,46 @@ def written(offer: Choices, name: str, step: Step, config_map: str | None = None
     is_default = step.body is not None and offer_of(offer).kind.is_default(step.body)
     match step.reason:
         case "Published":
-            use = f" Ask for it in a claim with storageClassName: {name}." if is_class else ""
-            text = f"{title} is now available, from {SUPER}.{use}{' It is the default.' * is_default}"
+            text = f"{title} {_arrival(offer, name)}{' It is the default.' * is_default}"
         case "Replaced":
-            text = f"{title} was recreated, because a field that cannot be edited changed in {SUPER}."
+            text = f"{title} was recreated: the super cluster changed a field that cannot be edited."
             text += " Existing volumes are not affected; new ones get the new settings." * is_class
         case "Adopted":
-            text = f"{title} matches one that {SUPER} offers, and now follows it."
+            text = f"{title} matches one that the super cluster offers, and now follows it."
             text += f" This changed: {changed}." if saved else " You need do nothing."
         case "Restored":
             what = f"changed here ({changed})" if step.changes else "deleted here"
-            return warning(
-                "Restored",
-                offer,
-                f"{title} was {what} and has been put back. Ask an administrator for such a change. "
-                f"It is a copy kept by {SUPER}. You can add labels and annotations of your own." + saved,
+            text = (
+                f"{title} was {what} and has been put back: it is a copy kept by the super cluster. "
+                f"Ask an administrator for such a change.{saved}"
             )
+            return warning("Restored", offer, text)
         case "Withdrawn":
             effect = " Existing volumes keep their data; new claims need another class." * is_class
-            text = f"{title} was removed.{effect}{saved} It is no longer offered by {SUPER}."
+            text = f"{title} was removed: it is no longer offered by the super cluster.{effect}{saved}"
             return warning("Withdrawn", offer, text)
         case _:
             text = f"{title} {_update(step, is_default, changed)}"
     return Notice("Normal", str(step.reason), text + saved)
 
 
+def _arrival(offer: Choices, name: str) -> str:
+    if not offer_of(offer).kind.is_storage_class:
+        return "is now available, from the super cluster."
+    if isinstance(offer, AvailableClasses) and offer.lacks_driver(name):
+        return (
+            f"was copied from the super cluster, but no node here runs its driver, "
+            f"{plain(offer.provisioner(name))}. Claims on it wait until one does."
+        )
+    return f"is now available, from the super cluster. Ask for it in a claim with storageClassName: {name}."
+
+
 def _update(step: Step, is_default: bool, changed: str) -> str:
     visible = [change for change in step.changes if change[1] not in MARKS]
     if visible != [("default", "")]:  # with none, the platform's own syncer made the change before us
-        return f"was updated to match {SUPER}{f': {changed}' if visible else ''}. You need do nothing."
+        return (
+            f"was updated to match the super cluster{f': {changed}' if visible else ''}. You need do nothing."
+        )
     if is_default:
         return "is now the default, so it is used where none is named."
     why = f"your own {quoted(step.detail)} is" if step.detail else "the default has changed"
@@ -89,22 +96,19 @@ def lasting_notice(offer: Choices, name: str, step: Step, finalizers: Sequence[s
     title = _title(offer, name)
     match step.reason:
         case "NotSupported":
-            text = f"{title} is not supported. It stays, but use another. {_EXPLANATION}"
+            text = f"{title} stays, but is not supported. {_why_not(offer)} {_USE_OFFERED}"
         case "NameConflict":
-            text = (
-                f"{title} was made here, and blocks the offered one of that name. Delete yours to get it. "
-                f"Yours stays until then, so the one from {SUPER} cannot be copied here."
-            )
+            text = f"{title} was made here, and blocks the offered one of that name. {_unblock(offer, name)}"
             return warning("NameConflict", offer, text, step.detail or "", but=name)
         case "Withdrawn":
             text = (
-                f"{title} is no longer offered by {SUPER}. Delete it when you no longer need its objects. "
-                "It stays until then, but gets no more upgrades."
+                f"{title} is no longer offered by the super cluster, and gets no more upgrades. "
+                "Delete it when you no longer need its objects."
             )
         case "UpgradeHeld":
             text = (
-                f"{title} was not upgraded. To get the new definition from {SUPER}, back up your objects and "
-                f"delete this one. They could lose data, because {plain(step.detail or '')}."
+                f"{title} was not upgraded: your objects could lose data, because {plain(step.detail or '')}. "
+                "To get the new definition, back up your objects and delete this one."
             )
         case "SyncFailed":
             return left_as_it_is(offer, name, step.detail or "")
@@ -113,6 +117,17 @@ def lasting_notice(offer: Choices, name: str, step: Step, finalizers: Sequence[s
         case _:
             return blocked_by_finalizers(offer, name, finalizers)
     return warning(str(step.reason), offer, text, step.detail or "")
+
+
+def _unblock(choices: Choices, name: str) -> str:
+    """It never advises deleting a class that may work."""
+    offer = offer_of(choices)
+    if not (offer.kind.is_storage_class and offer.policy.traits.own_classes_work):
+        return "Delete yours to get it."
+    found = choices.present.get(name) if isinstance(choices, AvailableClasses) else None
+    if found and offer.lacks_driver(found.provisioner):
+        return f"No node here runs its driver, {plain(found.provisioner)}. Start that, or rename yours."
+    return "Claims get yours. To have both, give yours another name."
 
 
 def blocked_by_finalizers(offer: Choices, name: str, finalizers: Sequence[str]) -> Notice:
@@ -129,16 +144,13 @@ def blocked_by_finalizers(offer: Choices, name: str, finalizers: Sequence[str]) 
 def kept_by_claims(offer: Choices, name: str, why: str) -> Notice:
     text = (
         f"{_title(offer, name)} is not offered here, and stays only because {why}. It is removed once no "
-        f"bound claim uses it. Use an offered class for new claims. {_WHY_NOT}"
+        f"bound claim uses it. {_why_not(offer)} Use an offered class for new claims."
     )
     return warning("RemovalBlocked", offer, text, why)
 
 
 def removal_blocked(offer: Choices, name: str, why: str) -> Notice:
-    text = (
-        f"{_title(offer, name)} should be removed, and stays for now. You can delete it yourself. "
-        f"It stays because {why}. {_WHY_NOT}"
-    )
+    text = f"{_title(offer, name)} should be removed, and stays because {why}. You can delete it yourself."
     return warning("RemovalBlocked", offer, text, why[:20])
 
 
@@ -163,40 +175,40 @@ def too_large_to_save() -> str:
 
 def why_preserved(offer: Choices, name: str) -> str:
     return (
-        f"This is {_title(offer, name)} as you had it, before class-syncer brought it in line with {SUPER}. "
-        f"{closing(offer)}"
+        f"This is {_title(offer, name)} as you had it, before class-syncer brought it in line with the "
+        f"super cluster. {closing(offer)}"
     )
 
 
 def why_saved(offer: Choices, name: str) -> str:
     problem = f"{_title(offer, name)} is not offered as you wrote it."
-    return f"{problem} {_USE_OFFERED} {_EXPLANATION} {closing(offer)}"
+    return f"{problem} {_why_not(offer)} {_USE_OFFERED} {closing(offer)}"
 
 
 def removal_scheduled(offer: Choices, name: str, config_map: str, when: float) -> Notice:
     fate = "replaced by the offered class of that name" if name in offer_of(offer).objects else "removed"
     at = datetime.fromtimestamp(when, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-    text = f"{_title(offer, name)} will be {fate} at {at}. Use an offered class. {_recover(config_map)}"
-    return warning("RemovalScheduled", offer, f"{text} {_EXPLANATION}")
+    text = f"{_title(offer, name)} will be {fate} at {at}. {_why_not(offer)} {_recover(config_map)}"
+    return warning("RemovalScheduled", offer, text)
 
 
 def removed(offer: Choices, name: str, config_map: str) -> Notice:
-    text = f"{_title(offer, name)} was removed. Use an offered class. {_recover(config_map)} {_EXPLANATION}"
+    text = f"{_title(offer, name)} was removed. {_why_not(offer)} {_USE_OFFERED} {_recover(config_map)}"
     return warning("Removed", offer, text)
 
 
 def deleted_by_another(offer: Choices, name: str, config_map: str) -> Notice:
     text = (
-        f"{_title(offer, name)} was deleted, and not by class-syncer. {_recover(config_map)} "
-        f"If nobody here did it, the platform's own syncer did. {_EXPLANATION}"
+        f"{_title(offer, name)} was deleted, and not by class-syncer. If nobody here did it, the platform's "
+        f"own syncer did. {_why_not(offer)} {_recover(config_map)}"
     )
     return warning("Removed", offer, text)
 
 
 def left_as_it_is(offer: Choices, name: str, why: str) -> Notice:
     text = (
-        f"{_title(offer, name)} is no longer kept in line with {SUPER}. Delete it to get a fresh copy. "
-        f"Nothing was changed, because {plain(why, 400)}."
+        f"{_title(offer, name)} is no longer kept in line with the super cluster, because {plain(why, 400)}. "
+        "Delete it to get a fresh copy."
     )
     return warning("SyncFailed", offer, text, why[:20])
 
@@ -212,40 +224,38 @@ def over_limit(offer: Choices, name: str, limit: int) -> Notice:
 def contested(offer: Choices, kind: str, name: str) -> Notice:
     text = (
         f"Something keeps undoing class-syncer's work on {kind} {quoted(name)}, so it has slowed down. "
-        "Look for an operator, a webhook or a GitOps tool that manages it. If you need it as it is, "
-        "ask an administrator."
+        "Look for an operator, a webhook or a GitOps tool that manages it."
     )
     return warning("Contested", offer, text)
 
 
 def sync_failed(offer: Choices, name: str, answer: str) -> Notice:
     text = (
-        f"{_title(offer, name)} cannot be brought in line with {SUPER}. Let class-syncer's change through: "
-        f"this cluster refuses it with {plain(answer, 400)}. Nothing was removed, and it is tried again."
+        f"{_title(offer, name)} cannot be brought in line with the super cluster: this cluster refuses it "
+        f"with {plain(answer, 400)}. Let class-syncer's change through; it is tried again."
     )
     return warning("SyncFailed", offer, text)
 
 
 def refuse_class(offer: Choices, name: str) -> str:
+    problem, remedy = "is not offered here.", _USE_OFFERED
     if name in offer_of(offer).objects:
-        problem = "differs from the offered class of that name. Leave yours out, and use that one."
-    else:
-        problem = f"is not offered here. {_USE_OFFERED}"
-    return f"{_title(offer, name)} {problem} {_EXPLANATION} {closing(offer)}"
+        problem, remedy = "differs from the offered class of that name.", "Leave yours out, and use that one."
+    return f"{_title(offer, name)} {problem} {_why_not(offer)} {remedy} {closing(offer)}"
 
 
 def refuse_change(offer: Choices, name: str, changes: Sequence[Change], own_default: str | None) -> str:
     if ("default", "") not in changes:
         why = (
-            f"cannot be changed here: {fields(changes)}. Ask an administrator for this change. "
-            f"It is a copy kept by {SUPER}. You can add labels and annotations of your own."
+            f"cannot be changed here: {fields(changes)}. It is a copy kept by the super cluster, and takes "
+            "only labels and annotations of your own. Ask an administrator for this change."
         )
     elif own_default:
         why = f"cannot be the default while your own {quoted(own_default)} is. Unset that one first."
     else:
         why = (
-            "cannot change which class is the default. Name the class in your claims, or ask an "
-            f"administrator to turn on tenantChoosesDefault. The default is chosen in {SUPER}."
+            "cannot change which class is the default: the super cluster chooses it. Name the class in your "
+            "claims, or ask an administrator to turn on tenantChoosesDefault."
         )
     return f"{_title(offer, name)} {why} {closing(offer)}"
 
@@ -255,11 +265,11 @@ def rejected(user: str, operation: str, refusal: str) -> Notice:
 
 
 def will_come_back(name: str) -> str:
-    return f"StorageClass {quoted(name)} is a copy kept by {SUPER}, and will come back."
+    return f"StorageClass {quoted(name)} is a copy kept by the super cluster, and will come back."
 
 
 def will_be_aligned(name: str, changes: Sequence[Change]) -> str:
     return (
-        f"StorageClass {quoted(name)} is offered by {SUPER}, whose values will replace yours: "
+        f"StorageClass {quoted(name)} is offered by the super cluster, whose values will replace yours: "
         f"{fields(changes)}."
     )
