@@ -84,6 +84,8 @@ class Worker:
             unchecked=self.status.unchecked,
             available=session.available if session else None,
             usage=session.tenant.usage.by_class if session and session.tenant.usage.is_known else None,
+            claims=session.tenant.usage.claims if session and session.tenant.usage.is_known else None,
+            ever_offered=self.status.ever_offered,
             has_webhook=session is not None and session.has_webhook,
             super_error=super_error,
         )
@@ -146,6 +148,7 @@ class Worker:
         with (
             shared.duplicates.connected(self.cluster, registration.id, self.status),
             tenant.usage.changed.connected(lambda _: self.changed.fire()),
+            tenant.usage.recounted.connected(self.changed.fire),
         ):
             async with scoped_tasks() as tasks:
                 tasks.create_task(self.session.run())
