@@ -2,6 +2,7 @@
 image:
   repository: class-syncer
   tag: ""  # default: the chart's appVersion
+  digest: ""  # sha256:..., which then counts instead of the tag
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
@@ -15,14 +16,21 @@ shards: 1    # each serves its share of the tenants
 replicas: 2  # for each shard: all answer admission, and the leader syncs
 logLevel: info
 
-# These features are switched by their permissions.
+serviceAccount:
+  create: true
+  name: ""  # default: class-syncer
+  labels: {}
+  annotations: {}
+
 rbac:
+  create: true  # false if you grant the permissions yourself
+  # These features are switched by their permissions.
   aliases: true              # write StorageClasses in super, and list claims there to see which are in use
   provisioningStalled: true  # read claims and Events in super, for virtualcluster, vcluster and k3k
   quotas: true               # read ResourceQuotas in super, and tell tenants what is left of theirs
 
 tenantStatus:
-  installCRD: true  # false if you install CRDs yourself
+  installCRD: true  # false if you install CRDs yourself. It outlives an uninstall
 
 webhook:
   enabled: true
@@ -69,6 +77,17 @@ networkPolicy:
   # Egress rules, which must cover DNS, super and every tenant. An empty list limits nothing.
   egress: []
 
+# Merged over contexts that meet the restricted Pod Security level.
+podSecurityContext: {}
+securityContext: {}
+# Default: a shard's pods prefer different nodes. A constraint with no labelSelector selects one shard's pods.
+topologySpreadConstraints: []
+
+commonLabels: {}  # on every object, and on the pods
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
 podAnnotations: {}
 podLabels: {}
 priorityClassName: ""

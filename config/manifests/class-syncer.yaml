@@ -4,7 +4,7 @@
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:
-  name: class-syncer
+  name: "class-syncer"
   namespace: "class-syncer"
   labels:
     app.kubernetes.io/name: class-syncer
@@ -35,7 +35,7 @@ spec:
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
-  name: class-syncer
+  name: "class-syncer"
   namespace: "class-syncer"
   labels:
     app.kubernetes.io/name: class-syncer
@@ -46,11 +46,11 @@ spec:
       app.kubernetes.io/name: class-syncer
       class-syncer/shard: "0"
 ---
-# Source: class-syncer/templates/rbac.yaml
+# Source: class-syncer/templates/service-account.yaml
 apiVersion: v1
 kind: ServiceAccount
 metadata:
-  name: class-syncer
+  name: "class-syncer"
   namespace: "class-syncer"
   labels:
     app.kubernetes.io/name: class-syncer
@@ -59,7 +59,7 @@ metadata:
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: class-syncer-settings
+  name: "class-syncer-settings"
   namespace: "class-syncer"
   labels:
     app.kubernetes.io/name: class-syncer
@@ -74,7 +74,13 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: tenantstatuses.class-syncer.tenancy.x-k8s.io
-  labels: {app.kubernetes.io/name: class-syncer}
+  labels:
+    app.kubernetes.io/name: class-syncer
+  # Deleting it would delete the statuses of every release. These tell Helm, Argo CD and Flux to keep it.
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: class-syncer.tenancy.x-k8s.io
   scope: Namespaced
@@ -240,9 +246,9 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: class-syncer:class-syncer
   labels:
     app.kubernetes.io/name: class-syncer
+  name: class-syncer:class-syncer
 rules:
   # Its uid tells super from a tenant.
   - apiGroups: [""]
@@ -283,26 +289,26 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: class-syncer:class-syncer
   labels:
     app.kubernetes.io/name: class-syncer
+  name: class-syncer:class-syncer
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: class-syncer:class-syncer
 subjects:
   - kind: ServiceAccount
-    name: class-syncer
+    name: "class-syncer"
     namespace: "class-syncer"
 ---
 # Source: class-syncer/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: class-syncer
-  namespace: "class-syncer"
   labels:
     app.kubernetes.io/name: class-syncer
+  name: class-syncer
+  namespace: class-syncer
 rules:
   # RBAC cannot limit a create by name.
   - apiGroups: [coordination.k8s.io]
@@ -328,7 +334,7 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: class-syncer-status
+  name: "class-syncer-status"
   namespace: "class-syncer"
   labels:
     app.kubernetes.io/name: class-syncer
@@ -350,24 +356,24 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: class-syncer
-  namespace: "class-syncer"
   labels:
     app.kubernetes.io/name: class-syncer
+  name: class-syncer
+  namespace: class-syncer
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: class-syncer
 subjects:
   - kind: ServiceAccount
-    name: class-syncer
+    name: "class-syncer"
     namespace: "class-syncer"
 ---
 # Source: class-syncer/templates/status-rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: class-syncer-status
+  name: "class-syncer-status"
   namespace: "class-syncer"
   labels:
     app.kubernetes.io/name: class-syncer
@@ -384,11 +390,11 @@ subjects:
 apiVersion: v1
 kind: Service
 metadata:
-  name: class-syncer-metrics
+  name: "class-syncer-metrics"
   namespace: "class-syncer"
   labels:
-    app.kubernetes.io/name: class-syncer
     app.kubernetes.io/component: metrics
+    app.kubernetes.io/name: class-syncer
 spec:
   clusterIP: None
   selector:
@@ -402,7 +408,7 @@ spec:
 apiVersion: v1
 kind: Service
 metadata:
-  name: class-syncer
+  name: "class-syncer"
   namespace: "class-syncer"
   labels:
     app.kubernetes.io/name: class-syncer
@@ -420,7 +426,7 @@ spec:
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: class-syncer
+  name: "class-syncer"
   namespace: "class-syncer"
   labels:
     app.kubernetes.io/name: class-syncer
@@ -442,8 +448,10 @@ spec:
       annotations:
         checksum/settings: "f5091a664f55bb9f43e846d182ac36daad4399141275ec43e9fe75f7c187153e"
     spec:
-      serviceAccountName: class-syncer
+      serviceAccountName: "class-syncer"
+      automountServiceAccountToken: true
       enableServiceLinks: false
+      terminationGracePeriodSeconds: 45
       securityContext:
         runAsNonRoot: true
         seccompProfile:
@@ -467,6 +475,13 @@ spec:
               containerPort: 8080
             - name: webhook
               containerPort: 9443
+          startupProbe:
+            httpGet:
+              path: /healthz
+              port: metrics
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 300
           readinessProbe:
             httpGet:
               path: /readyz
@@ -488,9 +503,10 @@ spec:
               memory: 192Mi
           securityContext:
             allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
             capabilities:
-              drop: [ALL]
+              drop:
+              - ALL
+            readOnlyRootFilesystem: true
           volumeMounts:
             - name: settings
               mountPath: /etc/class-syncer
@@ -500,10 +516,10 @@ spec:
           configMap:
             name: class-syncer-settings
       topologySpreadConstraints:
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
+        - labelSelector:
             matchLabels:
               app.kubernetes.io/name: class-syncer
               class-syncer/shard: "0"
+          maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway

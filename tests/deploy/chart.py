@@ -18,10 +18,11 @@ CHART = "config/chart"
 CHART_FILE = ROOT / CHART / "Chart.yaml"
 MANIFESTS = ROOT / "config/manifests/class-syncer.yaml"
 MONITORING = ROOT / CHART / "monitoring"
+HELM_3, HELM_4 = "3.19.0", "4.2.0"
 
 
-def helm(*words, values=None, cluster=None, check=True):
-    command = [binaries.fetch("kubernetes-helm==3.19.0") / "helm", *words]
+def helm(*words, values=None, cluster=None, check=True, version=HELM_3):
+    command = [binaries.fetch(f"kubernetes-helm=={version}") / "helm", *words]
     if values is not None:
         command.append("--values=-")
     if cluster:

@@ -8,6 +8,7 @@ from tests.support.objects import CRDS, NAMESPACE, NAMESPACES
 from tests.support.waiting import eventually
 
 DEPLOYMENTS = f"/apis/apps/v1/namespaces/{NAMESPACE}/deployments"
+STATUS_CRD = "tenantstatuses.class-syncer.tenancy.x-k8s.io"
 
 
 @pytest.fixture
@@ -16,7 +17,8 @@ def install(sup):
     release = ("class-syncer", f"--namespace={NAMESPACE}")
     yield lambda chart=CHART, **values: helm("install", *release, chart, values=values, cluster=sup).stdout
     helm("uninstall", *release, "--ignore-not-found", cluster=sup)
-    eventually(lambda: not sup.get(CRDS, "tenantstatuses.class-syncer.tenancy.x-k8s.io"))
+    sup.call("DELETE", f"{CRDS}/{STATUS_CRD}")
+    eventually(lambda: not sup.get(CRDS, STATUS_CRD))
 
 
 @pytest.fixture
@@ -50,7 +52,7 @@ def run_pod(sup, install, start, tmp_path):
             kubeconfig=service_account_config(sup, NAMESPACE, pod["serviceAccountName"]),
             **options,
         )
-        for probe in ("livenessProbe", "readinessProbe"):
+        for probe in {"startupProbe", "livenessProbe", "readinessProbe"} & container.keys():
             assert daemon.get(container[probe]["httpGet"]["path"])[0] == 200
         return daemon
 

@@ -7,20 +7,27 @@ from tests.deploy.chart import CHART, ROOT
 
 TEMPLATE = ROOT / CHART / "templates/status-crd.yaml"
 _BEFORE = """\
-{{- /* Made from syncer/rules/tenant_status.py by `make manifests`. Do not edit. */}}
-{{- /* Not in crds/, which an upgrade skips. Of several releases in one cluster, the first owns it. */}}
-{{- if .Values.tenantStatus.installCRD }}
-{{- $found := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "NAME" }}
-{{- $owner := dig "metadata" "annotations" "meta.helm.sh/release-namespace" "" $found }}
-{{- if or (not $found) (eq $owner .Release.Namespace) }}
+{{- /* Made from syncer/rules/status/model.py by `make manifests`. Do not edit. */}}
+{{- /* Not in crds/, which an upgrade skips. */}}
+{{- if and .Values.tenantStatus.installCRD (not (include "syncer.otherOwnerOfCRD" .)) }}
+metadata:
+  name: NAME
+  labels:
+    {{- include "syncer.labels" (list .) | nindent 4 }}
+  # Deleting it would delete the statuses of every release. These tell Helm, Argo CD and Flux to keep it.
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 """
-_AFTER = "{{- end }}\n{{- end }}\n"
 
 
 def template_text():
     crd = definition()
+    name = crd.pop("metadata")["name"]
+    head = yaml.safe_dump({key: crd.pop(key) for key in ("apiVersion", "kind")})
     body = yaml.safe_dump(crd, sort_keys=False, default_flow_style=None, width=200)
-    return _BEFORE.replace("NAME", crd["metadata"]["name"]) + body + _AFTER
+    return _BEFORE.replace("NAME", name).replace("metadata:", f"{head}metadata:") + body + "{{- end }}\n"
 
 
 if __name__ == "__main__":

@@ -17,7 +17,8 @@ CRD = definition()
 
 def test_the_charts_crd_is_the_models_and_can_be_left_out():
     assert status_crd.TEMPLATE.read_text() == status_crd.template_text(), "run `make manifests`"
-    assert list(render("CustomResourceDefinition").values()) == [CRD]
+    [rendered] = render("CustomResourceDefinition").values()
+    assert (rendered["metadata"]["name"], rendered["spec"]) == (CRD["metadata"]["name"], CRD["spec"])
     assert render("CustomResourceDefinition", tenantStatus={"installCRD": False}) == {}
 
 

@@ -1,3 +1,17 @@
+{{- /* What values are merged over. Not in values.yaml, since --reuse-values would not see it there. */}}
+{{- define "syncer.podDefaults" -}}
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+topologySpreadConstraints:
+  - {topologyKey: kubernetes.io/hostname, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway}
+{{- end }}
+
+{{- $defaults := include "syncer.podDefaults" . | fromYaml }}
 {{- $webhook := .Values.webhook }}
 {{- $certSecret := and $webhook.enabled $webhook.certSecret }}
 {{- range $shard := until (int .Values.shards) }}
@@ -19,10 +33,7 @@ spec:
   template:
     metadata:
       labels:
-        {{- include "syncer.shardSelector" $shard | nindent 8 }}
-        {{- with .Values.podLabels }}
-        {{- toYaml . | nindent 8 }}
-        {{- end }}
+        {{- include "syncer.labels" (list . (include "syncer.shardSelector" $shard | fromYaml) .Values.podLabels) | nindent 8 }}
       annotations:
         {{- /* Only these need a restart. The daemon follows the rest in its file. */}}
         checksum/settings: {{ include "syncer.sourcesAndKinds" . | sha256sum | quote }}
@@ -30,15 +41,16 @@ spec:
         {{- toYaml . | nindent 8 }}
         {{- end }}
     spec:
-      serviceAccountName: class-syncer
+      serviceAccountName: {{ include "syncer.serviceAccountName" . | quote }}
+      automountServiceAccountToken: true
       enableServiceLinks: false
+      {{- /* A stopping pod answers admission until the endpoints have let go of it, and stores its statuses. */}}
+      terminationGracePeriodSeconds: 45
       securityContext:
-        runAsNonRoot: true
-        seccompProfile:
-          type: RuntimeDefault
+        {{- mergeOverwrite $defaults.podSecurityContext (.Values.podSecurityContext | default dict) | toYaml | nindent 8 }}
       containers:
         - name: syncer
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          image: {{ include "syncer.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - run
@@ -55,6 +67,13 @@ spec:
             {{- if $certSecret }}
             - --webhook-cert-dir=/etc/class-syncer-tls
             {{- end }}
+            {{- range .Values.extraArgs }}
+            - {{ quote . }}
+            {{- end }}
+          {{- with .Values.extraEnv }}
+          env:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
           ports:
             - name: metrics
               containerPort: 8080
@@ -62,6 +81,14 @@ spec:
             - name: webhook
               containerPort: {{ $webhook.port }}
             {{- end }}
+          {{- /* Ten minutes: on a starved node, Python's imports alone have taken over one. */}}
+          startupProbe:
+            httpGet:
+              path: /healthz
+              port: metrics
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 300
           readinessProbe:
             httpGet:
               path: /readyz
@@ -78,10 +105,7 @@ spec:
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
+            {{- mergeOverwrite $defaults.securityContext (.Values.securityContext | default dict) | toYaml | nindent 12 }}
           volumeMounts:
             - name: settings
               mountPath: /etc/class-syncer
@@ -90,6 +114,9 @@ spec:
             - name: tls
               mountPath: /etc/class-syncer-tls
               readOnly: true
+            {{- end }}
+            {{- with .Values.extraVolumeMounts }}
+            {{- toYaml . | nindent 12 }}
             {{- end }}
       volumes:
         - name: settings
@@ -100,13 +127,14 @@ spec:
           secret:
             secretName: {{ quote $certSecret }}
         {{- end }}
+        {{- with .Values.extraVolumes }}
+        {{- toYaml . | nindent 8 }}
+        {{- end }}
       topologySpreadConstraints:
-        - topologyKey: kubernetes.io/hostname
-          maxSkew: 1
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels:
-              {{- include "syncer.shardSelector" $shard | nindent 14 }}
+        {{- $pods := dict "matchLabels" (include "syncer.shardSelector" $shard | fromYaml) }}
+        {{- range .Values.topologySpreadConstraints | default $defaults.topologySpreadConstraints }}
+        {{- list (set (deepCopy .) "labelSelector" (.labelSelector | default $pods)) | toYaml | nindent 8 }}
+        {{- end }}
       {{- range $key, $value := pick .Values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}
       {{- if $value }}
       {{- dict $key $value | toYaml | nindent 6 }}

@@ -23,18 +23,8 @@
 {{- if and $classes .Values.rbac.provisioningStalled $counterparts }}
 {{- $watched = concat $watched (list "persistentvolumeclaims" "events") }}
 {{- end }}
-{{- $clusterRole := printf "class-syncer:%s" .Release.Namespace -}}
-apiVersion: v1
-kind: ServiceAccount
-metadata:
-  {{- include "syncer.metadata" (list . "class-syncer") | nindent 2 }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ $clusterRole }}
-  labels:
-    {{- include "syncer.selector" . | nindent 4 }}
+{{- if dig "create" true .Values.rbac }}
+{{ include "syncer.role" (list . "ClusterRole" (print "class-syncer:" .Release.Namespace)) }}
 rules:
   # Its uid tells super from a tenant.
   - apiGroups: [""]
@@ -59,26 +49,7 @@ rules:
     resources: [{{ first $parts }}]
     verbs: [list, watch]
   {{- end }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ $clusterRole }}
-  labels:
-    {{- include "syncer.selector" . | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: {{ $clusterRole }}
-subjects:
-  - kind: ServiceAccount
-    name: class-syncer
-    namespace: {{ quote .Release.Namespace }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  {{- include "syncer.metadata" (list . "class-syncer") | nindent 2 }}
+{{ include "syncer.role" (list . "Role" "class-syncer") }}
 rules:
   # RBAC cannot limit a create by name.
   - apiGroups: [coordination.k8s.io]
@@ -105,16 +76,4 @@ rules:
     resourceNames: [class-syncer-webhook]
     verbs: [get, list, watch, update]
   {{- end }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  {{- include "syncer.metadata" (list . "class-syncer") | nindent 2 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: class-syncer
-subjects:
-  - kind: ServiceAccount
-    name: class-syncer
-    namespace: {{ quote .Release.Namespace }}
+{{- end }}

@@ -1,14 +1,17 @@
-{{- /* Made from syncer/rules/tenant_status.py by `make manifests`. Do not edit. */}}
-{{- /* Not in crds/, which an upgrade skips. Of several releases in one cluster, the first owns it. */}}
-{{- if .Values.tenantStatus.installCRD }}
-{{- $found := lookup "apiextensions.k8s.io/v1" "CustomResourceDefinition" "" "tenantstatuses.class-syncer.tenancy.x-k8s.io" }}
-{{- $owner := dig "metadata" "annotations" "meta.helm.sh/release-namespace" "" $found }}
-{{- if or (not $found) (eq $owner .Release.Namespace) }}
+{{- /* Made from syncer/rules/status/model.py by `make manifests`. Do not edit. */}}
+{{- /* Not in crds/, which an upgrade skips. */}}
+{{- if and .Values.tenantStatus.installCRD (not (include "syncer.otherOwnerOfCRD" .)) }}
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: tenantstatuses.class-syncer.tenancy.x-k8s.io
-  labels: {app.kubernetes.io/name: class-syncer}
+  labels:
+    {{- include "syncer.labels" (list .) | nindent 4 }}
+  # Deleting it would delete the statuses of every release. These tell Helm, Argo CD and Flux to keep it.
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 spec:
   group: class-syncer.tenancy.x-k8s.io
   scope: Namespaced
@@ -157,5 +160,4 @@ spec:
                     message: {type: string}
                     count: {type: integer, description: Present if it was repeated.}
                 description: The last 20 decisions, oldest first.
-{{- end }}
 {{- end }}

@@ -1,0 +1,12 @@
+{{- with .Values.serviceAccount | default (dict "create" true) }}
+{{- if .create }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "syncer.metadata" (list $ (include "syncer.serviceAccountName" $) .labels) | nindent 2 }}
+  {{- with .annotations }}
+  annotations:
+    {{- toYaml . | nindent 4 }}
+  {{- end }}
+{{- end }}
+{{- end }}
