@@ -33,9 +33,21 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [list, watch]
+  # Optional: the annotation class-syncer/retried-at, which makes the platform try a refused claim again.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [patch]
   - apiGroups: [""]
     resources: [events]
     verbs: [get, create, patch]
+  # Optional: lets an Event name the StatefulSet and the owner behind a stuck claim.
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [list]
+  # Only in a tenant with its own nodes: which storage drivers run there.
+  - apiGroups: [storage.k8s.io]
+    resources: [csinodes]
+    verbs: [list, watch]
   # RBAC cannot limit a create by name. Without admission, leave this rule out.
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]

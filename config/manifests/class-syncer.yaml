@@ -239,7 +239,7 @@ metadata:
     app.kubernetes.io/name: class-syncer
 rules:
   - apiGroups: [""]
-    resources: [resourcequotas]
+    resources: [resourcequotas, limitranges]
     verbs: [list, watch]
 ---
 # Source: class-syncer/templates/rbac.yaml

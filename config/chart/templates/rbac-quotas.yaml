@@ -15,7 +15,7 @@ metadata:
     {{- include "syncer.selector" . | nindent 4 }}
 rules:
   - apiGroups: [""]
-    resources: [resourcequotas]
+    resources: [resourcequotas, limitranges]
     verbs: [list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
