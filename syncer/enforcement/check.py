@@ -1,103 +1,167 @@
-"""Judges a new claim in super. It rests on super alone, so a tenant gains nothing by cutting us off."""
+"""Judges a claim or a pod in super. It rests on super alone, so a tenant gains nothing by cutting us off.
+
+When in doubt it goes by what was last read: a platform retries a wrong refusal, and a wrong admission stays.
+"""
 
 import asyncio
+import contextlib
 import time
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Set
 from typing import NamedTuple
 
 import structlog
 
 from syncer import telemetry
+from syncer.enforcement.owners import Owners, origins_of
 from syncer.kube.client import Json
+from syncer.kube.errors import KubeError
 from syncer.rules import enforcement
 from syncer.rules.admission import CLAIM
+from syncer.rules.enforcement import POD, Requested
+from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.offer import Offer
 from syncer.rules.policy import Policy
-from syncer.rules.shards import Shard
+from syncer.rules.text import plain
 from syncer.runtime import timings
 from syncer.runtime.ratelimit import TokenBucket
-from syncer.supercluster.catalog import Catalog
-from syncer.supercluster.platforms import PLATFORMS
-from syncer.supercluster.platforms.base import ClaimOrigin, Registration
+from syncer.supercluster.platforms.base import NAME_CUT, ClaimOrigin
 from syncer.supercluster.roster import Member, Roster
+from syncer.supercluster.volumes import OwningPod
 from syncer.tenant.claims.refusals import Refusal
 from syncer.tenant.worker import Worker
 
-_LONGEST_NAME = 253
 log = structlog.get_logger()
 
 
-class _Owner(NamedTuple):
-    registration: Registration
-    origin: ClaimOrigin
-    policy: Policy | None  # None unless it is to be enforced
+class Review(NamedTuple):
+    kind: str  # of a claim or a pod
+    new: Json
+    old: Json | None = None  # for an update
+    is_dry_run: bool = False
 
 
 class ClaimCheck:
-    def __init__(self, roster: Roster, catalog: Catalog, workers: Mapping[str, Worker], shard: Shard) -> None:
-        self._roster, self._catalog, self._workers, self._shard = roster, catalog, workers, shard
-        self._indexed: Mapping[str, Member] = {}
-        self._by_scope: dict[str | None, list[Member]] = {}
-        self._log_allowance = TokenBucket(burst=100, per_second=2)
+    def __init__(self, roster: Roster, owners: Owners, workers: Mapping[str, Worker]) -> None:
+        self._roster, self._owners, self._workers = roster, owners, workers
+        # Apart, so that a flood of refusals cannot hide an admission.
+        self._refusal_lines = TokenBucket(burst=100, per_second=2)
+        self._unjudged_lines = TokenBucket(burst=1000, per_second=10)
+        for kind in (CLAIM, POD):  # increase() would miss the first count of a new series
+            telemetry.ADMISSIONS.labels(kind, "unjudged")
 
-    async def refuses(self, claim: Json, *, is_dry_run: bool) -> bool:
-        """A platform overwrites its own marks and passes on the others'. So the true owner is always among
-        the tenants that the claim reads as, and the claim must pass for each. A forger hurts only itself.
-        """
-        arrived, catalog = time.monotonic(), self._catalog
-        origins = [origin for platform in PLATFORMS.values() if (origin := platform.origin_of(claim))]
-        owners = [owner for origin in origins for owner in self._owners(origin)]
-        policies = {owner.policy for owner in owners if owner.policy}
-        if not policies or not catalog.is_ready:
-            return False
-        names = enforcement.requested(claim, catalog.informer.items.values())
-        refused = _judge(names, owners, map(catalog.offer, policies))
-        if refused:  # the class may have been published a moment ago
-            refused = _judge(names, owners, await self._live_offers(policies, arrived))
-        if not is_dry_run:
-            telemetry.ADMISSIONS.labels(CLAIM, "denied" if refused else "allowed").inc()
-            for owner in owners if refused else ():
-                self._report(owner, refused.get(owner.registration.id), len(origins) == len(owners) == 1)
-        return bool(refused)
-
-    def _owners(self, origin: ClaimOrigin) -> Iterable[_Owner]:
-        if self._indexed is not self._roster.members:
-            self._indexed, self._by_scope = self._roster.members, defaultdict(list)
-            for member in self._indexed.values():
-                self._by_scope[member.registration.claim_scope].append(member)
-        for registration, policy, is_current in self._by_scope.get(origin.claim_scope, ()):
-            is_enforced = is_current and enforcement.applies(policy) and self._shard.serves(registration.id)
-            yield _Owner(registration, origin, policy if is_enforced else None)
-
-    async def _live_offers(self, policies: Iterable[Policy], since: float) -> list[Offer]:
+    async def refusal(self, review: Review) -> str | None:
+        arrived, requested = time.monotonic(), self._requested(review)
+        if review.kind != CLAIM or not (pod := OwningPod.of(review.new)):
+            return await self._judge(review, origins_of(review.new), requested, arrived)
+        if not self._owners.suspects(pod, requested):
+            return None
         try:
             async with asyncio.timeout(timings.LIVE_READ_PATIENCE):
-                offers = [await self._catalog.live_offer(policy, since) for policy in policies]
-        except TimeoutError:
-            if self._log_allowance.try_take():
-                log.warning("admitted a claim in super unchecked: super is too slow to confirm a refusal")
-            return []
-        return [offer for offer in offers if offer]
+                found = await self._owners.read(pod)
+        except (KubeError, TimeoutError) as error:  # it may be super's own pod, which must not be held up
+            self.note_unjudged(review, f"its pod cannot be read: {str(error) or 'no answer'}")
+            return None
+        if found is None:
+            return None
+        volume = review.new["metadata"]["name"].removeprefix(f"{pod.name}-")
+        # Admission has filled in the default by now. Only the pod shows whether the tenant named a class.
+        named = {each[:2] for each in enforcement.requested_by_pod(found, ())}
+        requested = [each._replace(volume=volume, is_default=each[:2] not in named) for each in requested]
+        return await self._judge(review, origins_of(found), requested, arrived)
 
-    def _report(self, owner: _Owner, name: str | None, is_certain: bool) -> None:
-        id_, name = owner.registration.id, name and name[:_LONGEST_NAME]
-        if name and self._log_allowance.try_take():
-            details = {"claim": owner.origin.key, "class": name, "may_be_forged": not is_certain}
+    def note_unjudged(self, review: Review | None, why: str) -> None:
+        """For everything that may be a tenant's and is admitted without a verdict."""
+        if review and review.is_dry_run:
+            return
+        kind, metadata = (review.kind, review.new["metadata"]) if review else (CLAIM, {})
+        telemetry.ADMISSIONS.labels(kind, "unjudged").inc()
+        if self._unjudged_lines.try_take():
+            about = {key: metadata[key] for key in ("namespace", "name") if key in metadata}
+            log.warning("admitted in super unjudged", kind=kind, **about, why=plain(why, 600))
+
+    def _requested(self, review: Review) -> list[Requested]:
+        if review.old:
+            return enforcement.requested_by_update(review.old, review.new)
+        read = enforcement.requested_by_pod if review.kind == POD else enforcement.requested_by_claim
+        return read(review.new, self._owners.catalogs[STORAGE_CLASS.name].informer.items.values())
+
+    async def _judge(
+        self, review: Review, origins: list[ClaimOrigin], requested: list[Requested], arrived: float
+    ) -> str | None:
+        """The true owner is among the origins, so it must pass for each. A forger hurts only itself."""
+        owners = [(origin, member) for origin in origins for member in self._owners.of(origin)]
+        served = [member for _, member in owners if self._owners.is_served(member)]
+        policies = {each.policy for each in served if each.policy and enforcement.applies(each.policy)}
+        refused = _refused(requested, served, {each: self._owners.offers(each) for each in policies})
+        kinds = {each.kind for each in requested}
+        catalogs = [catalog for kind, catalog in self._owners.catalogs.items() if kind in kinds]
+        # The class may have been published a moment ago, or withdrawn while the watch was down.
+        if policies and (refused or not all(each.informer.is_current for each in catalogs)):
+            refused = _refused(requested, served, await self._fresh_offers(policies, kinds, arrived))
+        if refused:
+            if not review.is_dry_run:
+                telemetry.ADMISSIONS.labels(review.kind, "denied").inc()
+                for origin, member in owners:
+                    self._report(origin, member, refused, is_certain=len(origins) == len(owners) == 1)
+            return enforcement.refusal(next(iter(refused.values())))
+        if requested and (why := self._why_unjudged(origins, served, kinds if policies else set())):
+            self.note_unjudged(review, why)
+        elif policies and not review.is_dry_run:
+            telemetry.ADMISSIONS.labels(review.kind, "allowed").inc()
+        return None
+
+    async def _fresh_offers(
+        self, policies: Set[Policy], kinds: Set[str], since: float
+    ) -> dict[Policy, dict[str, Offer]]:
+        """Where the read fails or is late, the last known offer stands."""
+        fresh: dict[Policy, dict[str, Offer]] = {policy: {} for policy in policies}
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(timings.REFUSAL_PATIENCE):
+                for kind in kinds & self._owners.catalogs.keys():
+                    for policy in policies:
+                        if offer := await self._owners.catalogs[kind].live_offer(policy, since):
+                            fresh[policy][kind] = offer
+        return {policy: self._owners.offers(policy) | offers for policy, offers in fresh.items()}
+
+    def _why_unjudged(self, origins: list[ClaimOrigin], served: list[Member], kinds: Set[str]) -> str | None:
+        if not enforcement.is_wanted(self._roster.settings):
+            return None
+        if origins and not any(map(self._owners.of, origins)) and not self._roster.is_complete:
+            return "its tenant is not known, and the tenants cannot be read"
+        if unknown := [each.registration.id for each in served if each.policy is None]:
+            return f"the policy of tenant {unknown[0]} is not known"
+        for kind in sorted(kinds):
+            if kind not in self._owners.catalogs:
+                return f"it names a {kind}, which is not among the settings' kinds"
+            if not self._owners.catalogs[kind].is_ready:
+                return f"super's {kind} objects have not been read"
+        return None
+
+    def _report(
+        self, origin: ClaimOrigin, member: Member, refused: Mapping[str, Requested], *, is_certain: bool
+    ) -> None:
+        id_ = member.registration.id
+        if what := refused.get(id_):
+            what = what._replace(name=what.name[: NAME_CUT - 1])
+        if what and self._refusal_lines.try_take():
+            about = {"pod": origin.key, "volume": what.volume} if what.volume else {"claim": origin.key}
+            details = {**about, "kind": what.kind, "class": what.name, "may_be_forged": not is_certain}
             log.info("refused a claim in super", tenant=id_, **details)
         if worker := self._workers.get(id_):
-            if name and is_certain:
-                worker.status.refused.fire(name)
-            if worker.session and worker.session.refusals:
-                worker.session.refusals.add(Refusal(owner.origin, name, is_certain))
+            if what and is_certain and what.kind == STORAGE_CLASS.name:
+                worker.status.refused.fire(what.name)
+            is_pod = any(each.volume for each in refused.values())
+            if worker.session and worker.session.refusals and (is_certain or not is_pod):
+                worker.session.refusals.add(Refusal(origin, what, is_certain))
 
 
-def _judge(names: list[str], owners: Iterable[_Owner], offers: Iterable[Offer]) -> dict[str, str]:
+def _refused(
+    requested: list[Requested], members: list[Member], offers: Mapping[Policy, Mapping[str, Offer]]
+) -> dict[str, Requested]:
     """By tenant, the class that it may not have."""
-    by_policy = {offer.policy: offer for offer in offers}
     return {
-        registration.id: name
-        for registration, _, policy in owners
-        if policy in by_policy
-        and (name := enforcement.refused(names, by_policy[policy], registration.is_own_class))
+        registration.id: what
+        for registration, policy, _ in members
+        if policy and policy in offers
+        if (what := enforcement.refused(requested, offers[policy], registration.is_own_class))
     }

@@ -5,13 +5,14 @@ from collections.abc import Callable
 
 import structlog
 
+from syncer.enforcement import removal
+from syncer.enforcement.removal import remove_all as remove_all
 from syncer.kube.client import DRY_RUN, Client, Json, core, path_to
-from syncer.kube.errors import ApiError, parsing
+from syncer.kube.errors import ApiError
 from syncer.kube.informer import Informer
-from syncer.kube.listing import Collection, read_all
+from syncer.kube.listing import Collection
 from syncer.kube.responses import check_object
 from syncer.rules import claims_webhook, objects
-from syncer.rules.shards import MAX_SHARDS
 from syncer.rules.status.conditions import PENDING, Condition
 from syncer.runtime import timings
 from syncer.runtime.controller import Controller, Failure, RequeueAfter, Result
@@ -19,47 +20,14 @@ from syncer.runtime.ratelimit import TokenBucket
 from syncer.runtime.signals import Signal
 from syncer.runtime.tasks import scoped_tasks
 from syncer.supercluster.platforms import PLATFORMS
+from syncer.supercluster.platforms.base import is_forbidden
 from syncer.tenant.webhook import PATH, Probe, WebhookAddress
 
-_GROUP, _PLURAL = "admissionregistration.k8s.io", "validatingwebhookconfigurations"
 _RBAC = "rbac.authorization.k8s.io/v1"
-_ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 _MARKS = [platform.mark for platform in PLATFORMS.values() if platform.mark]
 _CONFIGURATION, _PROBE = "configuration", "probe"  # the controller's keys
 _ENFORCED = Condition("Enforced", status=True)
 log = structlog.get_logger()
-
-
-async def remove_all(client: Client, namespace: str) -> list[str]:
-    """Of every shard. Returns their names."""
-    found: list[Json] = []
-    try:
-        await read_all(client, Collection(_PLURAL, ()), PATH, found.append)
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        found = await _read_by_name(client)
-    ours = [each for each in found if claims_webhook.belongs_to(each, namespace)]
-    for each in ours:
-        await _delete(client, each)
-    return [objects.name_of(each) for each in ours]
-
-
-async def _read_by_name(client: Client) -> list[Json]:
-    """The chart's account may read only the names of its own shards."""
-    found = []
-    for shard in range(MAX_SHARDS):
-        try:
-            found.append(await client.get(PATH, claims_webhook.name_for(shard)))
-        except ApiError as error:
-            if error.status != 403 or not shard:
-                raise
-            break
-    return list(filter(None, found))
-
-
-async def _delete(client: Client, found: Json) -> None:
-    await client.delete(PATH, *(found["metadata"][key] for key in ("name", "uid", "resourceVersion")))
 
 
 class ClaimsConfiguration:
@@ -98,9 +66,14 @@ class ClaimsConfiguration:
         """Known only to the leader."""
         return self._problem or self._probed
 
+    @property
+    def has_been_read(self) -> bool:
+        """If there is a token, this replica has it. Waiting does not cure a 403, which a condition shows."""
+        return self._informer is not None and (self._informer.was_listed or is_forbidden(self._informer))
+
     async def follow(self) -> None:
         """For every replica. Without a policy that asks for it, we are not permitted to watch."""
-        by_name = Collection(_PLURAL, (PATH,), {"fieldSelector": f"metadata.name={self._name}"})
+        by_name = Collection(removal.PLURAL, (PATH,), {"fieldSelector": f"metadata.name={self._name}"})
         while self._address:
             await self._settings_changed.until(self._is_wanted)
             self._informer = Informer(self._client, by_name, objects.slim, self._changed, self._changed)
@@ -147,7 +120,9 @@ class ClaimsConfiguration:
         self._learn_token(found)
         self.token = self.token or secrets.token_hex(claims_webhook.TOKEN_BYTES)
         hooks = claims_webhook.wanted(url, self.token, ca_bundle, _MARKS, found)
-        needs_write = not claims_webhook.is_aligned(found, hooks)
+        if found.get("webhooks") != hooks and not await self._keeps_match_conditions(found, hooks):
+            hooks = claims_webhook.without_match_conditions(hooks)
+        needs_write = found.get("webhooks") != hooks
         if needs_write:
             await self._write(found, hooks)
             log.info("wrote the webhook configuration in super", name=self._name)
@@ -156,6 +131,11 @@ class ClaimsConfiguration:
         self._set_problem(None)
         if needs_write:
             await self._pace.take()
+
+    async def _keeps_match_conditions(self, found: Json, hooks: list[Json]) -> bool:
+        """Asked by a dry run, so that the rule for pods is never in force without them."""
+        answer = await self._client.update(PATH, {**found, "webhooks": hooks}, DRY_RUN)
+        return all("matchConditions" in hook for hook in answer.get("webhooks", ()))
 
     async def _write(self, found: Json, hooks: list[Json]) -> None:
         marks = objects.annotations(found) | {claims_webhook.INSTALLATION: self._namespace}
@@ -170,7 +150,11 @@ class ClaimsConfiguration:
         The webhooks follow by an update, which drops the fields that an older apiserver lacks. Apply fails.
         """
         metadata = {"name": self._name, "annotations": {claims_webhook.INSTALLATION: self._namespace}}
-        body = {"apiVersion": f"{_GROUP}/v1", "kind": "ValidatingWebhookConfiguration", "metadata": metadata}
+        body = {
+            "apiVersion": f"{removal.GROUP}/v1",
+            "kind": "ValidatingWebhookConfiguration",
+            "metadata": metadata,
+        }
         query, apply = {"fieldManager": "class-syncer"}, {"Content-Type": "application/apply-patch+yaml"}
         answer = await self._client.request("patch", path_to(PATH, self._name), query, body, apply)
         return check_object(answer, PATH, self._name)
@@ -190,15 +174,10 @@ class ClaimsConfiguration:
         return role and objects.reference(_RBAC, "ClusterRole", name, role["metadata"]["uid"])
 
     async def _remove(self) -> None:
-        """It asks first, so that a daemon that never had the permission leaves no 403 in the audit log."""
-        attributes = {"verb": "delete", "group": _GROUP, "resource": _PLURAL, "name": self._name}
-        question = {"spec": {"resourceAttributes": attributes}}
-        answer = await self._client.request("create", _ACCESS_REVIEWS, DRY_RUN, question)
-        with parsing():
-            is_permitted = answer["status"]["allowed"]
+        is_permitted = await removal.may(self._client, "delete", self._name)
         found = await self._client.get(PATH, self._name) if is_permitted else None
         if found and claims_webhook.belongs_to(found, self._namespace):
-            await _delete(self._client, found)
+            await removal.delete(self._client, found)
             log.info("removed the webhook configuration in super", name=self._name)
         elif self.token and not is_permitted:
             log.info("may no longer remove the webhook configuration in super", name=self._name)
@@ -221,10 +200,10 @@ class ClaimsConfiguration:
     def _on_result(self, key: str, failure: Failure | None) -> None:
         if key != _CONFIGURATION or failure is None:
             return
-        is_forbidden = isinstance(failure.error, ApiError) and failure.error.is_unauthorized
-        if self._address and self._is_wanted() and (is_forbidden or failure.is_lasting):
+        is_denied = isinstance(failure.error, ApiError) and failure.error.is_unauthorized
+        if self._address and self._is_wanted() and (is_denied or failure.is_lasting):
             why = f"the webhook configuration {self._name} cannot be kept: {failure.error}"
-            self._set_problem(Condition("NoPermission" if is_forbidden else "NotConfigured", why))
+            self._set_problem(Condition("NoPermission" if is_denied else "NotConfigured", why))
 
     def _set_problem(self, problem: Condition | None) -> None:
         if problem and problem.reason != (self._problem and self._problem.reason):

@@ -5,8 +5,10 @@ is no rate limit, why little is parsed, and why a claim that cannot be read is r
 """
 
 import asyncio
+import contextlib
 import hmac
 import re
+import time
 from collections.abc import Callable
 
 import orjson
@@ -15,17 +17,18 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from syncer import telemetry
-from syncer.enforcement.check import ClaimCheck
+from syncer.enforcement.check import ClaimCheck, Review
 from syncer.kube.client import Json
 from syncer.kube.errors import Unreachable, parsing
-from syncer.rules import claims_webhook, objects
-from syncer.rules import enforcement as say
+from syncer.rules import claims_webhook, enforcement, objects
 from syncer.rules.admission import CLAIM, PROBE_ANSWER, Answer
+from syncer.rules.enforcement import POD
 from syncer.runtime import timings
 from syncer.runtime.retry import report_defect
 from syncer.web.admission import MAX_REQUEST, respond
 
 _UID = re.compile(rb'"request":\{"uid":"([0-9a-f-]{36})"')  # near the start of what an apiserver sends
+_NOT_A_REVIEW = "the body is not an AdmissionReview of admission.k8s.io/v1\n"
 log = structlog.get_logger()
 
 
@@ -35,34 +38,61 @@ class ClaimsEndpoint:
     ) -> None:
         self._check, self._token = check, token
         self._probe = (namespace, objects.name_of(claims_webhook.probe(shard)))
+        self._last_call, self._is_stopping = 0.0, False
 
     def serves(self, path: str) -> bool:
         given, expected = claims_webhook.token_in(path), self._token()
         return bool(given and expected and hmac.compare_digest(given, expected))
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
+        self._last_call = time.monotonic()
+        response = await self._answer(request)
+        if self._is_stopping:  # an open connection would keep super here, whatever the endpoints say
+            response.force_close()
+        return response
+
+    async def until_no_longer_called(self, hurry: asyncio.Event) -> None:
+        """A Service routes to a pod for a while after its SIGTERM, and a call that fails admits the claim."""
+        self._last_call, self._is_stopping = time.monotonic(), True
+        deadline = self._last_call + timings.SHUTDOWN_LONGEST
+        while not hurry.is_set():
+            if (left := min(self._last_call + timings.SHUTDOWN_QUIET, deadline) - time.monotonic()) < 0.01:
+                return
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(hurry.wait(), left)
+
+    async def _answer(self, request: web.BaseRequest) -> web.Response:
+        arrived = time.monotonic()
         try:
             body = await _read(request)
         except (OSError, HttpProcessingError, web.RequestPayloadError):
-            return _invalid(408, "the body did not arrive")
+            self._check.note_unjudged(None, "the request did not arrive whole")
+            return web.Response(status=408, text="the body did not arrive\n")
         try:
             with parsing():
-                review = orjson.loads(body)["request"]
-                uid, claim = "" + review["uid"], _new_claim(review)
+                asked = orjson.loads(body)["request"]
+                uid, review = "" + asked["uid"], _review_of(asked)
         except Unreachable:
             if not (found := _UID.search(body, 0, 256)):
-                return _invalid(400, "the body is not an AdmissionReview of admission.k8s.io/v1")
+                telemetry.ADMISSIONS.labels("", "invalid").inc()
+                return web.Response(status=400, text=_NOT_A_REVIEW)
             telemetry.ADMISSIONS.labels(CLAIM, "denied").inc()
-            return respond(found[1].decode(), Answer(say.UNREADABLE))
-        return respond(uid, Answer(await self._refusal(claim, bool(review.get("dryRun"))) if claim else None))
+            return respond(found[1].decode(), Answer(enforcement.UNREADABLE))
+        refusal = await self._refusal(review) if review else None
+        has_hung_up = request.transport is None or request.transport.is_closing()
+        if refusal and (has_hung_up or time.monotonic() - arrived > timings.WEBHOOK_TIMEOUT):
+            self._check.note_unjudged(review, "super stopped waiting before the refusal was ready")
+        return respond(uid, Answer(refusal))
 
-    async def _refusal(self, claim: Json, is_dry_run: bool) -> str | None:
+    async def _refusal(self, review: Review) -> str | None:
         try:
-            if is_dry_run and (claim["metadata"]["namespace"], objects.name_of(claim)) == self._probe:
+            metadata = review.new["metadata"]
+            if review.is_dry_run and (metadata["namespace"], metadata["name"]) == self._probe:
                 return PROBE_ANSWER
-            return say.REFUSAL if await self._check.refuses(claim, is_dry_run=is_dry_run) else None
+            return await self._check.refusal(review)
         except Exception as error:  # a defect of ours must not block super
             report_defect(log, "enforcement", error)
+            self._check.note_unjudged(review, "a defect of the daemon")
             return None
 
 
@@ -75,11 +105,9 @@ async def _read(request: web.BaseRequest) -> bytearray:
     return body
 
 
-def _new_claim(review: Json) -> Json | None:
-    is_new_claim = review["operation"] == "CREATE" and review["kind"]["kind"] == CLAIM
-    return objects.check_metadata(review["object"]) if is_new_claim else None
-
-
-def _invalid(status: int, text: str) -> web.Response:
-    telemetry.ADMISSIONS.labels("", "invalid").inc()
-    return web.Response(status=status, text=text + "\n")
+def _review_of(asked: Json) -> Review | None:
+    kind = asked["kind"]["kind"]
+    if (kind, asked["operation"]) not in ((CLAIM, "CREATE"), (CLAIM, "UPDATE"), (POD, "CREATE")):
+        return None
+    new = objects.check_metadata(asked["object"])
+    return Review(kind, new, asked.get("oldObject"), bool(asked.get("dryRun")))

@@ -9,7 +9,10 @@ from aiohttp import web
 from syncer.enforcement.check import ClaimCheck
 from syncer.enforcement.configuration import ClaimsConfiguration
 from syncer.enforcement.endpoint import ClaimsEndpoint
+from syncer.enforcement.owners import Owners
+from syncer.enforcement.removal import StaleShards
 from syncer.rules import enforcement
+from syncer.rules.claims_webhook import token_in
 from syncer.rules.shards import Shard
 from syncer.rules.status.conditions import Condition, Type
 from syncer.runtime import timings
@@ -34,19 +37,35 @@ class Enforcement:
         address: WebhookAddress | None,
         workers: Mapping[str, Worker],
     ) -> None:
-        self._roster, self._workers = in_super.roster, workers
+        self._roster, self._workers, self._address = in_super.roster, workers, address
+        self._client, self._namespace, self._shard = in_super.client, namespace, shard
+        self._owners = Owners(in_super, shard)
+        self._check = ClaimCheck(self._roster, self._owners, workers)
         self._endpoint: ClaimsEndpoint | None = None
         self._why_off: Condition | None = None
+        self._has_been_ready = False
         if not in_super.classes:
             self._why_off, address = enforcement.NO_CLASSES, None
         elif not address:
             self._why_off = enforcement.NO_ADMISSION
         else:
-            check = ClaimCheck(self._roster, in_super.classes, workers, shard)
-            self._endpoint = ClaimsEndpoint(check, lambda: self._configuration.token, namespace, shard.number)
+            self._endpoint = ClaimsEndpoint(
+                self._check, lambda: self._configuration.token, namespace, shard.number
+            )
         self._configuration: ClaimsConfiguration = ClaimsConfiguration(
             in_super.client, namespace, shard.number, address, self._is_wanted, self._roster.changed
         )
+
+    def can_judge(self) -> bool:
+        """For the readiness probe. Once true it stays so: what was last read is better than no answer."""
+        self._has_been_ready = self._has_been_ready or not self._is_answering() or self._knows_enough()
+        return self._has_been_ready
+
+    async def until_no_longer_called(self, hurry: asyncio.Event) -> None:
+        """At shutdown. It returns at once unless super has a webhook that calls us."""
+        if self._endpoint and self._is_wanted() and self._configuration.token and not hurry.is_set():
+            log.info("answering super until it stops calling; a second signal ends that")
+            await self._endpoint.until_no_longer_called(hurry)
 
     def ahead_of(self, other: Handler) -> Handler:
         """A handler that answers super, and leaves every other path to `other`."""
@@ -54,6 +73,8 @@ class Enforcement:
         def handle(request: web.BaseRequest) -> Awaitable[web.StreamResponse]:
             if self._endpoint and self._endpoint.serves(request.path):
                 return self._endpoint.handle(request)
+            if self._is_answering() and not self._configuration.token and token_in(request.path):
+                self._check.note_unjudged(None, "the webhook configuration has not been read")
             return other(request)
 
         return handle
@@ -66,12 +87,27 @@ class Enforcement:
     def _is_wanted(self) -> bool:
         return enforcement.is_wanted(self._roster.settings)
 
+    def _is_answering(self) -> bool:
+        return self._endpoint is not None and self._is_wanted()
+
+    def _knows_enough(self) -> bool:
+        members = self._roster.members.values()
+        return (
+            bool(self._address and self._address.ca_bundle is not None)
+            and self._configuration.has_been_read
+            and all(catalog.has_been_read for catalog in self._owners.catalogs.values())
+            and not self._roster.has_unread_source
+            and all(each.policy for each in members if each.registration.claim_scope)
+        )
+
     async def _lead(self) -> None:
         controller = Controller("enforcement", self._reconcile, log)
         controller.watch(self._roster.changed, _SUBJECT)
         try:
             async with asyncio.TaskGroup() as tasks:
                 tasks.create_task(self._configuration.keep())
+                if self._shard.number == 0:
+                    tasks.create_task(StaleShards(self._client, self._namespace, self._shard.of).run())
                 await controller.run(_SUBJECT)
         finally:
             for worker in self._workers.values():
@@ -86,11 +122,11 @@ class Enforcement:
         return RequeueAfter(timings.ENFORCEMENT_STATUS) if is_in_use else None
 
     def _condition(self, member: Member) -> Condition | None:
-        if not enforcement.applies(member.policy):
+        if not self._is_wanted():
             return None
         return enforcement.condition(
             self._why_off or self._configuration.condition,
+            member.policy,
             has_counterparts=member.registration.claim_scope is not None,
-            why_unrecognised=member.registration.why_claims_unrecognised,
-            policy_is_current=member.is_current,
+            why_out_of_reach=member.registration.why_out_of_reach,
         )

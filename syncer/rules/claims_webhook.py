@@ -15,10 +15,29 @@ TOKEN_BYTES = 20
 INSTALLATION = "class-syncer/namespace"
 _PROBE_LABEL = "class-syncer/probe"
 _TOKEN = re.compile(rf"/claims-([0-9a-f]{{{2 * TOKEN_BYTES}}})\Z")
+_IS_EPHEMERAL_CLAIM = (
+    "request.kind.kind != 'Pod' && has(object.metadata.ownerReferences) "
+    "&& object.metadata.ownerReferences.exists(owner, owner.kind == 'Pod')"
+)
+_GAINS_A_CLASS = " || ".join(
+    f"(has(object.{field}) && !(has(oldObject.{field}) && oldObject.{field} == object.{field}))"
+    for field in ("spec.storageClassName", "spec.volumeAttributesClassName")
+)
+_ASKS_FOR_A_CLASS = (
+    "request.kind.kind == 'Pod' "
+    "? has(object.spec.volumes) && object.spec.volumes.exists(volume, has(volume.ephemeral)) "
+    f": request.operation == 'CREATE' || {_GAINS_A_CLASS}"
+)
 
 
 def name_for(shard: int) -> str:
     return f"{NAME}-{shard}" if shard else NAME
+
+
+def shard_of(name: str) -> int | None:
+    """None if no shard's configuration has this name."""
+    found = re.fullmatch(rf"{NAME}(?:-(\d+))?", name)
+    return int(found[1] or 0) if found else None
 
 
 def installation_of(configuration: Json) -> str | None:
@@ -26,8 +45,8 @@ def installation_of(configuration: Json) -> str | None:
 
 
 def belongs_to(configuration: Json, namespace: str) -> bool:
-    is_named = re.fullmatch(rf"{NAME}(-\d+)?", objects.name_of(configuration))
-    return bool(is_named) and installation_of(configuration) in (None, namespace)
+    is_named = shard_of(objects.name_of(configuration)) is not None
+    return is_named and installation_of(configuration) in (None, namespace)
 
 
 def token_in(path: str) -> str | None:
@@ -43,9 +62,8 @@ def token_of(configuration: Json) -> str | None:
 def wanted(
     url: str, token: str, ca_bundle: bytes, marks: Iterable[tuple[str, str]], found: Json | None
 ) -> list[Json]:
-    """`marks` are the labels and annotations, as (section, key), of which a counterpart has at least one."""
+    """`marks` are the labels and annotations, as (section, key), of which a tenant's object has one."""
     [webhook] = webhooks(f"{url}/claims-{token}", ca_bundle, found)
-    # With this, other claims do not wait for a daemon that hangs.
     is_marked = " || ".join(
         f"(has(object.metadata.{section}) && '{key}' in object.metadata.{section})"
         for section, key in (*marks, ("labels", _PROBE_LABEL))
@@ -53,10 +71,28 @@ def wanted(
     changes = {
         "name": "claims.class-syncer.tenancy.x-k8s.io",
         "clientConfig": _by_service(webhook["clientConfig"]),
-        "rules": [rule for rule in webhook["rules"] if rule["resources"] == ["persistentvolumeclaims"]],
-        "matchConditions": [{"name": "counterpart", "expression": is_marked}],
+        "rules": [_rule("persistentvolumeclaims", "CREATE", "UPDATE"), _rule("pods", "CREATE")],
+        # With these, no other request waits for the daemon.
+        "matchConditions": [
+            {"name": "counterpart", "expression": f"{is_marked} || ({_IS_EPHEMERAL_CLAIM})"},
+            {"name": "asks-for-a-class", "expression": _ASKS_FOR_A_CLASS},
+        ],
     }
     return [webhook | changes]
+
+
+def without_match_conditions(hooks: list[Json]) -> list[Json]:
+    """For an apiserver before 1.28, which drops them, and would call us for every pod and every update.
+
+    An ephemeral volume is then refused when super's controller makes its claim.
+    """
+    rules = [_rule("persistentvolumeclaims", "CREATE")]
+    return [{key: hook[key] for key in hook if key != "matchConditions"} | {"rules": rules} for hook in hooks]
+
+
+def _rule(resource: str, *operations: str) -> Json:
+    groups = {"apiGroups": [""], "apiVersions": ["v1"], "resources": [resource]}
+    return {**groups, "operations": list(operations), "scope": "*"}
 
 
 def _by_service(target: Json) -> Json:
@@ -66,12 +102,6 @@ def _by_service(target: Json) -> Json:
         return target
     service = {"name": host[1], "namespace": host[2], "path": url.path, "port": url.port}
     return {"service": service, **{key: value for key, value in target.items() if key != "url"}}
-
-
-def is_aligned(found: Json, hooks: list[Json]) -> bool:
-    """An apiserver older than 1.28 drops matchConditions."""
-    older = [{key: value for key, value in hook.items() if key != "matchConditions"} for hook in hooks]
-    return found.get("webhooks") in (hooks, older)
 
 
 def probe(shard: int) -> Json:

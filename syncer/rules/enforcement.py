@@ -1,89 +1,182 @@
-"""`claims: enforce`: which counterparts super refuses, and whether that is working for a tenant."""
+"""`claims: enforce`: which claims and pods super refuses, and whether that is working for a tenant."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
 
 from syncer.rules import objects
 from syncer.rules.available import AvailableClasses
-from syncer.rules.claims.findings import BETA_CLASS, Claim, class_of
+from syncer.rules.claims.findings import Claim, class_of
 from syncer.rules.claims.messages import remedy
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.objects import Json
 from syncer.rules.offer import Offer
 from syncer.rules.policy import Policy
 from syncer.rules.status.conditions import Condition
-from syncer.rules.text import SUPER, Notice, quoted, warning
+from syncer.rules.text import Notice, contact, quoted, warning
 from syncer.settings import Settings
 
+POD, ATTRIBUTES_CLASS = "Pod", "VolumeAttributesClass"
 NO_ADMISSION = Condition("NoAdmission", "the daemon runs without --webhook-url")
 NO_CLASSES = Condition("NoStorageClasses", "StorageClass is not among the settings' kinds")
 _NO_COUNTERPARTS = Condition("NoCounterparts", "its source does not copy its claims into super")
-_POLICY_UNKNOWN = Condition("PolicyUnknown", "what decides its policy cannot be read at present")
+_POLICY_UNKNOWN = Condition("PolicyUnknown", "what decides its policy cannot be read")
+_PAUSED = Condition("Paused", "its policy has paused: true")
+UNREADABLE = "This object is too large or too deeply nested for its StorageClass to be checked."
 
-# Platforms relay this to whoever wrote the claim, whose labels may be forged. So it says nothing of any
-# tenant, and names no class: the one that super filled in may be private.
-REFUSAL = (
-    "This claim's StorageClass, or super's default if it names none, is not offered to its cluster. "
-    "See the claim's Events in that cluster."
-)
-UNREADABLE = "This claim is too large or too deeply nested for its StorageClass to be checked."
+
+class Requested(NamedTuple):
+    """A class that a claim or a pod in super asks for."""
+
+    kind: str
+    name: str
+    volume: str = ""  # the name of the pod's ephemeral volume
+    is_default: bool = False  # nobody named it, so it may be a private name that the tenant must not learn
 
 
 def is_wanted(settings: Settings) -> bool:
     return any(policy.claims == "enforce" for policy in settings.policies)
 
 
+def is_asked_for(policy: Policy | None) -> bool:
+    return policy is not None and policy.rules.claims == "enforce"
+
+
 def applies(policy: Policy | None) -> bool:
     """A tenant that is only asleep is not exempt: it may wake before we learn of it."""
-    return policy is not None and policy.rules.claims == "enforce" and not policy.rules.paused
+    return is_asked_for(policy) and not (policy and policy.rules.paused)
 
 
-def requested(counterpart: Json, super_classes: Iterable[Json]) -> list[str]:
-    """The classes that a new claim in super has, or can come to have through its author's updates.
+def requested_by_claim(claim: Json, super_classes: Iterable[Json]) -> list[Requested]:
+    """The classes that a new claim in super has, or will come to have.
 
-    Admission has filled in super's default by now. The beta annotation overrules the field and is
-    immutable, except that an empty one can be removed. The field then counts, or else the default.
+    The beta annotation overrules the field and is immutable, except that an empty one can be removed.
+    The field then counts, or else super's default.
     """
-    name, field = class_of(counterpart), counterpart["spec"].get("storageClassName")
-    if name or field:
-        return [name or field]
-    if field is None and BETA_CLASS in objects.annotations(counterpart):
-        return [objects.name_of(each) for each in super_classes if STORAGE_CLASS.is_default(each)]
-    return []
+    field, found = claim["spec"].get("storageClassName"), []
+    if name := class_of(claim) or field:
+        found.append(Requested(STORAGE_CLASS.name, name))
+    elif field is None and (default := _default(super_classes)):
+        found.append(Requested(STORAGE_CLASS.name, default, is_default=True))
+    if attributes := claim["spec"].get("volumeAttributesClassName"):
+        found.append(Requested(ATTRIBUTES_CLASS, attributes))
+    return found
 
 
-def refused(names: Iterable[str], offer: Offer, is_own_class: Callable[[str], bool]) -> str | None:
-    """The first of these classes that the tenant may not have.
+def _default(super_classes: Iterable[Json]) -> str | None:
+    """As in Kubernetes: the newest counts, and of two equally new the first by name."""
+    marked = sorted(filter(STORAGE_CLASS.is_default, super_classes), key=objects.name_of)
+    newest = max(marked, key=lambda each: each["metadata"].get("creationTimestamp", ""), default=None)
+    return objects.name_of(newest) if newest else None
+
+
+def requested_by_pod(pod: Json, super_classes: Iterable[Json]) -> list[Requested]:
+    """Super's own controller makes a claim from the template of each ephemeral volume."""
+    defaults = list(filter(STORAGE_CLASS.is_default, super_classes))
+    return [
+        each._replace(volume=volume["name"])
+        for volume in pod["spec"].get("volumes") or ()
+        if (template := objects.dig(volume, "ephemeral.volumeClaimTemplate"))
+        for each in requested_by_claim({"metadata": {}, **template}, defaults)
+    ]
+
+
+def requested_by_update(old: Json, new: Json) -> list[Requested]:
+    """Only what the claim gains: a default that appeared later, or another VolumeAttributesClass.
+
+    It may go back to the one that its volume has, which is how a modification is cancelled.
+    """
+    found = []
+    if (name := class_of(new)) and name != class_of(old):
+        found.append(Requested(STORAGE_CLASS.name, name))
+    had = (
+        old["spec"].get("volumeAttributesClassName"),
+        objects.dig(old, "status.currentVolumeAttributesClassName"),
+    )
+    if (name := new["spec"].get("volumeAttributesClassName")) and name not in had:
+        found.append(Requested(ATTRIBUTES_CLASS, name))
+    return found
+
+
+def refused(
+    requested: Iterable[Requested], offers: Mapping[str, Offer], is_own_class: Callable[[str], bool]
+) -> Requested | None:
+    """The first of these that the tenant may not have. `offers` is by kind; other kinds are not judged.
 
     Unlike the tenant's webhook, this ignores everything that the tenant controls. A class that it made
     under a private name would get the private class, and so would a claim that names or selects a volume.
     """
-    allowed = (offer.objects.__contains__, offer.cannot_copy, is_own_class)
-    return next((name for name in names if not any(test(name) for test in allowed)), None)
+    for each in requested:
+        offer = offers.get(each.kind)
+        if offer is None or each.name in offer.objects or offer.cannot_copy(each.name):
+            continue
+        if not (offer.kind.is_storage_class and is_own_class(each.name)):
+            return each
+    return None
 
 
 def condition(
-    webhook: Condition, *, has_counterparts: bool, why_unrecognised: str | None, policy_is_current: bool
-) -> Condition:
-    """For a tenant to which enforcement applies. `webhook` is the state of the webhook in super."""
+    webhook: Condition, policy: Policy | None, *, has_counterparts: bool, why_out_of_reach: str | None
+) -> Condition | None:
+    """ClaimsEnforced, while some policy asks for it. `webhook` is the state of the webhook in super."""
+    if policy is None:
+        return _POLICY_UNKNOWN if has_counterparts else None
+    if not is_asked_for(policy):
+        return None
+    if policy.rules.paused:
+        return _PAUSED
     if not has_counterparts:
         return _NO_COUNTERPARTS
-    if why_unrecognised:
-        return _NO_COUNTERPARTS._replace(message=why_unrecognised)
-    return _POLICY_UNKNOWN if webhook.status and not policy_is_current else webhook
+    return Condition("OutOfReach", why_out_of_reach) if why_out_of_reach else webhook
 
 
-def refusal_notice(available: AvailableClasses, claim: Claim, name: str | None) -> Notice:
-    """`name` is the class that super saw, or None if it was refused under another tenant's policy."""
-    if name is None:
+def refusal(what: Requested) -> str:
+    """Platforms relay this to whoever wrote the object, whose labels may be forged.
+
+    So it says nothing of any tenant, and names no class: the one that super filled in may be private.
+    """
+    kind = (
+        "StorageClass, or super's default if it names none," if what.kind == STORAGE_CLASS.name else what.kind
+    )
+    whose, where = ("An ephemeral volume's", "pod") if what.volume else ("This claim's", "claim")
+    return f"{whose} {kind} is not offered to its cluster. See the {where}'s Events in that cluster."
+
+
+def refusal_notice(available: AvailableClasses, claim: Claim, what: Requested | None) -> Notice:
+    """`what` is None if the claim was refused under another tenant's policy."""
+    if what is None:
         why = "it has the labels or annotations by which a platform marks another cluster's claims"
         change = "Remove them"
-    elif name in (claim.class_name, claim.overruled):
-        why, change = f"StorageClass {quoted(name)} is not offered to this cluster", "Name another class"
+    elif what.kind == ATTRIBUTES_CLASS:
+        return _attributes_notice(available, "This claim cannot have", what)
+    elif what.name in (claim.class_name, claim.overruled):
+        why, change = f"StorageClass {quoted(what.name)} is not offered to this cluster", "Name another class"
     else:
         why = "its class does not reach the super cluster, whose default is not offered to this cluster"
         change = "Name a class in spec.storageClassName"
     text = (
         f"This claim gets no storage, whatever its status says, since {why}. {remedy(claim.maker, change)} "
-        f"It is refused by {SUPER}."
+        f"It is refused by the super cluster."
     )
     return warning("ClassNotOffered", available, text, "refused in super")
+
+
+def pod_refusal_notice(available: AvailableClasses, what: Requested) -> Notice:
+    opening = f"This pod cannot start, since its ephemeral volume {quoted(what.volume)}"
+    if what.kind == ATTRIBUTES_CLASS:
+        return _attributes_notice(available, f"{opening} names", what)
+    which = (
+        "gets a default class that" if what.is_default else f"names StorageClass {quoted(what.name)}, which"
+    )
+    text = (
+        f"{opening} {which} is not offered to this cluster. Name an offered class in its "
+        f"volumeClaimTemplate, and recreate the pod. It is refused by the super cluster."
+    )
+    return warning("ClassNotOffered", available, text, "refused in super")
+
+
+def _attributes_notice(available: AvailableClasses, opening: str, what: Requested) -> Notice:
+    text = (
+        f"{opening} {what.kind} {quoted(what.name)}, which is not offered to this cluster. Name one from "
+        "`kubectl get volumeattributesclasses`, or none. It is refused by the super cluster."
+    )
+    return Notice("Warning", "ClassNotOffered", text + contact(available), "attributes refused in super")

@@ -46,7 +46,7 @@ class LiveRead(Generic[T]):
                 result = await self._read()
         except (KubeError, TimeoutError) as error:  # the callers retry, if they still need it
             if not self._is_failing:
-                what = "cannot confirm against super; nothing is removed or refused meanwhile"
+                what = "cannot confirm against super; nothing is removed meanwhile"
                 log.error(what, resource=self._resource, error=str(error) or "no answer")
         finally:
             self._began, self._result, self._is_failing = began, result, result is None

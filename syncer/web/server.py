@@ -62,7 +62,7 @@ class Probes:
             case "/metrics":
                 return web.Response(body=generate_latest(), headers={"Content-Type": _EXPOSITION})
             case "/readyz" if not self._is_ready():
-                return web.Response(status=503, text="super has not been read yet\n")
+                return web.Response(status=503, text="it has not read enough of super yet, or is stopping\n")
             case "/healthz" | "/readyz":
                 return web.Response(text="ok\n")
         return web.Response(status=404, text="try /metrics, /healthz or /readyz\n")

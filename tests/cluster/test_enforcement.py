@@ -11,7 +11,19 @@ import pytest
 from syncer.rules.claims.findings import BETA_CLASS
 from syncer.sandbox.process import free_port
 from tests.cluster import platforms
-from tests.cluster.enforcement import copy_up, denied, enforcing, is_refused, told, unsaved, verbs
+from tests.cluster.enforcement import (
+    copy_pod_up,
+    copy_up,
+    denied,
+    enforcing,
+    is_refused,
+    make_ephemeral_claim,
+    pod,
+    run_pod,
+    told,
+    unsaved,
+    verbs,
+)
 from tests.cluster.helpers import come_to_rest, guarding, has_classes, uid
 from tests.cluster.platforms import HOME
 from tests.cluster.stalls import SOURCES, marks
@@ -147,7 +159,8 @@ def test_it_holds_for_a_tenant_that_is_cut_off_and_follows_the_tenants_policy(su
     assert is_refused(sup, "vcluster", "revoked", f"vcluster-nfs-x-{HOME}-x-broken")
     assert "does not copy" in sup.event("ClaimsNotEnforced", "plain")["message"]
     assert "sync.toHost.namespaces" in sup.event("ClaimsNotEnforced", "vc-spread")["message"]
-    assert len(sup.events("ClaimsNotEnforced")) == 2
+    assert "sync.toHost.storageClasses" in sup.event("ClaimsNotEnforced", "vc-broken")["message"]
+    assert len(sup.events("ClaimsNotEnforced")) == 3
 
     guess = f"https://127.0.0.1:{daemon.webhook_port}/claims-{'0' * 40}"
     unverified = urllib.request.HTTPSHandler(context=ssl._create_unverified_context())
@@ -164,7 +177,8 @@ def test_the_configuration_is_repaired_and_goes_with_the_policy_or_by_uninstall(
     [hook] = sup.get(WEBHOOKS, NAME)["webhooks"]
     assert (hook["failurePolicy"], hook["timeoutSeconds"]) == ("Ignore", 2)
     assert [(rule["resources"], rule["operations"]) for rule in hook["rules"]] == [
-        (["persistentvolumeclaims"], ["CREATE"])
+        (["persistentvolumeclaims"], ["CREATE", "UPDATE"]),
+        (["pods"], ["CREATE"]),
     ]
     sup.delete(WEBHOOKS, NAME)
     eventually(lambda: (sup.get(WEBHOOKS, NAME) or {}).get("webhooks") == [hook])
@@ -172,10 +186,12 @@ def test_the_configuration_is_repaired_and_goes_with_the_policy_or_by_uninstall(
     eventually(lambda: sup.get(WEBHOOKS, NAME)["webhooks"] == [hook])
     come_to_rest(sup)
     assert verbs(sup) == ["patch", "update", "patch", "update", "update"]
-    daemon.stop()
+    assert daemon.process.stop(signal.SIGINT) == 0
+    assert "until it stops calling" not in daemon.text()
 
+    sup.create(WEBHOOKS, {"metadata": {"name": f"{NAME}-1"}, "webhooks": [hook]})  # of a former shard
     daemon = start(admission=True, policies=[{"claims": "deny"}])
-    eventually(lambda: not sup.get(WEBHOOKS, NAME))
+    eventually(lambda: not sup.items(WEBHOOKS))
     daemon.stop()
 
     for name, namespace in ((NAME, NAMESPACE), (f"{NAME}-7", NAMESPACE), (f"{NAME}-1", "elsewhere")):
@@ -209,16 +225,28 @@ def test_a_standby_refuses_and_explains_through_a_service_and_takes_over(sup, te
     assert not standby.leads()
 
     before = sup.get(WEBHOOKS, NAME)
-    leader.stop()
+    leader.process.popen.terminate()
     assert is_refused(sup, "k3k", "red")
     enforcing(standby)
     assert sup.get(WEBHOOKS, NAME) == before
 
 
-def test_on_the_oldest_super_the_configuration_is_written_once(oldest, start):
+def test_the_oldest_super_is_sent_no_pod_and_refuses_the_claim_of_an_ephemeral_volume(oldest, tenant, start):
     oldest.create(CLASSES, published("premium"))
-    platforms.virtualcluster(oldest, "red", {})
-    enforcing(start(admission=True, kubeconfig=oldest.config(), policies=[ENFORCE]))
+    platforms.virtualcluster(oldest, "red", tenant.config())
+    enforcing(start(admission=True, kubeconfig=oldest.config(), policies=[ENFORCE])).wait_for("synced")
     eventually(lambda: is_refused(oldest, "virtualcluster", "red"))
+    [hook] = oldest.get(WEBHOOKS, NAME)["webhooks"]
+    assert [(rule["resources"], rule["operations"]) for rule in hook["rules"]] == [
+        (["persistentvolumeclaims"], ["CREATE"])
+    ]
+
+    original = run_pod(tenant, pod("web", scratch={"storageClassName": "premium"}))
+    assert "not offered" in make_ephemeral_claim(
+        oldest, copy_pod_up(oldest, "virtualcluster", "red", original)
+    )
+    assert '"scratch" names StorageClass "premium"' in told(tenant, "web")["message"]
+    supers_own = run_pod(oldest, pod("backup", scratch={"storageClassName": "premium"}), "root-red-default")
+    assert uid(make_ephemeral_claim(oldest, supers_own))
     come_to_rest(oldest)
     assert verbs(oldest) == ["patch", "update"]

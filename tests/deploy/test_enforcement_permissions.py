@@ -28,6 +28,16 @@ def test_it_is_granted_only_when_a_policy_asks_and_only_by_name(policies, values
     assert sorted(granted) == [[name] for name in names]
 
 
+@pytest.mark.parametrize(
+    ("source", "resources"),
+    [("secret", []), ("vcluster", ["persistentvolumeclaims"]), ("k3k", ["persistentvolumeclaims", "pods"])],
+)
+def test_the_audit_may_read_only_what_its_platforms_need(source, resources):
+    roles = render("ClusterRole", settings={"sources": [source], "policies": [{"claims": "enforce"}]})
+    rules = roles.get(f"class-syncer-audit:{NAMESPACE}", {}).get("rules", [])
+    assert [resource for rule in rules for resource in rule["resources"]] == resources
+
+
 def test_it_is_enough_and_the_role_owns_the_configuration(sup, install, run_pod):
     install(settings={"policies": [{"claims": "enforce"}]})
     daemon = run_pod()

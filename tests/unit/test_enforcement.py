@@ -1,20 +1,14 @@
 """Which counterparts super refuses, and the configuration that makes it ask."""
 
-from types import SimpleNamespace
-
 import pytest
 
-from syncer.enforcement.check import ClaimCheck
-from syncer.rules import claims_webhook, enforcement
-from syncer.rules import enforcement as say
+from syncer.rules import audit, claims_webhook, enforcement
 from syncer.rules.claims.findings import BETA_CLASS, Claim
-from syncer.rules.shards import Shard
+from syncer.rules.enforcement import ATTRIBUTES_CLASS, Requested
 from syncer.rules.status.conditions import Condition
 from syncer.supercluster.platforms import vcluster, vcluster_config
-from syncer.supercluster.platforms.base import Registration
 from syncer.supercluster.platforms.vcluster_config import Config
-from syncer.supercluster.roster import Member
-from syncer.tenant.status import Status
+from tests.cluster.enforcement import pod
 from tests.support.objects import DEFAULT, claim, published, storage_class
 from tests.unit.builders import offer_of
 
@@ -36,7 +30,7 @@ TOKEN = "ab" * claims_webhook.TOKEN_BYTES
         (None, {"storageClassName": "missing"}, "missing"),
         (None, {"storageClassName": "own"}, None),
         (None, {"storageClassName": ""}, None),
-        (None, {}, None),
+        (None, {}, "private"),
         ("premium", {}, "premium"),
         ("premium", {"storageClassName": "standard"}, "premium"),
         ("standard", {"storageClassName": "premium"}, None),
@@ -52,8 +46,43 @@ TOKEN = "ab" * claims_webhook.TOKEN_BYTES
 )
 def test_what_is_refused(annotation, spec, refused):
     counterpart = claim("data", {} if annotation is None else {BETA_CLASS: annotation}, **spec)
-    names = enforcement.requested(counterpart, CLASSES)
-    assert enforcement.refused(names, OFFER, "own".__eq__) == refused
+    found = enforcement.refused(
+        enforcement.requested_by_claim(counterpart, CLASSES), {"StorageClass": OFFER}, "own".__eq__
+    )
+    assert (found and found.name) == refused
+
+
+def test_a_pod_asks_for_what_each_template_would_get():
+    older = storage_class("a-default-of-old", annotations=DEFAULT)
+    newer = storage_class("newer", annotations=DEFAULT)
+    newer["metadata"]["creationTimestamp"] = "2030-01-01T00:00:00Z"
+    made = pod("web", a={"storageClassName": "", "volumeAttributesClassName": "gold"}, b={}, c={})
+    made["spec"]["volumes"][2]["ephemeral"]["volumeClaimTemplate"]["metadata"] = {
+        "annotations": {BETA_CLASS: "x"}
+    }
+    made["spec"]["volumes"].append({"name": "d", "emptyDir": {}})
+    assert enforcement.requested_by_pod(made, [older, newer, *CLASSES[:2]]) == [
+        Requested(ATTRIBUTES_CLASS, "gold", "a"),
+        Requested("StorageClass", "newer", "b", is_default=True),
+        Requested("StorageClass", "x", "c"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "names"),
+    [
+        ({}, {}, []),
+        ({}, {"storageClassName": "late-default"}, ["late-default"]),
+        ({"storageClassName": "premium"}, {"storageClassName": "premium"}, []),
+        ({}, {"volumeAttributesClassName": "gold"}, ["gold"]),
+        ({"volumeAttributesClassName": "gold"}, {"volumeAttributesClassName": "gold"}, []),
+        ({"volumeAttributesClassName": "gold"}, {"volumeAttributesClassName": "present"}, []),
+        ({"volumeAttributesClassName": "gold"}, {}, []),
+    ],
+)
+def test_an_update_asks_only_for_what_it_adds(old, new, names):
+    before = claim("data", **old) | {"status": {"currentVolumeAttributesClassName": "present"}}
+    assert [each.name for each in enforcement.requested_by_update(before, claim("data", **new))] == names
 
 
 @pytest.mark.parametrize(
@@ -70,27 +99,36 @@ def test_which_policies_are_enforced(rules, applies):
 
 
 @pytest.mark.parametrize(
-    ("works", "changes", "reason"),
+    ("policy", "changes", "reason"),
     [
-        (True, {}, "Webhook"),
-        (True, {"has_counterparts": False}, "NoCounterparts"),
-        (True, {"why_unrecognised": "they are elsewhere"}, "NoCounterparts"),
-        (True, {"policy_is_current": False}, "PolicyUnknown"),
-        (False, {"policy_is_current": False}, "Webhook"),
+        (OFFER.policy, {}, "Webhook"),
+        (OFFER.policy, {"has_counterparts": False}, "NoCounterparts"),
+        (OFFER.policy, {"why_out_of_reach": "they are elsewhere"}, "OutOfReach"),
+        (offer_of(claims="enforce", paused=True).policy, {}, "Paused"),
+        (offer_of(claims="deny").policy, {}, None),
+        (None, {}, "PolicyUnknown"),
+        (None, {"has_counterparts": False}, None),
     ],
 )
-def test_the_condition(works, changes, reason):
-    usual = {"has_counterparts": True, "why_unrecognised": None, "policy_is_current": True}
-    found = enforcement.condition(Condition("Webhook", status=works), **usual | changes)
-    assert (found.reason, found.status) == (reason, works and not changes)
+def test_the_condition(policy, changes, reason):
+    usual = {"has_counterparts": True, "why_out_of_reach": None}
+    found = enforcement.condition(Condition("Webhook", status=True), policy, **usual | changes)
+    assert (found and (found.reason, found.status)) == (reason and (reason, reason == "Webhook"))
 
 
 def test_a_tenant_is_told_only_the_class_name_that_it_wrote():
-    def told(name, **spec):
-        return say.refusal_notice(OFFER, Claim.of(claim("data", **spec)), name).message
+    def told(**spec):
+        what = Requested("StorageClass", "private", "scratch", is_default=not spec)
+        on_claim = enforcement.refusal_notice(OFFER, Claim.of(claim("data", **spec)), what)
+        return on_claim.message, enforcement.pod_refusal_notice(OFFER, what).message
 
-    assert "private" not in told("private")
-    assert '"private"' in told("private", storageClassName="private")
+    assert not any("private" in each for each in told())
+    assert all('"private"' in each for each in told(storageClassName="private"))
+
+
+def test_the_audit_remembers_a_bounded_number_of_classes_and_keeps_the_latest():
+    names = audit.remember(map(str, range(5000)), ["standard", "4999"])
+    assert (len(names), names[-2:]) == (2000, ("4999", "standard"))
 
 
 LONG = "a-namespace-with-a-long-name-of-its-own"
@@ -114,10 +152,25 @@ def test_a_vclusters_own_class_names(namespace, config, name, is_own):
     assert vcluster.is_own_class(namespace, "red", config, name) == is_own
 
 
-def test_namespace_sync_is_read_from_a_vclusters_settings():
-    padding = "other:\n" + "  key: value\n" * 200
-    text = f"{padding}sync:\n  toHost:\n    namespaces:\n      enabled: true\n"
-    assert vcluster_config.parse(text.encode()).syncs_namespaces
+@pytest.mark.parametrize(
+    ("text", "setting"),
+    [
+        ("sync:\n  toHost:\n    namespaces:\n      enabled: true\n", "sync.toHost.namespaces.enabled"),
+        (
+            "experimental:\n  multiNamespaceMode:\n    enabled: true\n",
+            "experimental.multiNamespaceMode.enabled",
+        ),
+        (
+            "experimental:\n  syncSettings:\n    targetNamespace: work\n",
+            "experimental.syncSettings.targetNamespace",
+        ),
+        ("experimental:\n  syncSettings:\n    targetNamespace: team\n", None),
+        ('experimental:\n  syncSettings:\n    targetNamespace: ""\n', None),
+    ],
+)
+def test_the_setting_that_moves_a_vclusters_claims_is_named(text, setting):
+    padding = "other:\n" + "  key: value\n" * 200 + ("" if text.startswith("sync") else "sync: {}\n")
+    assert vcluster_config.parse((padding + text).encode()).claims_elsewhere("team") == setting
 
 
 @pytest.mark.parametrize(
@@ -134,34 +187,3 @@ def test_super_calls_a_service_without_dns(url, target):
     hooks = claims_webhook.wanted(url, TOKEN, b"", [], None)
     assert hooks[0]["clientConfig"] == target
     assert claims_webhook.token_of({"webhooks": hooks}) == TOKEN
-
-
-@pytest.mark.parametrize(
-    ("case", "refuses", "requests"),
-    [
-        ("usual", True, ["premium"]),
-        ("asleep", True, ["premium"]),
-        ("dry run", True, []),
-        ("unknown policy", False, []),
-        ("stale policy", False, []),
-        ("super fails", False, []),
-    ],
-)
-async def test_when_a_refusal_is_made_and_counted_in_the_tenants_requests(case, refuses, requests):
-    async def live_offer(*_):
-        return None if case == "super fails" else OFFER
-
-    registration = Registration(
-        "team/red", {}, "", {}, None, asleep=case == "asleep", claim_scope="k3k team/red"
-    )
-    member = Member(registration, None if case == "unknown policy" else OFFER.policy, case != "stale policy")
-    catalog = SimpleNamespace(
-        is_ready=True, informer=SimpleNamespace(items={}), offer=lambda _: OFFER, live_offer=live_offer
-    )
-    worker, seen = SimpleNamespace(status=Status(), session=None), []
-    check = ClaimCheck(SimpleNamespace(members={"team/red": member}), catalog, {"team/red": worker}, Shard())
-    counterpart = claim("data", {}, {"k3k.io/clusterName": "red"}, storageClassName="premium")
-    counterpart["metadata"]["namespace"] = "team"
-    with worker.status.refused.connected(seen.append):
-        assert await check.refuses(counterpart, is_dry_run=case == "dry run") == refuses
-    assert seen == requests

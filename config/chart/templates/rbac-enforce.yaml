@@ -4,17 +4,27 @@
 {{- $claims := (include "syncer.lowerKeys" . | fromYaml).claims | toString | trim | lower }}
 {{- $wanted = or $wanted (eq $claims "enforce") }}
 {{- end }}
-{{- if and $wanted .Values.webhook.enabled }}
+{{- if and $wanted (dig "create" true .Values.rbac) }}
+{{- $sources := (include "syncer.sourcesAndKinds" . | fromYaml).sources }}
+{{- $ephemeral := or (has "virtualcluster" $sources) (has "k3k" $sources) }}
+{{- if or $ephemeral (has "vcluster" $sources) }}
+{{ include "syncer.role" (list $ "ClusterRole" (printf "class-syncer-audit:%s" .Release.Namespace)) }}
+rules:
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [list, watch]
+  {{- if $ephemeral }}
+  # Only its pod shows whose the claim of an ephemeral volume is.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get]
+  {{- end }}
+{{- end }}
+{{- if .Values.webhook.enabled }}
 {{- range $shard := until (int .Values.shards) }}
 {{- $name := ternary "class-syncer-claims" (printf "class-syncer-claims-%d" $shard) (eq $shard 0) }}
 {{- $role := printf "%s:%s" $name $.Release.Namespace }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ $role }}
-  labels:
-    {{- include "syncer.selector" $ | nindent 4 }}
+{{ include "syncer.role" (list $ "ClusterRole" $role) }}
 rules:
   # The daemon creates it by server-side apply, for which RBAC can limit even a create by name.
   - apiGroups: [admissionregistration.k8s.io]
@@ -26,43 +36,12 @@ rules:
     resources: [clusterroles]
     resourceNames: [{{ quote $role }}]
     verbs: [get]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ $role }}
-  labels:
-    {{- include "syncer.selector" $ | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: {{ $role }}
-subjects:
-  - kind: ServiceAccount
-    name: class-syncer
-    namespace: {{ quote $.Release.Namespace }}
 {{- end }}
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  {{- include "syncer.metadata" (list . "class-syncer-claims") | nindent 2 }}
+{{ include "syncer.role" (list $ "Role" "class-syncer-claims") }}
 rules:
   # Only for dry runs, which show whether super's apiserver reaches the webhook.
   - apiGroups: [""]
     resources: [persistentvolumeclaims]
     verbs: [create]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  {{- include "syncer.metadata" (list . "class-syncer-claims") | nindent 2 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: class-syncer-claims
-subjects:
-  - kind: ServiceAccount
-    name: class-syncer
-    namespace: {{ quote .Release.Namespace }}
+{{- end }}
 {{- end }}

@@ -53,7 +53,7 @@ class Registration:
     # Equals the ClaimOrigin.claim_scope of its claims in super. None if its claims never reach super.
     claim_scope: str | None = None
     claim_namespaces: ClaimNamespaces | None = None  # None unless all its claims are known to go there
-    why_claims_unrecognised: str | None = None  # set if they reach super, but `origin_of` cannot find them
+    why_out_of_reach: str | None = None  # the setting of its platform that defeats `claims: enforce`
     # Whether a class name in super is one that the platform reserves for this tenant's own classes.
     is_own_class: Callable[[str], bool] = field(default=lambda _: False, compare=False)
     # Turns the kubeconfig's server into an address that the daemon can reach.

@@ -26,7 +26,6 @@ _ADVICE = (
     "In its vcluster.yaml, set sync.fromHost.storageClasses.enabled to false, "
     f"or give that sync a selector that takes only offered classes, such as {objects.PUBLIC}=true."
 )
-_ELSEWHERE = "with sync.toHost.namespaces, its claims in super cannot be told from others'"
 _DEFAULTS = Config()  # for a vcluster that has no Secret of settings
 _CLASS_PREFIX, _LONGEST_NAME = "vcluster-", 63
 _SHORTENED = re.compile(rf"{_CLASS_PREFIX}.{{42,43}}-[0-9a-f]{{10}}")
@@ -59,7 +58,7 @@ def is_own_class(namespace: str, vcluster: str, config: Config, name: str) -> bo
     return any(class_in_super(namespace, vcluster, rest[:end]) == name for end in range(1, len(rest)))
 
 
-@functools.cache
+@functools.lru_cache(maxsize=128)
 def _traits(config: Config | None) -> Traits:
     if config is None:
         return Traits(is_known=False, class_sync_advice=_ADVICE)
@@ -80,11 +79,24 @@ def _traits(config: Config | None) -> Traits:
     )
 
 
+def _why_out_of_reach(config: Config | None, namespace: str) -> str | None:
+    """A target namespace is not followed: whoever runs a vcluster could name that of another."""
+    if config is None:
+        return "its vcluster's settings cannot be read, and may put its claims out of reach"
+    if setting := config.claims_elsewhere(namespace):
+        return f"with vcluster's {setting}, its claims in super cannot be told from others'"
+    if setting := config.own_storage:
+        return f"with vcluster's {setting}, it defines its own storage in super, on any driver"
+    return None
+
+
 def _register(secret: Json, config: Config | None, asleep: bool) -> Registration:
     """`config` is None if the vcluster's settings cannot be read."""
     name, namespace = objects.labels(secret)[_NAME], secret["metadata"]["namespace"]
     assumed = config or _DEFAULTS
-    claims_are_here = config is not None and not config.private_nodes and not config.syncs_namespaces
+    claims_are_here = (
+        config is not None and not config.private_nodes and not config.claims_elsewhere(namespace)
+    )
     return Registration.of(
         secret,
         "v1",
@@ -95,7 +107,7 @@ def _register(secret: Json, config: Config | None, asleep: bool) -> Registration
         asleep=asleep,
         claim_scope=None if assumed.private_nodes else f"vcluster {namespace}/{name}",
         claim_namespaces=ClaimNamespaces(namespace) if claims_are_here else None,
-        why_claims_unrecognised=_ELSEWHERE if assumed.syncs_namespaces else None,
+        why_out_of_reach=_why_out_of_reach(config, namespace),
         is_own_class=functools.partial(is_own_class, namespace, name, assumed),
         correct_server=functools.partial(correct_server, f"{name}.{namespace}"),
     )

@@ -23,8 +23,9 @@ _SCHEDULERS = (
     "sync.toHost.pods.hybridScheduling.enabled",
 )
 _NAMESPACES = ("sync.toHost.namespaces.enabled", "experimental.multiNamespaceMode.enabled")
+_TARGET_NAMESPACE = "experimental.syncSettings.targetNamespace"  # gone since 0.29
 _PATHS = (
-    *(_PRIVATE_NODES, _FROM_HOST, _VOLUMES, _SNAPSHOTS, _CLAIMS),
+    *(_PRIVATE_NODES, _FROM_HOST, _VOLUMES, _SNAPSHOTS, _CLAIMS, _TARGET_NAMESPACE),
     *(f"{_SELECTOR}.matchLabels", f"{_SELECTOR}.matchExpressions"),
     *_TO_HOST.values(),
     *_SCHEDULERS,
@@ -49,7 +50,20 @@ class Config(NamedTuple):
     selects_classes: bool = False  # that sync has a selector
     syncs_volumes: bool = False
     syncs_snapshots: bool = False
-    syncs_namespaces: bool = False  # its claims may then be in other namespaces of super
+    namespace_sync: str = ""  # the switch that spreads its claims over other namespaces of super, if on
+    target_namespace: str = ""
+
+    def claims_elsewhere(self, namespace: str) -> str | None:
+        """The setting that takes its claims out of the vcluster's own namespace."""
+        is_moved = self.target_namespace not in ("", namespace)
+        return self.namespace_sync or (_TARGET_NAMESPACE if is_moved else None)
+
+    @property
+    def own_storage(self) -> str | None:
+        """The setting that lets the tenant define storage in super."""
+        if "StorageClass" in self.to_host:
+            return _TO_HOST["StorageClass"]
+        return _VOLUMES if self.syncs_volumes else None
 
 
 class BadConfig(Exception):
@@ -97,7 +111,8 @@ def _read(text: bytes) -> Config:
         selects_classes=from_host and has_selector,
         syncs_volumes=_is_on(values, _VOLUMES),
         syncs_snapshots=_is_on(values, _SNAPSHOTS),
-        syncs_namespaces=any(_is_on(values, path) for path in _NAMESPACES),
+        namespace_sync=next((path for path in _NAMESPACES if _is_on(values, path)), ""),
+        target_namespace=_name(values, _TARGET_NAMESPACE),
     )
 
 
@@ -109,6 +124,13 @@ def _value(values: object, path: str) -> object:
             raise BadConfig(f"what should hold {path} is not a mapping")
         values = values.get(key)
     return values
+
+
+def _name(values: object, path: str) -> str:
+    value = _value(values, path)
+    if isinstance(value, dict | list):
+        raise BadConfig(f"{path} is not a name")
+    return "" if value is None else str(value)[:64]
 
 
 def _is_on(values: object, path: str, default: bool = False) -> bool:

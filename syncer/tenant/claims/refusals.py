@@ -1,4 +1,4 @@
-"""Tells a tenant's claim that super refused its counterpart.
+"""Tells a tenant's claim or pod that super refused its counterpart.
 
 Every replica runs this, since only the one that answered knows. It keeps nothing for long: a platform goes
 on trying to create the counterpart, and each refusal sees to the Event again.
@@ -15,6 +15,7 @@ from syncer.rules import enforcement as say
 from syncer.rules import objects
 from syncer.rules.admission import CLAIM
 from syncer.rules.claims.findings import Claim
+from syncer.rules.enforcement import POD, Requested
 from syncer.runtime.controller import Failure
 from syncer.runtime.ratelimit import TokenBucket
 from syncer.runtime.scheduler import Priority
@@ -30,8 +31,13 @@ _MOST_WAITING = 1000
 
 class Refusal(NamedTuple):
     origin: ClaimOrigin
-    class_name: str | None  # None if it was another tenant's policy that refused it
+    what: Requested | None  # None if it was another tenant's policy that refused it
     is_certain: bool  # if not, the counterpart has two platforms' marks, and may be another tenant's
+
+    @property
+    def of_pod(self) -> Requested | None:
+        """What an ephemeral volume asked for, if `origin` is a pod."""
+        return self.what if self.what and self.what.volume else None
 
 
 class RefusalController:
@@ -49,29 +55,31 @@ class RefusalController:
 
     def add(self, refusal: Refusal) -> None:
         if len(self._waiting) < _MOST_WAITING:
-            self._waiting[refusal.origin.key] = refusal
-            self.controller.queue.add(refusal.origin.key)
+            key = f"{POD if refusal.of_pod else CLAIM} {refusal.origin.key}"
+            self._waiting[key] = refusal
+            self.controller.queue.add(key)
 
     async def _reconcile(self, key: str) -> None:
         if (refusal := self._waiting.get(key)) is None:
             return
         await self._pace.take()
-        if found := await self._read(key):
-            await self._explain(key, found, refusal)
+        namespace, _, name = refusal.origin.key.partition("/")
+        if _NAME.fullmatch(namespace) and _NAME.fullmatch(name):  # forged marks can hold any text
+            if what := refusal.of_pod:
+                await self._explain_pod(namespace, name, refusal.origin.uid, what)
+            elif found := await self._read_claim(namespace, name):
+                await self._explain_claim(namespace, name, found, refusal)
         if self._waiting[key] is refusal:
             del self._waiting[key]
 
-    async def _read(self, key: str) -> Json | None:
+    async def _read_claim(self, namespace: str, name: str) -> Json | None:
         """By a list, since the least credential for a tenant may not get claims."""
-        namespace, _, name = key.partition("/")
-        if not (_NAME.fullmatch(namespace) and _NAME.fullmatch(name)):  # forged marks can hold any text
-            return None
         found: list[Json] = []
         by_name = Collection("claims of one name", (), {"fieldSelector": f"metadata.name={name}"}, limit=1)
         await read_all(self._tenant.client, by_name, core("persistentvolumeclaims", namespace), found.append)
         return next(iter(found), None)
 
-    async def _explain(self, key: str, found: Json, refusal: Refusal) -> None:
+    async def _explain_claim(self, namespace: str, name: str, found: Json, refusal: Refusal) -> None:
         with parsing():
             claim, has_marks = Claim.of(found), is_reflected(found)
         if claim is None or refusal.origin.uid not in (None, claim.uid):
@@ -79,11 +87,21 @@ class RefusalController:
         if not refusal.is_certain:
             if not has_marks:  # the author is the tenant whose own claim has a platform's marks already
                 return
-            if refusal.class_name:
-                self._tenant.status.refused.fire(refusal.class_name)
-        namespace, _, name = key.partition("/")
+            if refusal.what and refusal.what.kind == self._classes.kind.name:
+                self._tenant.status.refused.fire(refusal.what.name)
         about = objects.reference("v1", CLAIM, name, claim.uid, namespace)
-        event = Event(about, *say.refusal_notice(self._classes.available(), claim, refusal.class_name))
+        await self._ensure(Event(about, *say.refusal_notice(self._classes.available(), claim, refusal.what)))
+
+    async def _explain_pod(self, namespace: str, name: str, uid: str | None, what: Requested) -> None:
+        if not uid:  # `kubectl describe` needs it
+            if (pod := await self._tenant.client.get(core("pods", namespace), name)) is None:
+                return
+            with parsing():
+                uid = pod["metadata"]["uid"][:64]
+        about = objects.reference("v1", POD, name, uid, namespace)
+        await self._ensure(Event(about, *say.pod_refusal_notice(self._classes.available(), what)))
+
+    async def _ensure(self, event: Event) -> None:
         was_created, _refresh_in = await self._writer.ensure(event)
         if was_created:
             self._tenant.note_decision(event)

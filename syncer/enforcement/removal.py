@@ -1,0 +1,108 @@
+"""Removes webhook configurations from super: all of them, or those of shards that no longer exist."""
+
+import structlog
+
+from syncer.kube.client import DRY_RUN, Client, Json, core
+from syncer.kube.errors import ApiError, parsing
+from syncer.kube.listing import Collection, read_all
+from syncer.rules import claims_webhook, objects
+from syncer.rules.shards import MAX_SHARDS
+from syncer.runtime import timings
+from syncer.runtime.controller import Controller, RequeueAfter, Result
+from syncer.tenant.webhook import PATH, Probe
+
+GROUP, PLURAL = "admissionregistration.k8s.io", "validatingwebhookconfigurations"
+_ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+_FIND = "/find"  # a queue key that cannot be an object's name
+log = structlog.get_logger()
+
+
+async def remove_all(client: Client, namespace: str) -> list[str]:
+    """Of every shard. Returns their names."""
+    try:
+        found = await _list(client)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        first = await client.get(PATH, claims_webhook.NAME)
+        found = [*filter(None, [first]), *await _read_by_name(client, first_shard=1)]
+    ours = [each for each in found if claims_webhook.belongs_to(each, namespace)]
+    for each in ours:
+        await delete(client, each)
+    return [objects.name_of(each) for each in ours]
+
+
+async def may(client: Client, verb: str, name: str = "") -> bool:
+    """Asking first leaves no 403 in the audit log of a daemon that never had the permission."""
+    question = {
+        "spec": {"resourceAttributes": {"verb": verb, "group": GROUP, "resource": PLURAL, "name": name}}
+    }
+    answer = await client.request("create", _ACCESS_REVIEWS, DRY_RUN, question)
+    with parsing():
+        return bool(answer["status"]["allowed"])
+
+
+async def delete(client: Client, found: Json) -> None:
+    await client.delete(PATH, *(found["metadata"][key] for key in ("name", "uid", "resourceVersion")))
+
+
+async def _list(client: Client) -> list[Json]:
+    found: list[Json] = []
+    await read_all(client, Collection(PLURAL, ()), PATH, found.append)
+    return found
+
+
+async def _read_by_name(client: Client, first_shard: int) -> list[Json]:
+    """For an account like the chart's, which may touch only its own shards' names."""
+    found = []
+    for name in map(claims_webhook.name_for, range(first_shard, MAX_SHARDS)):
+        if not await may(client, "delete", name):
+            break
+        found.append(await client.get(PATH, name))
+    return list(filter(None, found))
+
+
+class StaleShards:
+    """For the first shard's leader. With the chart, super's garbage collector does this.
+
+    A configuration stays while its shard still answers, as in a rollout: that shard would only put it back.
+    """
+
+    def __init__(self, client: Client, namespace: str, shards: int) -> None:
+        self._client, self._namespace, self._shards = client, namespace, shards
+        self._probes: dict[str, Probe] = {}
+        failure = "cannot remove the webhook configuration of a former shard"
+        self._controller = Controller("stale-shards", self._reconcile, log, failure_message=failure)
+
+    async def run(self) -> None:
+        await self._controller.run(_FIND)
+
+    async def _reconcile(self, name: str) -> Result:
+        if name == _FIND:
+            await self._find()
+            return None
+        if (is_answered := await self._is_answered(name)) is not False:
+            return RequeueAfter(timings.CLAIMS_PROBE) if is_answered is True else is_answered
+        found = await self._client.get(PATH, name)
+        if found and claims_webhook.belongs_to(found, self._namespace):
+            await delete(self._client, found)
+            log.info("removed the webhook configuration of a former shard", name=name)
+        return None
+
+    async def _find(self) -> None:
+        client = self._client
+        found = await (_list(client) if await may(client, "list") else _read_by_name(client, self._shards))
+        for each in found:
+            shard = claims_webhook.shard_of(name := objects.name_of(each))
+            if shard and shard >= self._shards and claims_webhook.belongs_to(each, self._namespace):
+                claims = core("persistentvolumeclaims", self._namespace)
+                self._probes[name] = Probe(client, claims, claims_webhook.probe(shard))
+                self._controller.queue.add(name)
+
+    async def _is_answered(self, name: str) -> bool | RequeueAfter:
+        try:
+            return await self._probes[name].send()
+        except ApiError as error:
+            if not error.is_refusal:
+                raise
+            return False  # nothing shows that it is in use
