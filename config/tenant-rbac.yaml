@@ -40,7 +40,8 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [get, create, patch]
-  # Optional: lets an Event name the StatefulSet and the owner behind a stuck claim.
+  # Optional: lets an Event name the owner behind a stuck claim. Without it, `syncer usage CLASS --users`
+  # never calls a class safe to delete.
   - apiGroups: [apps]
     resources: [statefulsets]
     verbs: [list]

@@ -234,9 +234,9 @@ spec:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  name: class-syncer:class-syncer:quotas
   labels:
     app.kubernetes.io/name: class-syncer
+  name: class-syncer:class-syncer:quotas
 rules:
   - apiGroups: [""]
     resources: [resourcequotas, limitranges]
@@ -273,16 +273,16 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:
-  name: class-syncer:class-syncer:quotas
   labels:
     app.kubernetes.io/name: class-syncer
+  name: class-syncer:class-syncer:quotas
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: ClusterRole
   name: class-syncer:class-syncer:quotas
 subjects:
   - kind: ServiceAccount
-    name: class-syncer
+    name: "class-syncer"
     namespace: "class-syncer"
 ---
 # Source: class-syncer/templates/rbac.yaml

@@ -5,31 +5,10 @@
 {{- range $settings.sources }}
 {{- $needed = or $needed (dig . "counterparts" false $sources) }}
 {{- end }}
-{{- if and .Values.rbac.quotas $needed (has "StorageClass" $settings.kinds) }}
-{{- $name := printf "class-syncer:%s:quotas" .Release.Namespace -}}
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRole
-metadata:
-  name: {{ $name }}
-  labels:
-    {{- include "syncer.selector" . | nindent 4 }}
+{{- if and (dig "create" true .Values.rbac) .Values.rbac.quotas $needed (has "StorageClass" $settings.kinds) }}
+{{ include "syncer.role" (list . "ClusterRole" (printf "class-syncer:%s:quotas" .Release.Namespace)) }}
 rules:
   - apiGroups: [""]
     resources: [resourcequotas, limitranges]
     verbs: [list, watch]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: {{ $name }}
-  labels:
-    {{- include "syncer.selector" . | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: {{ $name }}
-subjects:
-  - kind: ServiceAccount
-    name: class-syncer
-    namespace: {{ quote .Release.Namespace }}
 {{- end }}
