@@ -1,0 +1,147 @@
+"""Makes the platform try a refused claim or resize again. Its annotation is all that we write on a claim."""
+
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from datetime import datetime
+
+from syncer.kube.client import Json, core
+from syncer.kube.errors import ApiError, KubeError, parsing
+from syncer.kube.events import Event, EventWriter, precise_timestamp
+from syncer.rules import objects
+from syncer.rules.available import AvailableClasses
+from syncer.rules.claims import retries
+from syncer.rules.claims.counterparts import Counterpart
+from syncer.rules.claims.findings import Claim
+from syncer.rules.claims.retries import Obstacles, Wait
+from syncer.runtime import timings
+from syncer.runtime.ratelimit import TokenBucket
+from syncer.supercluster.quotas import Quotas
+from syncer.tenant.context import Tenant
+
+_RETRIED_AT = "class-syncer/retried-at"
+_AFTER_USAGE_FELL = timings.Backoff(30, 86400)  # between retries of one request under the same quotas
+_FORBIDDEN_RECHECK = 300
+
+
+@dataclass(slots=True)
+class _Unsent:
+    size: int
+    wait: Wait
+    usage_retries: int = 0
+    next_usage_retry: float = 0.0
+    stamp: str = ""  # kept over a failed write, so that one whose answer was lost is not made twice
+    failures: int = 0
+
+
+class Retries:
+    """The claim controller calls `follow` before it rewrites a claim's Event, which `read_event` gets.
+
+    So that Event names the old cause until the retry is made, and a new leader finds in it what is owed.
+    """
+
+    def __init__(
+        self, tenant: Tenant, quotas: Quotas, read_event: Callable[[str, Claim], Awaitable[Json | None]]
+    ) -> None:
+        self._tenant, self._quotas, self._read_event = tenant, quotas, read_event
+        self._unsent: dict[str, _Unsent] = {}
+        self._pace = TokenBucket(burst=200, per_second=50)
+        self._off_until = 0.0  # set while the credential may not patch claims
+
+    def forget(self, key: str) -> None:
+        self._unsent.pop(key, None)
+
+    async def follow(
+        self, key: str, claim: Claim, counterpart: Counterpart | None, available: AvailableClasses
+    ) -> float | None:
+        """Makes the retry if one is owed. Returns the seconds to wait if it has to be put off."""
+        tenant, policy = self._tenant, available.offer.policy
+        if counterpart is None or not policy.traits.passes_on.retry:
+            return None
+        if (request := retries.unsent(claim, counterpart)) is None:
+            self.forget(key)
+            return None
+        if not (self._quotas.is_known and tenant.policy_is_current):
+            return None
+        where = tenant.registration.claim_namespaces, key.partition("/")[0]
+        limits, sizes = self._quotas.known_limits(*where), self._quotas.known_size_range(*where)
+        now = Obstacles.of(request, claim.size, available, limits, sizes)
+        unsent = self._unsent.get(key)
+        if unsent is None or unsent.size != claim.size:  # a new size makes the platform try by itself
+            wait = Wait() if unsent or retries.is_blocking(now.holds) else await self._recall(key, claim, now)
+            unsent = self._unsent[key] = _Unsent(claim.size, wait)
+        unsent.wait = unsent.wait.after(now)
+        if not (unsent.wait.ended(now) and retries.may_write(policy)):
+            return None
+        not_before = max(self._off_until, unsent.next_usage_retry if unsent.wait.only_usage_fell(now) else 0)
+        if (delay := not_before - time.monotonic()) > 0:
+            return delay
+        return await self._retry(key, claim, unsent, now)
+
+    async def _recall(self, key: str, claim: Claim, now: Obstacles) -> Wait:
+        try:
+            if (told := await self._read_event(key, claim)) is None:
+                return Wait()
+            with parsing():
+                reason, told_at = told.get("reason", ""), _time_of(told)
+            if not (wait := retries.recalled(now, reason, told_at, claim.retried_at)).ended(now):
+                return wait
+            # The annotation may have been stripped since, as GitOps tools do.
+            name = Event(_about(key, claim), "Normal", retries.RETRIED, "", "").name
+            retried = await self._tenant.client.get(core("events", key.partition("/")[0]), name)
+        except ApiError as error:
+            if not error.is_refusal:
+                raise
+            return Wait()  # the claim controller reports that Events are refused
+        with parsing():
+            return retries.recalled(now, reason, told_at, _time_of(retried)) if retried else wait
+
+    async def _retry(self, key: str, claim: Claim, unsent: _Unsent, now: Obstacles) -> float | None:
+        namespace, _, name = key.partition("/")
+        unsent.stamp = unsent.stamp or precise_timestamp()
+        changes = {"metadata": {"uid": claim.uid, "annotations": {_RETRIED_AT: unsent.stamp}}}
+        await self._pace.take()
+        try:
+            await self._tenant.client.patch(core("persistentvolumeclaims", namespace), name, changes)
+        except ApiError as error:
+            return self._failed(key, unsent, now, error)
+        ended, self._off_until = unsent.wait.ended(now), 0.0
+        _settle(unsent, now)
+        self._tenant.note_decision(event := Event(_about(key, claim), *retries.notice(claim, ended)))
+        try:
+            await EventWriter(self._tenant.client).write(event)
+        except KubeError as error:
+            self._tenant.log.warning("cannot write an Event", name=key, error=str(error))
+        return None
+
+    def _failed(self, key: str, unsent: _Unsent, now: Obstacles, error: ApiError) -> float | None:
+        log = self._tenant.log
+        if error.status == 403 and error.is_unauthorized:
+            if not self._off_until:
+                log.warning("Retried is off: the tenant's credential may not patch claims", error=str(error))
+            self._off_until = time.monotonic() + _FORBIDDEN_RECHECK
+            return _FORBIDDEN_RECHECK
+        unsent.failures += 1
+        if unsent.failures == 1:
+            log.warning("cannot make the platform try a claim again", name=key, error=str(error))
+        if error.is_refusal and not error.is_unauthorized:  # as by a policy of the tenant's
+            _settle(unsent, now)
+            return None
+        return max(timings.CONFLICT.delay(unsent.failures), error.retry_after)
+
+
+def _settle(unsent: _Unsent, now: Obstacles) -> None:
+    """This change has had its retry."""
+    if unsent.wait.only_usage_fell(now):
+        unsent.usage_retries += 1
+        unsent.next_usage_retry = time.monotonic() + _AFTER_USAGE_FELL.delay(unsent.usage_retries)
+    unsent.wait, unsent.stamp, unsent.failures = Wait().after(now), "", 0
+
+
+def _time_of(event: Json) -> float:
+    return datetime.fromisoformat(event["lastTimestamp"]).timestamp() if event.get("lastTimestamp") else 0.0
+
+
+def _about(key: str, claim: Claim) -> Json:
+    namespace, _, name = key.partition("/")
+    return objects.reference("v1", "PersistentVolumeClaim", name, claim.uid, namespace)
