@@ -14,9 +14,10 @@ from syncer.enforcement.configuration import remove_all
 from syncer.kube.client import Client
 from syncer.kube.errors import ApiError, KubeError
 from syncer.rules import claims_webhook, enforcement
+from syncer.rules.status.model import object_name
 from syncer.rules.text import plain
-from syncer.settings import Settings
 from syncer.status import heartbeat
+from syncer.supercluster.platforms import PLATFORMS
 from syncer.supercluster.roster import Member
 from syncer.tenant import webhook
 
@@ -32,7 +33,7 @@ def uninstall(target: Target, tenant: str | None, purge: bool, yes: bool) -> Non
     where = "every tenant" if tenant is None else plain(tenant)
     if not yes and not click.confirm(f"Remove the class-syncer {what} from {where}?", err=True):
         raise CommandError("Nothing was changed.")
-    chosen, reports, super_is_clean = run_async(_uninstall(target, tenant, purge))
+    chosen, reports, doubts = run_async(_uninstall(target, tenant, purge))
     for report in reports:
         if report.error:
             done = f"{report.outcome}; the rest " if report.outcome else ""
@@ -44,8 +45,8 @@ def uninstall(target: Target, tenant: str | None, purge: bool, yes: bool) -> Non
     click.echo(f"Settings: {plain(chosen.origin, 1000)}.")
     sources = ", ".join(chosen.settings.sources)
     click.echo(f"Tenants found: {len(reports)} (sources: {sources}; namespace: {target.namespace}).")
-    if not reports:
-        click.echo("If you expected some, pass the daemon's --config and --namespace.")
+    for doubt in doubts:
+        click.echo(doubt)
     if missed := sum(bool(report.error) or report.state == "paused" for report in reports):
         click.echo(
             f"Not reached: {missed}. Run this again once they are awake, with --tenant for one that a policy "
@@ -56,26 +57,51 @@ def uninstall(target: Target, tenant: str | None, purge: bool, yes: bool) -> Non
         if purge
         else "Classes and saved manifests were left as they are."
     )
-    sys.exit(2 if missed or not super_is_clean else 0)
+    sys.exit(2 if missed or doubts else 0)
 
 
 async def _uninstall(
     target: Target, only: str | None, purge: bool
-) -> tuple[Chosen, list[TenantReport], bool]:
+) -> tuple[Chosen, list[TenantReport], list[str]]:
+    """Also returns a sentence for each place where something may be left."""
+    namespace = target.namespace
     async with target.connect() as client:
-        if only is None and (daemon := await _running_daemon(client, target.namespace)):
-            raise _beside(daemon, target.namespace, "Stop the daemon first.")
-        chosen = await installation.choose_settings(client, target.namespace, target.settings_file)
-        super_is_clean = only is not None or await _remove_from_super(
-            client, target.namespace, chosen.settings
-        )
-        async with read_super(client, chosen.settings, target.namespace) as in_super:
+        if only is None and (daemon := await _running_daemon(client, namespace)):
+            raise _beside(daemon, namespace, "Stop the daemon first.")
+        chosen = await installation.choose_settings(client, namespace, target.settings_file)
+        if chosen.is_guess:  # they may have been pruned with the release, so any source may have been on
+            everywhere = chosen.settings.model_copy(update={"sources": tuple(PLATFORMS)})
+            chosen = chosen._replace(settings=everywhere)
+        doubts = await _remove_from_super(client, namespace, chosen) if only is None else []
+        async with read_super(client, chosen.settings, namespace) as in_super:
             members = members_named(in_super.roster, only)
             if only is not None:
-                await _refuse_unless_paused(client, target.namespace, members[0], chosen.origin)
+                await _refuse_unless_paused(client, namespace, members[0], chosen.origin)
             visit = functools.partial(_offboard, purge=purge, kinds=chosen.settings.kinds)
             reports = await visit_all(in_super, members, visit, even_if_paused=only is not None)
-            return chosen, reports, super_is_clean
+        if only is None:
+            doubts += await _not_found(client, namespace, chosen, {each.id for each in reports})
+        return chosen, reports, doubts
+
+
+async def _not_found(client: Client, namespace: str, chosen: Chosen, found: set[str]) -> list[str]:
+    """The signs of tenants that the daemon served, and whose registrations are gone or were not read."""
+    by_hand = f"kubectl delete validatingwebhookconfiguration {webhook.NAME}"
+    doubts = [
+        f"{plain(id_)}: not reached. It has a status, and none of these sources registers it. Register it "
+        f"again, or run there: {by_hand}. Once that is done, or if the cluster is gone: "
+        f"kubectl -n {namespace} delete tenantstatus {plain(object_name(id_))}"
+        for id_ in sorted(await installation.served_tenants(client, namespace) - found)
+    ]
+    if "secret" in chosen.settings.sources and await installation.lacks_namespace(client, namespace):
+        doubts.append(
+            f"The namespace {namespace} does not exist, so tenants that its Secrets registered cannot be "
+            f"found. Register them again, or run in each: {by_hand}. If there were none, pass a --config "
+            "whose sources leave out secret."
+        )
+    elif chosen.is_guess and not found:
+        doubts.append("Found neither settings nor tenants. Pass the daemon's --config and --namespace.")
+    return doubts
 
 
 async def _refuse_unless_paused(client: Client, namespace: str, member: Member, origin: str) -> None:
@@ -108,21 +134,20 @@ def _beside(daemon: heartbeat.RunningDaemon, namespace: str, advice: str) -> Com
     return CommandError(f"A daemon is running, and would undo this: {plain(daemon.name)} {sign}. {advice}")
 
 
-async def _remove_from_super(client: Client, namespace: str, settings: Settings) -> bool:
-    """Remove the webhook of `claims: enforce`. False if it may remain. A 403 is fine if it is unused."""
+async def _remove_from_super(client: Client, namespace: str, chosen: Chosen) -> list[str]:
+    """Remove the webhook of `claims: enforce`, or say that it may remain. A 403 is fine if it is unused."""
     try:
         names = await remove_all(client, namespace)
     except KubeError as error:
-        if error.status == 403 and not enforcement.is_wanted(settings):
-            return True
-        click.echo(
+        if error.status == 403 and not (chosen.is_guess or enforcement.is_wanted(chosen.settings)):
+            return []
+        return [
             f"super: the webhook configuration {claims_webhook.NAME}, and those of other shards, "
             f"may be left: {plain(str(error), 1000)}"
-        )
-        return False
+        ]
     for name in names:
         click.echo(f"super: webhook configuration {name} removed")
-    return True
+    return []
 
 
 async def _offboard(

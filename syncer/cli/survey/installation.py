@@ -7,8 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from syncer import settings
-from syncer.kube.client import Client, core
+from syncer.kube.client import Client, Json, core
 from syncer.kube.errors import ApiError, KubeError, Unusable
+from syncer.kube.listing import read_all
 from syncer.rules.kinds import KINDS
 from syncer.rules.status.model import object_name
 from syncer.runtime import timings
@@ -24,6 +25,7 @@ MOUNTED = Path("/etc/class-syncer") / KEY
 class Chosen(NamedTuple):
     settings: Settings
     origin: str  # as shown in messages
+    is_guess: bool = False  # no settings were found, and these are the defaults
 
 
 async def choose_settings(client: Client, namespace: str, given: SettingsFile | None) -> Chosen:
@@ -38,9 +40,9 @@ async def choose_settings(client: Client, namespace: str, given: SettingsFile | 
             raise Unusable(f"cannot read {origin} in the super cluster: {error}") from None
         if MOUNTED.is_file():  # the daemon's own account has no need to read its ConfigMap
             return Chosen(settings.load(MOUNTED, KINDS, PLATFORMS).settings, str(MOUNTED))
-        return Chosen(Settings(), f"the defaults (no --config, and no permission to read {origin})")
+        return Chosen(Settings(), f"the defaults (no --config, and no permission to read {origin})", True)
     if found is None or (text := (found.get("data") or {}).get(KEY)) is None:
-        return Chosen(Settings(), f"the defaults (no --config, and no {origin} with the key {KEY})")
+        return Chosen(Settings(), f"the defaults (no --config, and no {origin} with the key {KEY})", True)
     return Chosen(settings.parse(text.encode(), origin, KINDS, PLATFORMS), origin)
 
 
@@ -70,3 +72,29 @@ async def becomes_paused(client: Client, namespace: str, tenant: str) -> bool:
             return False
         await asyncio.sleep(timings.SETTINGS_POLL)
     return True
+
+
+async def served_tenants(client: Client, namespace: str) -> set[str]:
+    """Those that have a TenantStatus. Statuses outlive the daemon, and some installations keep none."""
+    found: set[str] = set()
+
+    def take(obj: Json) -> None:
+        if obj.get("status"):
+            found.add(obj["status"]["tenant"])
+
+    statuses = store.collection(namespace)
+    try:
+        await read_all(client, statuses, statuses.paths[0], take)
+    except ApiError as error:
+        if error.status not in (403, 404):
+            raise
+    return found
+
+
+async def lacks_namespace(client: Client, namespace: str) -> bool:
+    try:
+        return await client.get("/api/v1/namespaces", namespace) is None
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return False
