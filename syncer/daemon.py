@@ -49,8 +49,14 @@ class Options:
 
 
 async def run(
-    client: Client, settings: Settings, namespace: str, options: Options, stop: asyncio.Event
+    client: Client,
+    settings: Settings,
+    namespace: str,
+    options: Options,
+    stop: asyncio.Event,
+    hurry: asyncio.Event,
 ) -> None:
+    """After `stop`, the webhook in super goes on answering for a while, unless `hurry` is set."""
     async with scoped_tasks() as tasks, contextlib.AsyncExitStack() as stack:
         in_super = Super(client, settings, namespace, tasks)
         leadership, reporter = Leadership(), Reporter(client)
@@ -77,7 +83,7 @@ async def run(
         lease_client = await stack.enter_async_context(Client(client.endpoint, "super"))
         elector = Elector(lease_client, namespace, options.shard.lease)
 
-        probes = Probes(lambda: in_super.has_been_read)
+        probes = Probes(lambda: in_super.has_been_read and enforcement.can_judge() and not stop.is_set())
         await stack.enter_async_context(
             serving(probes.handle, options.metrics_bind_address, "--metrics-bind-address")
         )
@@ -110,7 +116,9 @@ async def run(
         await shared.scheduler.finish_urgent_work(timings.DRAIN_TIMEOUT)
         leading.cancel()
         await asyncio.wait([leading])
-        await asyncio.gather(elector.release(), fleet.drain())
+        releasing = tasks.create_task(elector.release())
+        await enforcement.until_no_longer_called(hurry)
+        await asyncio.gather(releasing, fleet.drain())
 
 
 async def _lead(in_super: Super, shared: Dependencies, shard: Shard) -> None:

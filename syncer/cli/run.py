@@ -1,6 +1,7 @@
 """syncer run"""
 
 import asyncio
+import functools
 import re
 import signal
 from pathlib import Path
@@ -82,8 +83,14 @@ def run(target: Target, log_level: str, log_format: str | None, **flags: Any) ->
 
 
 async def _run(target: Target, options: daemon.Options) -> None:
-    stop = asyncio.Event()
-    for signal_number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(signal_number, stop.set)
+    stop, hurry = asyncio.Event(), asyncio.Event()
+
+    def on_signal(number: signal.Signals) -> None:
+        if number == signal.SIGINT or stop.is_set():
+            hurry.set()
+        stop.set()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, functools.partial(on_signal, number))
     async with target.connect() as client:
-        await daemon.run(client, target.settings, target.namespace, options, stop)
+        await daemon.run(client, target.settings, target.namespace, options, stop, hurry)

@@ -10,7 +10,7 @@ from syncer.cli.common import CommandError, Target, members_named, run_async, wi
 from syncer.cli.survey import installation, offboarding
 from syncer.cli.survey.installation import Chosen
 from syncer.cli.survey.visits import TenantReport, read_super, visit_all
-from syncer.enforcement.configuration import remove_all
+from syncer.enforcement.removal import remove_all
 from syncer.kube.client import Client
 from syncer.kube.errors import ApiError, KubeError
 from syncer.rules import claims_webhook, enforcement
