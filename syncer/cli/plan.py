@@ -55,7 +55,9 @@ def plan(target: Target, output: str, tenant: str | None) -> None:
 
 async def _survey(target: Target, only: str | None) -> _Plan:
     async with target.connect() as client:
-        settings, origin = await installation.choose_settings(client, target.namespace, target.settings_file)
+        settings, origin, _ = await installation.choose_settings(
+            client, target.namespace, target.settings_file
+        )
         async with read_super(client, settings, target.namespace) as in_super:
             members, preview = members_named(in_super.roster, only), Preview(in_super, settings)
             is_running = await installation.is_running(client, target.namespace)
