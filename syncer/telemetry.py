@@ -32,6 +32,7 @@ CERTIFICATE_EXPIRY = Gauge(
     "syncer_webhook_certificate_expiry_timestamp_seconds", "When the webhook's certificate ends."
 )
 SETTINGS_VALID = Gauge("syncer_settings_valid", "0 while the settings file is not the one in use.")
+WARNINGS = Gauge("syncer_warnings", "Slips that last, in the settings and in super's objects.", ["reason"])
 LEADER = Gauge("syncer_leader", "1 if this process syncs.")
 LOOP_LAG = Gauge("syncer_event_loop_lag_seconds", "The longest recent delay of the event loop.")
 TASKS = Gauge("syncer_tasks", "Live asyncio tasks.")

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import structlog
@@ -40,6 +41,8 @@ class Roster:
         self.members: dict[str, Member] = {}
         self.is_complete = False  # every source is current, so a tenant not in `members` has left
         self.has_unread_source = True  # some source's first list is still to come
+        self.knows_every_tenant = False  # it is complete, and has all the labels that policies select by
+        self.settings_of_members = settings  # `settings` can be ahead of `members` for a moment
         self.claim_scopes: set[str | None] = set()
         self.changed: Signal[[]] = Signal()
         self.settled = asyncio.Event()  # every source has answered once, if only with an error
@@ -120,6 +123,8 @@ class Roster:
             log.warning(what, resource=informer.path, error=str(informer.error))
         self.members, self._awaited = members, awaited
         self.is_complete = all(platform.is_complete for platform in self.platforms)
+        self.knows_every_tenant = self.is_complete and all(map(self._has_labels, members.values()))
+        self.settings_of_members = self.settings
         self.has_unread_source = any(platform.unread(required_only=True) for platform in self.platforms)
         self.claim_scopes = {member.registration.claim_scope for member in members.values()}
         self.settled.set()
@@ -150,6 +155,15 @@ class Roster:
                 else:
                     members[found.id] = self._member(found, is_current and not rivals)
         return members, awaited
+
+    def namespace_labels(self, member: Member) -> Mapping[str, str] | None:
+        """Empty unless some policy selects by them, and None while they are unknown."""
+        namespaces = self._namespaces
+        return namespaces.items.get(member.registration.about["namespace"]) if namespaces else {}
+
+    def _has_labels(self, member: Member) -> bool:
+        is_labelled = member.registration.labels is not None and self.namespace_labels(member) is not None
+        return is_labelled and member.policy is not None
 
     def _is_current(self, platform: Platform) -> bool:
         # A source that has left the settings runs until a restart, and its policies may have left too.

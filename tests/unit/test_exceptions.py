@@ -6,7 +6,7 @@ import yaml
 from syncer.moments import parse_moment
 from syncer.rules import policy
 from syncer.rules.classes import aliases
-from syncer.rules.settings_warnings import warnings
+from syncer.rules.slips.in_settings import of_file
 from syncer.settings import Settings, parse
 from tests.support.objects import published
 
@@ -89,10 +89,10 @@ def selector(text):
 )
 def test_a_policy_is_shadowed_when_an_earlier_one_matches_all_its_tenants(key, earlier, later, is_shadowed):
     settings = Settings.model_validate({"policies": [{key: selector(earlier)}, {key: selector(later)}]})
-    found = [warning.startswith("policy policies[1] is shadowed") for warning in warnings(settings, 0)]
+    found = ["policy policies[1] is shadowed" in slip.message for slip in of_file(settings, 0)]
     assert found == [True] * is_shadowed
 
 
 def test_a_tenants_labels_and_its_namespaces_are_not_the_same():
     text = "policies: [{tenantSelector: &a {matchLabels: {a: x}}}, {namespaceSelector: *a}]"
-    assert list(warnings(Settings.model_validate(yaml.safe_load(text)), 0)) == []
+    assert list(of_file(Settings.model_validate(yaml.safe_load(text)), 0)) == []

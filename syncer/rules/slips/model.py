@@ -10,6 +10,7 @@ from syncer.rules.text import plain
 
 # The kinds of a slip that is not about an object in super.
 SETTINGS, POLICY, EXCEPTION, TENANT = "Settings", "Policy", "Exception", "Tenant"
+IN_SETTINGS = (SETTINGS, POLICY, EXCEPTION)
 ANNOTATION = "class-syncer/warnings"  # on the first shard's status Lease
 _MOST_STORED_BYTES = 32 * 1024  # the Lease is written every few seconds
 
