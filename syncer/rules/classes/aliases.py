@@ -11,6 +11,8 @@ from syncer.rules.objects import ALIAS, ALIAS_FINGERPRINT, ALIAS_OF, ALIASES, Js
 from syncer.settings import OBJECT_NAME
 
 _NAME = re.compile(OBJECT_NAME)
+_CONJUNCTIONS = ("and", "or")
+_NO_PROVISIONER = "kubernetes.io/no-provisioner"
 _OUR_MANAGER = "class-syncer"  # the field manager that an apiserver derives from our User-Agent
 
 
@@ -63,17 +65,30 @@ def twins_for(classes: Mapping[str, Json]) -> Twins:
     for *_, name, alias in sorted(requests):
         found = classes.get(alias)
         twin = _twin(classes[name], alias, found)
-        if not _NAME.fullmatch(alias):
-            why = "a class name has only lower-case letters, digits, '-' and '.'"
-        elif alias in twins.wanted:
-            why = f"it is an alias of {source_of(twins.wanted[alias])}"
+        if alias in twins.wanted:
+            obstacle = f"it is an alias of {source_of(twins.wanted[alias])}"
         else:
-            why = _why_in_the_way(found, twin) if found else ""
-        if why:
+            obstacle = _why_in_the_way(found, twin) if found else ""
+        if why := _why_impossible(classes[name], alias) or obstacle:
             twins.refused.append((name, alias, why))
         else:
             twins.wanted[alias] = twin
     return twins
+
+
+def _why_impossible(source: Json, alias: str) -> str:
+    if source.get("provisioner") == _NO_PROVISIONER:
+        return (
+            "the class has no provisioner, and its volumes bind only to claims that give its own name, "
+            "so a claim on the alias would wait for good"
+        )
+    if _NAME.fullmatch(alias) and alias not in _CONJUNCTIONS:
+        return ""
+    words = re.findall(r"[-.a-z0-9]+", objects.annotations(source)[ALIASES][:300].lower().replace("_", "-"))
+    meant = ", ".join(word for word in words if _NAME.fullmatch(word) and word not in _CONJUNCTIONS)
+    rule = "a class name has only lower-case letters, digits, '-' and '.'"
+    why = "aliases are separated by commas" if alias in _CONJUNCTIONS else rule
+    return f'{why}. You probably meant "{meant}"' if meant else why
 
 
 def _why_in_the_way(found: Json, twin: Json) -> str:
