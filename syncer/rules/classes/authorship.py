@@ -30,6 +30,9 @@ def _source_uid(offer: Offer, name: str) -> str:
 
 def true_reason(offer: Offer, name: str, step: Step, obj: Json | None, seen: LastSeen | None) -> str | None:
     """Corrects the step's reason: `plan.decide` cannot tell who deleted a copy or removed its marks."""
+    platform_labels = {("labels", key) for key in offer.policy.copy_labels(offer.kind.name)}
+    if step.reason == "Restored" and step.changes and platform_labels.issuperset(step.changes):
+        return None  # these follow the platform's settings, so a difference is no sign of the tenant's hand
     is_offered_again = obj is not None and objects.RETIRING in objects.annotations(obj)
     if step.reason not in ("Published", "Adopted") or is_offered_again:
         return step.reason
