@@ -11,6 +11,7 @@ gracePeriod: 5m # from the notice to the removal
 withdrawDelay: 30s # longer than a chart upgrade takes to delete and recreate a class
 withdrawal: safe # the default: a copy stays while claims use it, and so does a tenant's last class. Or: prompt
 stallAfter: 2m # how long a claim waits for its provisioner in super before the tenant is told
+shareCatalogue: false # true lets every user of a tenant read its classes and quota, in kube-public
 dropMetadata: ["finance.example.com/*"] # label and annotation keys that stay in super
 
 # The first policy that matches wins. What it omits is as for a tenant with no match.
@@ -41,6 +42,14 @@ policies:
         - {key: tier, operator: NotIn, values: [gold]}
     defaultClass: cheap
     claims: deny
+
+  # Tenants with their own nodes, whose KubeVirt CSI driver makes their volumes in super.
+  - name: guests
+    tenantSelector:
+      matchLabels: {example.com/nodes: kubevirt}
+    classSelector: *not-gold
+    passThrough: kubevirt # or harvester. The default is none
+    shareCatalogue: true
 
   # Without this last policy, every other tenant would be offered gold too.
   - name: everyone-else

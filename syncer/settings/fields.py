@@ -5,25 +5,31 @@ A schema may accept more than its validator, and never less. Its patterns are in
 
 import re
 from collections.abc import Iterable
-from typing import Annotated, Any, get_args
+from typing import Annotated, Any, TypeVar, get_args
 
 from pydantic import AfterValidator, BeforeValidator, GetPydanticSchema, ValidationInfo, WithJsonSchema
 
 from syncer.moments import MOMENT, parse_moment
+from syncer.settings import patterns
+from syncer.settings.durations import DURATION, PERHAPS_MONTHS, parse_duration
 from syncer.spelling import closest
+from syncer.yamltext import Retyped
 
-_UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1.0, "m": 60.0, "h": 3600.0, "d": 86400.0}
-_DURATION_PART = re.compile(rf"(\d{{1,12}}(?:\.\d{{0,12}})?|\.\d{{1,12}})({'|'.join(_UNITS)})")
-_LONGEST_DURATION = 3650 * 86400
+T = TypeVar("T")
 _LABEL_NAME = r"[A-Za-z0-9](?:[-\w.]{0,61}[A-Za-z0-9])?"
 _DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _DNS_NAME = rf"{_DNS_LABEL}(?:\.{_DNS_LABEL})*"
 _NAME_LENGTH = r"(?=[^/]{1,253}(?:/|\Z))"
 OBJECT_NAME = _NAME_LENGTH + _DNS_NAME
 _SPACE = r"[\s\pZ]"
-_ID_PART = r"[-a-z0-9.*?]"
 # The daemon reads every scalar as text, but Helm turns `1` into a number and `yes` into a boolean.
 _SCALAR = ["string", "number", "boolean"]
+
+
+class UnknownWord(ValueError):
+    def __init__(self, problem: str, word: str) -> None:
+        super().__init__(problem)
+        self.word = word
 
 
 def spelled(word: object, allowed: Iterable[str], what: str) -> str:
@@ -34,7 +40,7 @@ def spelled(word: object, allowed: Iterable[str], what: str) -> str:
         return by_case[typed]
     near = closest(typed[:100], by_case, cutoff=0.7)
     hint = f" (did you mean {by_case[near]}?)" if near else ""
-    raise ValueError(f"unknown {what} {word!r:.100}{hint}; allowed: {', '.join(by_case.values())}")
+    raise UnknownWord(f"unknown {what} {word!r:.100}{hint}; allowed: {', '.join(by_case.values())}", typed)
 
 
 def any_case(*words: str) -> str:
@@ -44,6 +50,11 @@ def any_case(*words: str) -> str:
 
 def _padded(pattern: str) -> str:
     return f"^{_SPACE}*({pattern}){_SPACE}*$"
+
+
+def _in_go(pattern: str) -> str:
+    """Go has no lookahead, and its \\s is for ASCII alone."""
+    return _padded(pattern.replace(_NAME_LENGTH, "").replace(r"\s", _SPACE))
 
 
 def _checked(check: AfterValidator | BeforeValidator, **schema: Any) -> GetPydanticSchema:
@@ -61,7 +72,10 @@ def _known(what: str) -> BeforeValidator:
     """Kinds and sources are defined in higher layers, so `parse` passes their names in the context."""
 
     def check(word: object, info: ValidationInfo) -> str:
-        return spelled(word, (info.context or {}).get(what, ()), what)
+        allowed = (info.context or {}).get(what, ())
+        if isinstance(word, str) and len(words := re.findall(r"[^\s,;]+", word[:200])) > 1:
+            raise ValueError(f"{word!r:.100} is not one {what} (did you mean [{', '.join(words)}]?)")
+        return spelled(word, allowed, what)
 
     return BeforeValidator(check)
 
@@ -72,26 +86,33 @@ def _matching(pattern: str, allowed: str, types: str | list[str] = _SCALAR) -> G
             raise ValueError(f"{text!r:.100} is not {allowed}")
         return text
 
-    in_go = pattern.replace(_NAME_LENGTH, "")  # Go has no lookahead
-    return _checked(AfterValidator(check), type=types, pattern=_padded(in_go))
+    return _checked(AfterValidator(check), type=types, pattern=_in_go(pattern))
 
 
-def _seconds(text: object) -> float:
-    compact = "".join(text.lower().split()) if isinstance(text, str) else ""
-    if compact != "0" and (not compact or _DURATION_PART.sub("", compact)):
-        raise ValueError(f"{text!r:.100} is not a duration; write one such as 90s, 5m, 1h30m, 7d or 500ms")
-    seconds = sum(float(number) * _UNITS[unit] for number, unit in _DURATION_PART.findall(compact))
-    if seconds > _LONGEST_DURATION:
-        raise ValueError("the longest duration is 3650d (87600h)")
-    return float(seconds)
+def _pattern(valid: str, what: str, types: str | list[str] = _SCALAR) -> GetPydanticSchema:
+    def check(text: str) -> str:
+        if len(text) > patterns.LONGEST_PATTERN:
+            raise ValueError(f"the longest pattern has {patterns.LONGEST_PATTERN} characters")
+        if re.fullmatch(valid, text, re.ASCII):
+            return text
+        hint = f" (did you mean {meant}?)" if (meant := patterns.meant(text, valid)) else ""
+        raise ValueError(
+            f"{text!r:.100} can never match{hint}: {what}. "
+            "An entry is one pattern with * and ?, and not a regular expression"
+        )
+
+    return _checked(
+        AfterValidator(check), type=types, pattern=_in_go(valid), maxLength=patterns.LONGEST_PATTERN
+    )
 
 
-# `_seconds` drops every space, even one inside a unit.
-_DURATION = "(?i)" + _padded(rf"0|([\pN.][\pN.\s\pZ]*([nuµm]{_SPACE}*s|[smhd]){_SPACE}*)+")
-
+ListOf = Annotated[
+    tuple[T, ...], BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
+]
 Text = Annotated[str, WithJsonSchema({"type": _SCALAR})]
 Flag = Annotated[
     bool,
+    BeforeValidator(lambda given: str(given) if isinstance(given, Retyped) else given),
     WithJsonSchema(
         {
             "type": ["boolean", "string", "integer"],
@@ -103,11 +124,24 @@ Flag = Annotated[
 ]
 Duration = Annotated[
     float,
-    _checked(BeforeValidator(_seconds), type=["string", "integer"], pattern=_DURATION, minimum=0, maximum=0),
+    _checked(
+        BeforeValidator(parse_duration),
+        type=["string", "integer"],
+        pattern="(?i)" + _in_go(DURATION).replace(r"\d", r"\p{Nd}"),
+        minimum=0,
+        maximum=0,
+        **{"not": {"type": "string", "pattern": _in_go(PERHAPS_MONTHS)}},
+    ),
 ]
 Moment = Annotated[
     float,
-    _checked(BeforeValidator(lambda text: parse_moment(str(text))), type="string", pattern=_padded(MOMENT)),
+    _checked(
+        BeforeValidator(lambda text: parse_moment(str(text))),
+        type=["string", "integer"],  # to Helm, 20270301 is a number
+        pattern="(?i)" + _in_go(MOMENT),
+        minimum=1970_01_01,
+        maximum=9999_12_31,
+    ),
 ]
 KindName = Annotated[str, _known("kind")]
 SourceName = Annotated[str, _known("source")]
@@ -121,11 +155,20 @@ LabelValue = Annotated[
 _A_CLASS_NAME = "a class name: lower-case letters, digits, '-' and '.'"
 ClassName = Annotated[str, _matching(OBJECT_NAME, _A_CLASS_NAME)]
 ClassNameOrEmpty = Annotated[str, _matching(rf"(?:{OBJECT_NAME})?", _A_CLASS_NAME)]
+ClassPattern = Annotated[
+    str,
+    _pattern(
+        patterns.CLASS_PATTERN, "a class's name has lower-case letters and digits, joined by '-' and '.'"
+    ),
+]
+_QUALIFIED = "has letters and digits, joined by '-', '_', '.' and at most one '/'"
+ProvisionerPattern = Annotated[str, _pattern(patterns.KEY_PATTERN, f"a provisioner's name {_QUALIFIED}")]
+KeyPattern = Annotated[str, _pattern(patterns.KEY_PATTERN, f"the key of a label or annotation {_QUALIFIED}")]
 TenantPattern = Annotated[
     str,
-    _matching(
-        rf"{_ID_PART}{{0,253}}[/*]{_ID_PART}{{0,253}}",
-        "a tenant's id or a pattern of ids, in lower case, such as team-blue/blue or team-blue/*",
+    _pattern(
+        patterns.TENANT_PATTERN,
+        "a tenant's id is NAMESPACE/NAME in lower case, such as team-blue/blue",
         "string",
     ),
 ]

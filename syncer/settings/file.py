@@ -1,4 +1,4 @@
-"""Reading the settings, with errors that name the file and the key."""
+"""Reading the settings, with errors that name the file, the line and the key."""
 
 from collections.abc import Collection
 from pathlib import Path
@@ -7,12 +7,13 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from syncer import yamltext
+from syncer.settings import forms
+from syncer.settings.fields import UnknownWord
 from syncer.settings.model import Settings
+from syncer.yamltext import Steps
 
 _EXPECTED = {
-    "tuple_type": "must be a list, such as [a, b]",
     "dict_type": "must be a mapping of keys to values",
-    "model_type": "must be a mapping of keys to values",
     "string_type": "must be text",
     "bool_parsing": "must be true or false",
     "bool_type": "must be true or false",
@@ -42,22 +43,51 @@ def read(path: Path) -> bytes:
 
 
 def parse(content: bytes, origin: str, kinds: Collection[str], sources: Collection[str]) -> Settings:
-    """`origin` begins each error's text."""
+    """`content` is a settings file, Helm's values or manifests. `origin` begins each error's text."""
     try:
-        if (document := yamltext.load(content)) is None:
+        documents = yamltext.load_all(content)
+        if any(map(forms.is_manifest, documents)):
+            content, origin = _from_config_map(content, origin, documents)
+            documents = yamltext.load_all(content)
+        if (document := yamltext.only(documents)) is None:
             # Probably a failed template or a truncated file. The defaults would remove tenants' classes.
             raise SettingsError(f"{origin}: it is empty; {{}} asks for the defaults")
+        within: Steps = ()
+        if (values := forms.find_values(document)) is not None:
+            document = forms.settings_in_values(yamltext.load_values(content), values)
+            within = (*values, "settings")
         return Settings.model_validate(document, context={"kind": kinds, "source": sources})
     except yamltext.BadYaml as error:
         raise SettingsError(f"{origin}: {error}") from None
+    except forms.FormError as error:
+        problem, steps = str(error), error.steps
     except ValidationError as error:
-        first = error.errors()[0]
-        steps = (f"[{step}]" if isinstance(step, int) else f".{step}" for step in first["loc"])
-        place = "".join(steps).lstrip(".").replace(".[key]", "")
-        problem = _EXPECTED.get(first["type"]) or first["msg"].removeprefix("Value error, ")
-        if first["type"] == "too_short" and place in ("sources", "kinds"):
-            problem += "; leave it out for the default"
-        raise SettingsError(": ".join(filter(None, (origin, place, problem)))) from None
+        problem, steps = _first_problem(error, within)
+    line = f" (line {yamltext.locate(content, (0, *steps))[0]})" if steps else ""
+    raise SettingsError(f"{origin}: {problem}{line}")
+
+
+def _from_config_map(content: bytes, origin: str, documents: list[object]) -> tuple[bytes, str]:
+    """The settings' own text and origin."""
+    steps, text = forms.find_config_map(documents)
+    line, is_block = yamltext.locate(content, steps)
+    if is_block:  # blank lines in front give each line the number that it has in the file
+        return ("\n" * line + text).encode(), origin
+    return text.encode(), f"{origin}: within the quoted {forms.KEY} on line {line}"
+
+
+def _first_problem(error: ValidationError, within: Steps) -> tuple[str, Steps]:
+    first = error.errors()[0]
+    steps = (*within, *first["loc"])
+    place = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps)
+    problem = _EXPECTED.get(first["type"]) or first["msg"].removeprefix("Value error, ")
+    if first["type"] == "too_short" and first["loc"] in (("sources",), ("kinds",)):
+        problem += "; leave it out for the default"
+    if first["type"] == "string_type" and isinstance(first["input"], yamltext.Retyped):
+        problem = f"Helm would change {first['input']!s:.100}, taking it for a boolean or a number; quote it"
+    if isinstance(cause := first.get("ctx", {}).get("error"), UnknownWord):
+        steps += (cause.word,)
+    return ": ".join(filter(None, (place.lstrip(".").replace(".[key]", ""), problem))), steps
 
 
 def load(path: Path, kinds: Collection[str], sources: Collection[str]) -> SettingsFile:

@@ -8,13 +8,17 @@ from pydantic.alias_generators import to_camel
 from syncer.settings.fields import (
     ClassName,
     ClassNameOrEmpty,
+    ClassPattern,
     Contact,
     Duration,
     Flag,
+    KeyPattern,
     KindName,
     LabelKey,
     LabelValue,
+    ListOf,
     Moment,
+    ProvisionerPattern,
     SourceName,
     TenantPattern,
     Text,
@@ -38,9 +42,10 @@ class _Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
+        known = [field.alias or name for name, field in cls.model_fields.items()]
         if not isinstance(given, dict):
-            return given
-        keys = [spelled(key, map(to_camel, cls.model_fields), "key") for key in given]
+            raise ValueError(f"must be a mapping of keys to values; allowed: {', '.join(known)}")
+        keys = [spelled(key, known, "key") for key in given]
         if twice := [key for key in keys if keys.count(key) > 1]:
             raise ValueError(f"the key {twice[0]} is given twice")
         # A key with nothing after it is an empty section, and means its default.
@@ -50,7 +55,7 @@ class _Section(BaseModel):
 class Requirement(_Section):
     key: LabelKey
     operator: Annotated[Operator, one_of(Operator)]
-    values: tuple[LabelValue, ...] = ()
+    values: ListOf[LabelValue] = ()
 
     @model_validator(mode="after")
     def _values_fit(self) -> Self:
@@ -61,15 +66,15 @@ class Requirement(_Section):
 
 class Selector(_Section):
     match_labels: dict[LabelKey, LabelValue] = {}
-    match_expressions: tuple[Requirement, ...] = ()
+    match_expressions: ListOf[Requirement] = ()
 
     def __bool__(self) -> bool:
         return bool(self.match_labels or self.match_expressions)
 
 
 class Keep(_Section):
-    names: tuple[Text, ...] = ()
-    provisioners: tuple[Text, ...] = ()
+    names: ListOf[ClassPattern] = ()
+    provisioners: ListOf[ProvisionerPattern] = ()
 
     def __bool__(self) -> bool:
         return bool(self.names or self.provisioners)
@@ -97,8 +102,8 @@ class PolicySettings(_Section):
 
 class ExceptionSettings(_Section):
     name: Text = ""
-    tenants: Annotated[tuple[TenantPattern, ...], Field(min_length=1)]
-    offer: tuple[ClassName, ...] = ()
+    tenants: Annotated[ListOf[TenantPattern], Field(min_length=1)]
+    offer: ListOf[ClassName] = ()
     keep: Keep = Keep()
     until: Moment | None = None
 
@@ -108,17 +113,17 @@ class ExceptionSettings(_Section):
 
 class Settings(_Section):
     contact: Contact = ""
-    sources: Annotated[tuple[SourceName, ...], Field(min_length=1), _Unique] = ("secret", "virtualcluster")
-    kinds: Annotated[tuple[KindName, ...], Field(min_length=1), _Unique] = ("StorageClass",)
+    sources: Annotated[ListOf[SourceName], Field(min_length=1), _Unique] = ("secret", "virtualcluster")
+    kinds: Annotated[ListOf[KindName], Field(min_length=1), _Unique] = ("StorageClass",)
     mode: _Mode = "enforce"
     grace_period: Duration = 300.0
     withdraw_delay: Duration = 30.0
     withdrawal: _Withdrawal = "safe"
     stall_after: Duration = 120.0
     share_catalogue: Flag = False
-    drop_metadata: tuple[Text, ...] = ()
-    policies: tuple[PolicySettings, ...] = ()
-    exceptions: tuple[ExceptionSettings, ...] = ()
+    drop_metadata: ListOf[KeyPattern] = ()
+    policies: ListOf[PolicySettings] = ()
+    exceptions: ListOf[ExceptionSettings] = ()
 
     @model_validator(mode="after")
     def _names_differ(self) -> Self:

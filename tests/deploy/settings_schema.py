@@ -13,41 +13,51 @@ VALUES_SCHEMA = ROOT / CHART / "values.schema.json"
 
 def settings_schema():
     model = Settings.model_json_schema()
-    schema = _or_null(_for_helm(model, model["$defs"]))
-    schema["patternProperties"][any_case("mode")]["pattern"] += "|^ *$"  # the chart fills in a blank mode
-    return {"description": "Made from the daemon's model by `make manifests`. Do not edit.", **schema}
-
-
-def _for_helm(schema, definitions):
-    """Pydantic's schema, with the daemon's tolerance: keys in any letter case, and empty ones."""
-    if parts := schema.get("anyOf") or schema.get("allOf"):
-        [schema] = [part for part in parts if part != {"type": "null"}]
-    if "$ref" in schema:
-        schema = definitions[schema["$ref"].rpartition("/")[2]]
-    if "properties" in schema:
-        return _section(schema, definitions)
-    if "patternProperties" in schema:  # a mapping whose keys have a pattern
-        schema = {**schema, "additionalProperties": False}
+    top = _section(model)
+    top["patternProperties"][any_case("mode")]["pattern"] += "|^ *$"  # the chart fills in a blank mode
     return {
-        key: _for_helm(value, definitions) if isinstance(value, dict) else value
-        for key, value in sorted(schema.items())
-        if key not in ("title", "default")
+        "description": "Made from the daemon's model by `make manifests`. Do not edit.",
+        "type": ["object", "null"],
+        **top,
+        "definitions": {name: _section(each) for name, each in sorted(model["$defs"].items())},
     }
 
 
-def _section(schema, definitions):
+def _for_helm(schema):
+    """Pydantic's schema, with the daemon's tolerance: keys in any case, empty keys, one value for a list."""
+    if parts := schema.get("anyOf") or schema.get("allOf"):
+        [schema] = [part for part in parts if part != {"type": "null"}]
+    if "$ref" in schema:
+        name = schema["$ref"].rpartition("/")[2]
+        return {"type": "object", "allOf": [{"$ref": f"#/properties/settings/definitions/{name}"}]}
+    if "patternProperties" in schema:  # a mapping whose keys have a pattern
+        schema = {**schema, "additionalProperties": False}
+    schema = {
+        key: _for_helm(value) if isinstance(value, dict) else value
+        for key, value in sorted(schema.items())
+        if key not in ("title", "default")
+    }
+    if "items" not in schema:
+        return schema
+    if "minLength" in schema:  # pydantic's word, for a list that has a validator
+        schema["minItems"] = schema.pop("minLength")
+    # A keyword tests only values of its own type, so those of the list and of its items can stand together.
+    return {**schema, **_or("array", schema["items"])}
+
+
+def _section(schema):
+    """It has no type: that is for the place that refers to it."""
     required, keys = schema.get("required", ()), {}
     for key, value in schema["properties"].items():
-        value = _for_helm(value, definitions)
-        keys[any_case(key)] = value if key in required else _or_null(value)
+        keys[any_case(key)] = _for_helm(value) if key in required else _or("null", _for_helm(value))
     rules = [_has(key) for key in required] + ([_values_fit()] if schema["title"] == "Requirement" else [])
-    section = {"type": "object", "additionalProperties": False, "patternProperties": keys}
+    section = {"additionalProperties": False, "patternProperties": keys}
     return {**section, "allOf": rules} if rules else section
 
 
-def _or_null(schema):
+def _or(other, schema):
     types = schema["type"]
-    return {**schema, "type": [*([types] if isinstance(types, str) else types), "null"]}
+    return {**schema, "type": [*([types] if isinstance(types, str) else types), other]}
 
 
 def _has(key):
@@ -59,8 +69,8 @@ def _values_fit():
     values = any_case("values")
     return {
         "if": {"patternProperties": {any_case("operator"): {"pattern": any_case("In", "NotIn")}}},
-        "then": {**_has("values"), "patternProperties": {values: {"type": "array", "minItems": 1}}},
-        "else": {"patternProperties": {values: {"maxItems": 0}}},
+        "then": {**_has("values"), "patternProperties": {values: {"not": {"type": "null"}, "minItems": 1}}},
+        "else": {"patternProperties": {values: {"type": ["array", "null"], "maxItems": 0}}},
     }
 
 

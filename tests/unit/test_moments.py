@@ -1,28 +1,27 @@
+from datetime import datetime
+
 import pytest
 
 from syncer.moments import parse_moment
+from tests.unit.spellings import BAD_MOMENTS, MOMENTS
 
-MARCH_FIRST = 1803859200
-
-
-@pytest.mark.parametrize(
-    ("text", "later"),
-    [
-        ("2027-03-01", 0),
-        (" 2027-03-01\n", 0),
-        ("2027-03-01T00:00:01.5Z", 1.5),
-        ("2027-03-01t00:01:00z", 60),
-        ("2027-03-01 02:00:00+01:00", 3600),
-    ],
-)
-def test_a_date_is_its_start_in_utc_and_a_time_has_its_own_offset(text, later):
-    assert parse_moment(text) == MARCH_FIRST + later
+IMPOSSIBLE = {
+    "2027-02-30": "day",
+    "2027-25-01": "month",
+    "01052027": "month",
+    "2027-01-05T25:00Z": "hour",
+    "Monday, January 5, 2027": "Tuesday",
+    "9999-12-31T23:59:59-10:00": "out of range",
+}
 
 
-@pytest.mark.parametrize(
-    "text",
-    ["", "soon", "01/03/2027", "20270301", "2027-02-30", "2027-03-01T09:00:00", "9999-12-31T23:59:59-10:00"],
-)
-def test_anything_else_is_refused_with_an_example(text):
-    with pytest.raises(ValueError, match="such as 2027-03-01"):
+@pytest.mark.parametrize(("text", "same"), MOMENTS.items())
+def test_a_date_is_its_start_in_utc_and_a_time_has_its_own_offset(text, same):
+    assert parse_moment(text) == datetime.fromisoformat(same).timestamp()
+
+
+@pytest.mark.parametrize(("text", "cause"), {**BAD_MOMENTS, **IMPOSSIBLE}.items())
+def test_anything_else_is_refused_with_the_cause_and_an_example(text, cause):
+    with pytest.raises(ValueError, match="such as 2027-03-01") as error:
         parse_moment(text)
+    assert cause in str(error.value)

@@ -1,6 +1,9 @@
-{{/* The daemon ignores letter case, surrounding spaces and empty keys, so the chart must too. */}}
+{{/* The daemon ignores letter case, surrounding spaces and empty keys, and takes one value for a list. So must the chart. */}}
 
-{{/* Takes a mapping. Gives it as YAML, with its keys in lower case and without those that are empty. */}}
+{{/*
+Takes a mapping. Gives it as YAML, with its keys in lower case and without those that are empty.
+The lists that templates read are lists, even if they were given as a single value.
+*/}}
 {{- define "syncer.lowerKeys" -}}
 {{- $result := dict }}
 {{- $spellings := dict }}
@@ -11,7 +14,8 @@
 {{- fail (printf "settings: %s and %s are one key; keep one" (get $spellings $lower) $key) }}
 {{- end }}
 {{- $_ := set $spellings $lower $key }}
-{{- $_ := set $result $lower $value }}
+{{- $isList := has $lower (list "sources" "kinds" "policies" "matchexpressions" "values") }}
+{{- $_ := set $result $lower (ternary (list $value) $value (and $isList (not (kindIs "slice" $value)))) }}
 {{- end }}
 {{- end }}
 {{- toYaml $result }}
