@@ -2,11 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint config/constraints.txt
 
-IMAGE ?= class-syncer:latest
+VERSION := $(shell sed -n 's/^__version__ = "\(.*\)"/\1/p' syncer/__init__.py)
+IMAGE ?= class-syncer:$(VERSION)
 # The first that works: a docker client may have no engine behind it.
 ENGINE ?= $(shell for each in docker podman buildah; do $$each info >/dev/null 2>&1 && echo $$each && break; done)
 
-.PHONY: sandbox test lint unit soak bench image manifests
+.PHONY: sandbox test lint unit soak bench image manifests release
 
 sandbox: .venv/sandbox.installed
 	$(BIN)/syncer sandbox $(ARGS)
@@ -32,6 +33,9 @@ bench: .venv/dev.installed .venv/bench.installed
 image:
 	$(or $(ENGINE),$(error No working docker, podman or buildah was found)) build \
 		--file Dockerfile --tag $(IMAGE) $(if $(BASE),--build-arg BASE=$(BASE)) $(ARGS) .
+
+release: .venv/dev.installed image
+	$(BIN)/python -m tests.deploy.release $(ENGINE) $(IMAGE)
 
 manifests: .venv/dev.installed
 	$(BIN)/python -m tests.deploy.settings_schema
