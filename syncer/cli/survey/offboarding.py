@@ -10,12 +10,28 @@ from syncer.kube.listing import Collection
 from syncer.rules import objects
 from syncer.rules.classes import copies
 from syncer.rules.kinds import KINDS, Kind
+from syncer.rules.policy import Policy
 from syncer.tenant.cache import MAX_OBJECTS
 from syncer.tenant.copy_requests import CopyRequests
-from syncer.tenant.reporting import record
+from syncer.tenant.reporting import catalogue, record
 
 _OUR_PREFIX = "class-syncer/"
 _UNINSTALLED = "class-syncer was uninstalled from this cluster"
+
+
+async def remove_catalogue(client: Client, policy: Policy | None) -> bool:
+    """True if there was one. Call it before `delete_record`, since the record shows whether there may be."""
+    found = await client.get(record.CONFIG_MAPS, record.NAME)
+    with parsing():
+        was_shared = found is not None and record.CATALOGUE_SHARED in objects.annotations(found)
+    if not (was_shared or (policy and policy.share_catalogue)):
+        return False
+    try:
+        return await catalogue.remove(client)
+    except ApiError as error:
+        if was_shared or error.status != 403:  # without the permission, none was ever shared
+            raise
+        return False
 
 
 async def close_summary(client: Client) -> bool:

@@ -1,4 +1,4 @@
-"""The `summary` in a tenant's class-syncer ConfigMap, with its catalogue of classes and quotas."""
+"""The `summary` in a tenant's record, and the catalogue of classes and quotas that it may also share."""
 
 from collections.abc import Mapping, Sequence
 from itertools import islice
@@ -7,21 +7,18 @@ from math import floor
 from syncer.rules import objects, quantities
 from syncer.rules.available import AvailableClasses
 from syncer.rules.claims import quotas
-from syncer.rules.claims.quotas import Limit
+from syncer.rules.claims.quotas import ClaimNamespaces, Limit
 from syncer.rules.classes import deprecation_messages
 from syncer.rules.classes.copies import Published
 from syncer.rules.offer import Offer, waits_for_consumer
+from syncer.rules.policy import Policy
 from syncer.rules.status import conditions as status
 from syncer.rules.status.conditions import Conditions, Type
 from syncer.rules.text import HOW_TO_PUBLISH, SUPER, listed, plain
 
 _UNREACHABLE = "Admission: this cluster's apiserver cannot reach the class-syncer webhook"
 _MOST = 200
-_MODES = {
-    "enforce": "a class made here cannot work, so it is refused, or saved and then removed",
-    "warn": "a class made here cannot work; it gets a warning, and stays",
-    "allow": "classes made here are left alone",
-}
+_FATES = {"enforce": "is refused, or saved and then removed", "warn": "gets a warning, and stays"}
 
 QUOTA_LEFT = "quota left"
 ALL_NAMESPACES = ""
@@ -47,9 +44,38 @@ def summary(
         lines.append(f"{_UNREACHABLE}, so kubectl shows no refusals or warnings. Events still explain.")
     if (claims := status.first(conditions, Type.CLAIMS_EXPLAINED)) and claims.reason == "OverLimit":
         lines.append(f"Limit: claims get no explanations: {plain(claims.message)}")
-    lines.append(f"Contact: {plain(policy.contact) or 'the administrators of the super cluster'}")
+    lines.append(_contact(policy))
     lines.append("Recent decisions are under the key `log` of this ConfigMap.")
     return "\n".join(lines) + "\n"
+
+
+def shared_catalogue(available: AvailableClasses, limits: Limits, where: ClaimNamespaces | None) -> str:
+    """Every user can read it, so it names no namespace, and shows only the quotas that all of them share."""
+    lines = catalogue(available, {ALL_NAMESPACES: limits.get(ALL_NAMESPACES, ())})
+    lines = [*(lines or ["No class is offered to this cluster."]), *_own_classes(available)]
+    if where and where.is_prefix:
+        lines.append("Quotas are by namespace. A claim that does not fit gets an Event with what is left.")
+    return "\n".join([*lines, _contact(available.offer.policy)]) + "\n"
+
+
+def _contact(policy: Policy) -> str:
+    return f"Contact: {plain(policy.contact) or 'the administrators of the super cluster'}"
+
+
+def _own_classes(available: AvailableClasses) -> list[str]:
+    own = [name for name in available.usable if available.is_own(name)]
+    return [f"Your own classes: {listed(own, _MOST)}"] if own else []
+
+
+def _mode(policy: Policy) -> str:
+    if policy.mode == "allow":
+        return "classes made here are left alone"
+    fate = _FATES[policy.mode]
+    if policy.traits.own_nodes:
+        return f"a class made here stays if a node runs its driver; any other {fate}"
+    if policy.traits.own_classes_work or policy.traits.own_volumes_work:
+        return f"only offered classes are allowed, so a class made here {fate}"
+    return f"a class made here cannot work, so it {fate}"
 
 
 def _classes(available: AvailableClasses) -> list[str]:
@@ -72,7 +98,7 @@ def _classes(available: AvailableClasses) -> list[str]:
         default += " (the defaultClass of this cluster's policy is not offered; tell an administrator)"
     elif policy.rules.tenant_chooses_default:
         default += " (you may move it to another class)"
-    lines += [default, f"Mode: {policy.mode} ({_MODES[policy.mode]})"]
+    lines += [*_own_classes(available), default, f"Mode: {policy.mode} ({_mode(policy)})"]
     if policy.mode != "allow":
         allowed = (("names", keep.names), ("provisioners", keep.provisioners))
         lines += [
@@ -102,8 +128,15 @@ def catalogue(available: AvailableClasses, limits: Limits) -> list[str]:
 
 def _entry(item: Published, available: AvailableClasses, limits: Sequence[Limit]) -> str:
     name, marks, offered = item.name, objects.annotations(item.source), available.offer.objects
+    traits = available.offer.policy.traits
+    if available.is_own(name):
+        return f"  {name}: your own class, in place of the offered one."
     if available.is_blocked(name):
-        return f"  {name}: blocked by your own class of this name; delete yours to get it."
+        advice = "" if traits.own_classes_work else "; delete yours to get it"
+        return f"  {name}: blocked by your own class of this name{advice}."
+    if available.lacks_driver(name):
+        driver = plain(available.provisioner(name))
+        return f"  {name}: no node here runs its driver, {driver}; tell an administrator."
     facts = ["default"] if name in available.present_defaults else []
     if source := marks.get(objects.ALIAS_OF):
         facts.append(f"alias of {source}" if source in offered else "alias")
@@ -111,7 +144,12 @@ def _entry(item: Published, available: AvailableClasses, limits: Sequence[Limit]
         facts.append(f"deprecated, retires on {deprecation_messages.moment(item.retire_on)}")
         if other := deprecation_messages.successor(available.offer, name):
             facts.append(f"use {other} instead")
-    facts.append("expandable" if item.spec.get("allowVolumeExpansion") else "fixed size")
+    if not item.spec.get("allowVolumeExpansion"):
+        facts.append("fixed size")
+    else:
+        facts.append(
+            "expandable" if traits.passes_on.resize else "fixed size, as this platform passes no resize on"
+        )
     facts += ["binds when a pod uses it"] if waits_for_consumer(item.spec) else []
     if limits and (left := _left(limits, name)):
         facts.append(f"{QUOTA_LEFT}: {left}")

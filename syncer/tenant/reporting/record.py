@@ -10,7 +10,7 @@ import orjson
 from syncer.kube.client import Json, core
 from syncer.kube.errors import ApiError, parsing
 from syncer.kube.events import Event, precise_timestamp, timestamp
-from syncer.rules.objects import as_text, reference, slim
+from syncer.rules.objects import annotations, as_text, reference, slim
 from syncer.rules.status import decision_log
 from syncer.runtime import timings
 from syncer.runtime.controller import Failure, RequeueAfter, Result
@@ -22,6 +22,8 @@ from syncer.tenant.context import Tenant
 CONFIG_MAPS = core("configmaps", "kube-system")
 NAME = "class-syncer"
 ABOUT = reference("v1", "ConfigMap", NAME, namespace="kube-system")
+# On the record, from before the shared catalogue is written until after it is removed.
+CATALOGUE_SHARED = "class-syncer/catalogue-shared"
 CHANGES, _RESYNC = "changes", "resync"  # the controller's keys; a resync always reads the ConfigMap
 _RECENT = 600  # seconds for which a new leader follows up on the last one's removals
 _LARGEST_KEPT = 48 * 1024
@@ -35,6 +37,7 @@ class Record:
 
     def __init__(self, tenant: Tenant, resync_interval: Callable[[], float]) -> None:
         self.class_removed: Signal[[str]] = Signal()  # by this replica, or lately by the last leader
+        self.changed: Signal[[]] = Signal()  # `summary` or `is_catalogue_shared`
         self.controller = tenant.controller(
             "record",
             self._reconcile,
@@ -48,6 +51,8 @@ class Record:
         self._summarize: Summarize | None = None
         self._is_new_leader = False  # true until this leader has read the ConfigMap
         self.summary = ""  # as last read or written
+        self.is_catalogue_shared = False  # likewise
+        self._mark_to_keep: bool | None = None  # None leaves CATALOGUE_SHARED as it is stored
         self._last_seen: bytes | None = None  # the whole ConfigMap, which spares most writes a read
         self._lock, self._pace = asyncio.Lock(), TokenBucket(burst=10, per_second=1)
 
@@ -65,7 +70,13 @@ class Record:
         try:
             yield
         finally:
-            self._summarize, self._is_new_leader = None, False
+            self._summarize, self._is_new_leader, self._mark_to_keep = None, False, None
+
+    async def set_catalogue_shared(self, is_shared: bool) -> None:
+        """It is stored when this returns."""
+        self._mark_to_keep = is_shared
+        if is_shared != self.is_catalogue_shared:
+            await self.flush()
 
     def add(self, event: Event) -> None:
         entry = {
@@ -120,6 +131,9 @@ class Record:
         with parsing():
             before = dict((stored or {}).get("data") or {})
             summary, log = "" + before.get("summary", ""), "" + before.get("log", "")  # raises unless text
+            marks = dict(annotations(stored)) if stored else {}
+        was_shared = marks.pop(CATALOGUE_SHARED, None) is not None
+        is_shared = was_shared if self._mark_to_keep is None else self._mark_to_keep
         lines = decision_log.parse(log) if entries or is_new_leader else []
         if is_new_leader:  # the last leader may have stopped before these classes' claims got their Events
             for name in decision_log.removed_classes(lines, since=timestamp(time.time() - _RECENT)):
@@ -127,12 +141,15 @@ class Record:
         decision_log.merge(lines, entries)
         summary = self._summarize(summary) if self._summarize else summary
         data = {**before, "summary": summary, "log": decision_log.render(lines) if entries else log}
-        if data != before and (stored or any(data.values())):
+        if is_shared != was_shared or (data != before and (stored or any(data.values()))):
             body = {**slim(stored or {"metadata": {"name": NAME}}), "data": data}
+            body["metadata"]["annotations"] = marks | ({CATALOGUE_SHARED: "true"} if is_shared else {})
             stored = await (client.update if stored else client.create)(CONFIG_MAPS, body)
         with parsing():
             self._last_seen = as_text(stored, _LARGEST_KEPT) if stored else None
-        self.summary = summary
+        if (summary, is_shared) != (self.summary, self.is_catalogue_shared):
+            self.summary, self.is_catalogue_shared = summary, is_shared
+            self.changed.fire()
         if is_new_leader:
             self._is_new_leader = False
             self._tenant.status.end_check("record")

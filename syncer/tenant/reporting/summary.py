@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from syncer.rules.status import conditions as derive
 from syncer.rules.status.conditions import PENDING, Condition, Type
-from syncer.rules.status.summary import Limits, summary
+from syncer.rules.status.summary import Limits, shared_catalogue, summary
 from syncer.runtime import timings
 from syncer.supercluster.catalog import Catalog
 from syncer.supercluster.quotas import Quotas
@@ -35,6 +35,9 @@ class Summary:
         record.controller.watch(tenant.status.changed, self._condition_changed)
         record.controller.watch(tenant.status.checked, CHANGES)
         record.controller.watch(quotas.changed, self._quota_changed)
+        if classes:
+            record.controller.watch(classes.drivers.changed, CHANGES)
+            record.controller.watch(classes.changed, self._class_changed)
 
     def text(self, stored: str) -> str:
         """The summary to store."""
@@ -51,6 +54,18 @@ class Summary:
         if self._record.summary and stored != self._record.summary:
             self._conflicts.count(ABOUT)
         return text
+
+    def catalogue(self) -> str | None:
+        """The text that `shareCatalogue` shares. None until the classes and the quotas are known."""
+        if self._classes is None or not self._classes.catalog.has_been_read:
+            return None
+        limits = self._current_limits()
+        where = self._tenant.registration.claim_namespaces
+        return None if limits is None else shared_catalogue(self._classes.available(), limits, where)
+
+    def _class_changed(self, *_: object) -> list[str]:
+        """Elsewhere, a class that matters to the summary changes a condition."""
+        return [CHANGES] if self._tenant.policy.traits.own_nodes else []
 
     def _tenant_changed(self) -> list[str]:
         self._limits_are_old = True  # its claims may now live elsewhere
