@@ -161,6 +161,8 @@ async def _offboard(
             if error.status != 403:
                 raise
             forbidden = error  # a credential with no rights to webhooks can still do the rest
+        if await offboarding.remove_catalogue(client, member.policy):
+            done.append("shared catalogue removed")
         if await (offboarding.delete_record if purge else offboarding.close_summary)(client):
             done.append("record deleted" if purge else "its summary says that it was uninstalled")
         if purge:

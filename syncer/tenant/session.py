@@ -28,6 +28,7 @@ from syncer.tenant.copies.controller import CopyController
 from syncer.tenant.copies.withdrawal import WithdrawalTracker
 from syncer.tenant.copies.writer import CopyWriter
 from syncer.tenant.removal import RemovalController
+from syncer.tenant.reporting import catalogue
 from syncer.tenant.reporting.events import TenantEvents
 from syncer.tenant.reporting.operator_events import OperatorEvents
 from syncer.tenant.reporting.record import Record
@@ -120,9 +121,18 @@ class Session:
         conflicts = self._new_conflicts(classes.catalog, free_rounds=3)
         tasks.create_task(ClaimController(tenant, classes, record, shared.counterparts, shared.quotas).run())
         tasks.create_task(RemovalController(tenant, classes, archive, self.events, record, conflicts).run())
+        tasks.create_task(self._share_catalogue(classes))
         if address := shared.webhook:
             conflicts, interval = self._new_conflicts(classes.catalog), shared.resync_interval
             tasks.create_task(webhook.WebhookController(tenant, address, classes, conflicts, interval).run())
+
+    async def _share_catalogue(self, classes: Cache) -> None:
+        tenant, record, interval = self.tenant, self._record, self._shared.resync_interval
+        await catalogue.until_needed(tenant, record)
+        conflicts = self._new_conflicts(classes.catalog)
+        await catalogue.CatalogueController(
+            tenant, record, self._summary.catalogue, conflicts, interval
+        ).run()
 
     async def _keep_copies(self, catalog: Catalog, archive: Archive, tasks: asyncio.TaskGroup) -> None:
         if self.classes and catalog is self.classes.catalog:
