@@ -6,7 +6,6 @@ from collections.abc import Callable
 import structlog
 
 from syncer.enforcement import removal
-from syncer.enforcement.removal import remove_all as remove_all
 from syncer.kube.client import DRY_RUN, Client, Json, core, path_to
 from syncer.kube.errors import ApiError
 from syncer.kube.informer import Informer
