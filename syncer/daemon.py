@@ -25,7 +25,7 @@ from syncer.supercluster.cluster import Super
 from syncer.supercluster.counterparts import Counterparts
 from syncer.supercluster.quotas import Quotas
 from syncer.supercluster.reporter import Reporter
-from syncer.supercluster.warnings import PublishWarnings
+from syncer.supercluster.warnings import WarningController
 from syncer.supercluster.withdrawals import Withdrawals
 from syncer.tenant.duplicates import DuplicateTenants
 from syncer.tenant.session import Dependencies
@@ -69,6 +69,7 @@ async def run(
             counterparts=counterparts,
             quotas=quotas,
             reporter=reporter,
+            warnings=WarningController(in_super, namespace, quotas, reporter),
             withdrawals=Withdrawals(in_super.classes, reporter),
             leadership=leadership,
             scheduler=scheduler.for_fleet(),
@@ -127,10 +128,10 @@ async def _lead(in_super: Super, shared: Dependencies, shard: Shard) -> None:
         tasks.create_task(shared.counterparts.run())
         tasks.create_task(shared.withdrawals.run())
         if shard.number == 0:
-            for catalog in in_super.catalogs:
-                tasks.create_task(PublishWarnings(catalog, shared.quotas, shared.reporter).run())
+            tasks.create_task(shared.warnings.run())
             if in_super.classes:
-                tasks.create_task(AliasController(in_super.client, in_super.classes, shared.reporter).run())
+                aliases = AliasController(in_super.client, in_super.classes, shared.reporter, shared.warnings)
+                tasks.create_task(aliases.run())
 
 
 def _export_metrics(in_super: Super, leadership: Leadership, fleet: Fleet, shard: Shard) -> None:

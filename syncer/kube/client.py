@@ -128,10 +128,17 @@ class Client:
         read = functools.partial(self.reader.document, max_bytes=max_bytes)
         return await self._exchange(verb, path, query, body, headers, timings.REQUEST_TIMEOUT, read)
 
-    async def watch(self, path: str, query: Query, deadline: float, handle: Callable[[Json], None]) -> None:
+    async def watch(
+        self,
+        path: str,
+        query: Query,
+        deadline: float,
+        handle: Callable[[Json], None],
+        headers: Mapping[str, str] | None = None,
+    ) -> None:
         """Hand each event to `handle`, until the server ends the watch."""
         read = functools.partial(self.reader.events, handle=handle)
-        await self._exchange("watch", path, query, None, None, deadline, read)
+        await self._exchange("watch", path, query, None, headers, deadline, read)
 
     async def _exchange(
         self,

@@ -22,7 +22,7 @@ from syncer.kube.errors import (
     Unusable,
     parsing,
 )
-from syncer.kube.listing import Collection, has_reached, key_of, read_all
+from syncer.kube.listing import METADATA_EVENTS, Collection, has_reached, key_of, read_all
 from syncer.kube.responses import check_type, error_text
 from syncer.runtime import timings
 from syncer.runtime.retry import Defect, Retryable, retrying
@@ -220,7 +220,8 @@ class Informer(Generic[T]):
             "resourceVersion": str(self._version),
             "timeoutSeconds": str(seconds),
         }
-        await self._client.watch(self.path, query, seconds + timings.WATCH_GRACE, self._handle)
+        headers = METADATA_EVENTS if self._collection.is_metadata_only else None
+        await self._client.watch(self.path, query, seconds + timings.WATCH_GRACE, self._handle, headers)
         if time.monotonic() - began < seconds - timings.WATCH_GRACE:
             raise Unreachable(f"the watch of {self._collection.name} ended early")
         self.last_contact = time.time()

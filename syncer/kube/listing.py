@@ -19,6 +19,7 @@ _LONGEST_KEY = 63 + 1 + 253
 _METADATA_ONLY = {
     "Accept": "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
 }
+METADATA_EVENTS = {"Accept": _METADATA_ONLY["Accept"].replace("MetadataList", "Metadata")}
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class Collection:
     # bulky collection begins with a few small pages, and if there is more, each full page closes its
     # connection. Pages that were shrunk to fit do not: there may be thousands, each with a handshake.
     is_bulky: bool = False
+    is_metadata_only: bool = False
     shape: type[shapes.Object] = shapes.Object
 
     def check_size(self, count: int) -> None:
@@ -59,7 +61,7 @@ async def read_all(
     position: Query = {}
     while True:
         limit = min(page_size, _SMALL_PAGE) if collection.is_bulky and count < _IN_SMALL_PAGES else page_size
-        headers = dict(_METADATA_ONLY) if metadata_only else {}
+        headers = dict(_METADATA_ONLY) if metadata_only or collection.is_metadata_only else {}
         if collection.is_bulky and limit == _PAGE_SIZE:
             headers["Connection"] = "close"
         max_bytes = (client.reader.max_object if limit == 1 else MAX_OBJECT) + _PAGE_OVERHEAD

@@ -10,6 +10,8 @@ from syncer.rules.claims import findings
 from syncer.rules.classes import aliases, copies
 from syncer.rules.classes import operator_messages as say
 from syncer.rules.kinds import STORAGE_CLASS
+from syncer.rules.slips.in_super import alias_refused
+from syncer.rules.slips.model import Slip
 from syncer.rules.text import Notice
 from syncer.runtime import timings
 from syncer.runtime.controller import Controller, RequeueAfter, Result
@@ -17,6 +19,7 @@ from syncer.runtime.ratelimit import TokenBucket
 from syncer.runtime.retry import Retryable
 from syncer.supercluster.catalog import Catalog
 from syncer.supercluster.reporter import Findings, Reporter
+from syncer.supercluster.warnings import WarningController
 
 _ALL = "twins"  # the one key: who gets an alias depends on every class
 _CLAIMS = "persistentvolumeclaims"
@@ -24,9 +27,11 @@ log = structlog.get_logger()
 
 
 class AliasController:
-    def __init__(self, client: Client, catalog: Catalog, reporter: Reporter) -> None:
+    def __init__(
+        self, client: Client, catalog: Catalog, reporter: Reporter, warnings: WarningController
+    ) -> None:
         self._client, self._catalog, self._findings = client, catalog, Findings(reporter)
-        self._classes = catalog.informer
+        self._classes, self._warnings = catalog.informer, warnings
         self._pace = TokenBucket(burst=30, per_second=0.5)  # in case something in super fights over a twin
         # For each twin whose alias was removed, a claim that used it. Checking that one saves listing all.
         self._last_users: dict[str, tuple[str, str]] = {}
@@ -43,15 +48,11 @@ class AliasController:
         if not self._classes.is_readable or not self._catalog.is_ready:
             return None
         classes, errors = dict(self._classes.items), list[Retryable]()
-        wanted, refused = aliases.twins_for(classes)
+        wanted = aliases.twins_for(classes).wanted
         pending, ended = aliases.pending(classes, wanted), aliases.ended(classes, wanted)
         self._last_users = {name: user for name, user in self._last_users.items() if name in ended}
-        notices = [(source, say.alias_refused(alias, why)) for source, alias, why in refused]
-        notices += [
-            (name, say.stray_twin_marks(name))
-            for name, obj in classes.items()
-            if aliases.has_twin_label(obj) and not aliases.is_twin(obj) and name not in wanted
-        ]
+        notices: list[tuple[str, Notice]] = []
+        refused: list[Slip] = []
         for name in {**pending, **dict.fromkeys(ended)}:
             try:
                 if name in pending:
@@ -62,8 +63,9 @@ class AliasController:
                 errors.append(error)
                 if error.is_refusal:
                     source = aliases.source_of(pending.get(name) or classes[name])
-                    refusal = say.alias_refused(name, f"super answers {error}")
-                    notices.append((source if source in classes else name, refusal))
+                    about = source if source in classes else name
+                    refused.append(alias_refused(about, name, f"super answers {error}"))
+        self._warnings.replace(_ALL, refused)
         self._findings.replace(_ALL, [(_reference(classes[name]), notice) for name, notice in notices])
         if pending:
             await self._pace.take()

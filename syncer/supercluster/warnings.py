@@ -1,65 +1,212 @@
-"""Tells the operator of objects with the public label that cannot be published, or look risky."""
+"""Keeps the one list of the operator's slips, and reports it: in the log, as Events, and as a metric."""
 
-from collections import defaultdict
+import asyncio
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 import structlog
 
-from syncer.rules.classes import aliases, risks
-from syncer.rules.classes import operator_messages as say
+from syncer import telemetry
+from syncer.kube.informer import Informer
+from syncer.rules import objects
+from syncer.rules.kinds import KINDS
+from syncer.rules.objects import Json
+from syncer.rules.offer import Observed
+from syncer.rules.slips import in_settings, marks
+from syncer.rules.slips.census import Census
+from syncer.rules.slips.check import Check, in_order
+from syncer.rules.slips.model import IN_SETTINGS, TENANT, Reason, Slip, Warnings
+from syncer.rules.text import Notice
 from syncer.runtime import timings
-from syncer.runtime.controller import Controller
-from syncer.supercluster.catalog import Catalog
+from syncer.runtime.controller import Controller, RequeueAfter, Result
+from syncer.runtime.signals import Signal
+from syncer.runtime.tasks import TimeSlice, forever
+from syncer.supercluster.cluster import Super
+from syncer.supercluster.overlooked import Overlooked
 from syncer.supercluster.quotas import Quotas
 from syncer.supercluster.reporter import Findings, Reporter
+from syncer.supercluster.roster import Member, Roster
 
-_QUOTAS = ""  # the key for comparing every class's aliases with the quotas; no object has this name
+SETTINGS_CONFIG_MAP = "class-syncer-settings"  # as the chart names it
+_CHECK, _QUOTAS, _PLATFORMS = "check", "quotas", "platforms"  # the controller's keys
+_SETTLE = 2.0  # objects that refer to each other are often applied one after the other
+_LOOK_AGAIN = 60.0
+log = structlog.get_logger()
 
 
-class PublishWarnings:
-    def __init__(self, catalog: Catalog, quotas: Quotas, reporter: Reporter) -> None:
-        self._catalog, self._kind, self._quotas = catalog, catalog.kind, quotas
-        self._findings = Findings(reporter)
-        log = structlog.get_logger().bind(kind=catalog.kind.name)
-        self._controller = Controller("warnings", self._reconcile, log)
-        self._controller.watch(catalog.changed, lambda name: [name])
-        if catalog.kind.is_storage_class:
-            self._controller.watch(catalog.changed, _QUOTAS, after=timings.QUOTA_SETTLE)
-            self._controller.watch(quotas.changed, _QUOTAS, after=timings.QUOTA_SETTLE)
+class WarningController:
+    """Only the first shard's leader runs it, so that a slip is reported once."""
+
+    def __init__(self, in_super: Super, namespace: str, quotas: Quotas, reporter: Reporter) -> None:
+        self.annotation: str | None = None  # the list, for `syncer status`; None until the first check
+        self.changed: Signal[[]] = Signal()
+        self._super, self._roster, self._namespace, self._quotas = (
+            in_super,
+            in_super.roster,
+            namespace,
+            quotas,
+        )
+        self._findings, self._found = Findings(reporter), dict[str, list[Slip]]()
+        self._overlooked = Overlooked(in_super, namespace, self._super_changed)
+        self._check: Check | None = None  # None once super has changed
+        self._census, self._counted = Census(self._roster.settings), dict[str, Member]()
+        self._classes: dict[str, Mapping[str, Observed]] = {}  # of the connected tenants
+        self._classes_changed: set[str] = set()
+        self._controller = Controller(
+            "warnings", self._reconcile, log, failure_message="cannot look for sources that are off"
+        )
+        for catalog in in_super.catalogs:
+            self._controller.watch(catalog.touched, self._forget_view, after=_SETTLE)
+            self._controller.watch(catalog.status_changed, self._forget_view, after=_SETTLE)
+        self._controller.watch(self._roster.changed, _CHECK, after=_SETTLE)
+        self._controller.watch(quotas.changed, _QUOTAS, after=timings.QUOTA_SETTLE)
 
     async def run(self) -> None:
-        await self._catalog.until_ready()  # a twin's warnings depend on its source
-        if self._kind.is_storage_class:
-            self._controller.queue.add_after(_QUOTAS, timings.QUOTA_SETTLE)
-        with self._findings:
-            await self._controller.run(*self._catalog.published, *self._catalog.unpublishable)
+        await self._super.first_answers()
+        self._check = None
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                for kind, informer in self._overlooked.informers.items():
+                    tasks.create_task(self._watch_overlooked(kind, informer))
+                with self._findings:
+                    await self._controller.run(_CHECK, _PLATFORMS)
+        finally:  # the next leader reports them
+            self.annotation, self._found = None, {}
+            _export([])
 
-    async def _reconcile(self, name: str) -> None:
-        if name == _QUOTAS:
-            self._check_quotas()
+    async def _watch_overlooked(self, kind: str, informer: Informer[Json]) -> None:
+        for catalog in self._super.catalogs:
+            if catalog.kind.name == kind:  # its API may be missing
+                await catalog.until_ready()
+        await informer.run()
+
+    async def follow_classes(self, id_: str, present: Mapping[str, Observed], changed: Signal[Any]) -> None:
+        """A tenant's classes, for the `keep` entries. When this ends, the last known ones still count."""
+
+        def note(*_: object) -> None:
+            member = self._counted.get(id_)
+            if member and member.policy and member.policy.keep:
+                self._classes_changed.add(id_)
+                self._controller.queue.add_after(_CHECK, _SETTLE)
+
+        self._classes[id_] = present
+        try:
+            with changed.connected(note):
+                note()
+                await forever()
+        finally:
+            del self._classes[id_]
+
+    def replace(self, finder: str, slips: list[Slip]) -> None:
+        """Also for another controller that finds slips, as by a write that super refuses."""
+        self._found[finder] = slips
+        if _CHECK not in self._found:
             return
-        catalog, kind = self._catalog, self._kind
-        source, item = catalog.informer.items.get(name), catalog.published.get(name)
-        notices = []
-        # If a twin's source cannot be published either, only the source gets the Event.
-        is_repeat = source and aliases.is_twin(source) and aliases.source_of(source) in catalog.unpublishable
-        if (why := catalog.unpublishable.get(name)) and not is_repeat:
-            notices.append(say.not_published(kind.name, name, why))
-        if item and not aliases.is_twin(item.source):  # its source has the same faults
-            notices += [say.publish_warning(kind.name, name, why) for why in kind.why_risky(item.source)]
-        about = kind.reference(name, source["metadata"]["uid"] if source else "")
-        self._findings.replace(name, [(about, notice) for notice in notices if source])
+        found = in_order(slip for each in self._found.values() for slip in each)
+        notices = [
+            (about, Notice("Warning", slip.event_reason, slip.message, slip.message))
+            for slip in found
+            if (about := self._about(slip))
+        ]
+        self._findings.replace("", notices)
+        _export(found)
+        before, self.annotation = self.annotation, Warnings(self._overlooked.sources, found).to_annotation()
+        if before != self.annotation:
+            self.changed.fire()
+
+    def _super_changed(self) -> None:
+        self._controller.queue.add_after(*self._forget_view(), _SETTLE)
+
+    def _forget_view(self) -> tuple[str]:
+        self._check = None
+        return (_CHECK,)
+
+    async def _reconcile(self, key: str) -> Result:
+        if key == _PLATFORMS:
+            return await self._look_for_platforms()
+        if key == _QUOTAS:
+            self._check_quotas()
+            return None
+        had_tenants = bool(self._census.tenants)
+        await self._count_tenants()
+        if had_tenants and not self._census.tenants:
+            self._controller.queue.add(_PLATFORMS)
+        self.replace(_CHECK, self._current_check().slips(self._census, self._overlooked.platforms))
+        return None
+
+    def _current_check(self) -> Check:
+        settings, now, check = self._census.settings, self._super.client.now(), self._check
+        if check is None or check.in_super.settings is not settings or check.is_outdated(now):
+            check = self._check = Check(self._overlooked.view(settings))
+            self._controller.queue.add_after(_QUOTAS, timings.QUOTA_SETTLE)
+        return check
 
     def _check_quotas(self) -> None:
-        published, by_source = self._catalog.published, defaultdict(list)
-        for name, item in published.items():
-            if aliases.is_twin(item.source):
-                by_source[aliases.source_of(item.source)].append(name)
-        if by_source:
+        check = self._current_check()
+        if check.in_super.twins.wanted:
             self._quotas.need()
-        limited = self._quotas.classes_by_namespace() if by_source else {}
-        found = []
-        for name in by_source.keys() & published.keys():
-            about = self._kind.reference(name, self._catalog.last_uid(name) or "")
-            for why in risks.of_aliases(name, by_source[name], limited):
-                found.append((about, say.publish_warning(self._kind.name, name, why)))
-        self._findings.replace(_QUOTAS, found)
+            self.replace(_QUOTAS, check.of_quotas(self._quotas.classes_by_namespace()))
+        elif self._found.get(_QUOTAS):
+            self.replace(_QUOTAS, [])
+
+    async def _count_tenants(self) -> None:
+        """Only those that have changed. While some are unknown, the last whole count stands."""
+        roster, time_slice = self._roster, TimeSlice()
+        if roster.settings_of_members is not self._census.settings:
+            self._census, self._counted = Census(roster.settings_of_members), {}
+        census, members = self._census, roster.members
+        if roster.knows_every_tenant:
+            for id_ in self._counted.keys() - members.keys():
+                census.forget(id_)
+            for id_, member in members.items():
+                if member is not self._counted.get(id_):
+                    count_member(census, roster, member)
+                    self._classes_changed.add(id_)
+                    await time_slice.yield_if_used()
+            self._counted = members
+        while self._classes_changed:
+            if (id_ := self._classes_changed.pop()) in census.tenants and id_ in self._classes:
+                census.count_classes(id_, self._classes[id_])
+                await time_slice.yield_if_used()
+
+    async def _look_for_platforms(self) -> Result:
+        """Once, and then only while there is no tenant, or a slip that could end."""
+        has_tenants = bool(self._roster.members)
+        if not in_settings.wants_other_platforms(self._roster.settings, has_tenants):
+            return None
+        before = self._overlooked.platforms
+        await self._overlooked.look_for_platforms()
+        if self._overlooked.platforms != before:
+            self._controller.queue.add(_CHECK)
+        return RequeueAfter(_LOOK_AGAIN) if self._overlooked.platforms or not has_tenants else None
+
+    def _about(self, slip: Slip) -> Json | None:
+        """The object that gets the Event. None if it has gone, and the next check will drop the slip."""
+        if slip.kind in IN_SETTINGS:
+            return objects.reference("v1", "ConfigMap", SETTINGS_CONFIG_MAP, namespace=self._namespace)
+        if slip.kind == TENANT:
+            member = self._counted.get(slip.name)
+            return member.registration.about if member else None
+        informers = [each.informer for each in self._super.catalogs if each.kind.name == slip.kind]
+        informers += filter(None, [self._overlooked.informers.get(slip.kind)])
+        if (
+            obj := next((each.items[slip.name] for each in informers if slip.name in each.items), None)
+        ) is None:
+            return None
+        uid, name = obj["metadata"]["uid"], slip.name.rpartition("/")[2]
+        if slip.kind == marks.SECRET:
+            return objects.reference("v1", slip.kind, name, uid, self._namespace)
+        return KINDS[slip.kind].reference(name, uid)
+
+
+def count_member(census: Census, roster: Roster, member: Member) -> None:
+    found = member.registration
+    if member.policy:
+        census.count(found.id, member.policy, found.labels or {}, roster.namespace_labels(member) or {})
+
+
+def _export(slips: Iterable[Slip]) -> None:
+    counts = Counter(slip.reason for slip in slips)
+    for reason in Reason:
+        telemetry.WARNINGS.labels(reason).set(counts[reason])

@@ -15,6 +15,7 @@ from syncer.supercluster.counterparts import Counterparts
 from syncer.supercluster.identity import SuperIdentity
 from syncer.supercluster.quotas import Quotas
 from syncer.supercluster.reporter import Reporter
+from syncer.supercluster.warnings import WarningController
 from syncer.supercluster.withdrawals import Withdrawals
 from syncer.tenant import duplicates, webhook
 from syncer.tenant.admission import AdmissionHandler
@@ -44,6 +45,7 @@ class Dependencies:
     counterparts: Counterparts
     quotas: Quotas
     reporter: Reporter
+    warnings: WarningController
     withdrawals: Withdrawals
     leadership: Leadership
     scheduler: Scheduler
@@ -122,6 +124,9 @@ class Session:
         tasks.create_task(ClaimController(tenant, classes, record, shared.counterparts, shared.quotas).run())
         tasks.create_task(RemovalController(tenant, classes, archive, self.events, record, conflicts).run())
         tasks.create_task(self._share_catalogue(classes))
+        tasks.create_task(
+            shared.warnings.follow_classes(tenant.registration.id, classes.observed, classes.changed)
+        )
         if address := shared.webhook:
             conflicts, interval = self._new_conflicts(classes.catalog), shared.resync_interval
             tasks.create_task(webhook.WebhookController(tenant, address, classes, conflicts, interval).run())

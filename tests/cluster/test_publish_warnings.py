@@ -1,15 +1,11 @@
-"""What will probably hurt is published, and the operator is warned."""
+"""The operator is warned of slips, and of what will probably hurt."""
 
-from tests.cluster.helpers import (
-    come_to_rest,
-    has_classes,
-)
-from tests.support.objects import (
-    CLASSES,
-    NAMESPACES,
-    PUBLIC,
-    published,
-)
+import json
+
+from tests.cluster import platforms
+from tests.cluster.helpers import come_to_rest, has_classes, label
+from tests.support.objects import CLASSES, NAMESPACES, PUBLIC, SECRETS, published
+from tests.support.waiting import eventually
 
 RETIRE_ON = "class-syncer/retire-on"
 
@@ -41,3 +37,22 @@ def test_what_will_probably_hurt_is_published_with_a_warning(sup, tenant, start)
     assert "places no pod" in sup.event("PublishWarning", "counted")["message"]
     has_classes(tenant, "undated", "tidy")
     assert not sup.events(name="tidy")
+
+
+def test_slips_on_objects_that_are_not_published_are_named_and_clear(sup, tenant, start, syncer):
+    [key], priorities = PUBLIC, "/apis/scheduling.k8s.io/v1/priorityclasses"
+    sup.create(priorities, {"metadata": {"name": "early", "annotations": PUBLIC}, "value": 1})
+    platforms.vcluster(sup, "red", tenant.config())
+    settings = {"kinds": ["StorageClass", "PriorityClass"]}
+    daemon = start(**settings)
+    assert "Did you mean the label" in sup.event("PublishWarning", "early")["message"]
+    assert "source vcluster is off" in sup.event("PublishWarning", "class-syncer-settings")["message"]
+    # These two arrive by a watch, which asks for metadata alone.
+    sup.create(priorities, {"metadata": {"name": "late", "labels": {key: "True"}}, "value": 1})
+    sup.create(SECRETS, {"metadata": {"name": "blue", "labels": {"class-syncer/tenant": "yes"}}})
+    eventually(lambda: daemon.metric("syncer_warnings", reason="InvalidValue") == 2)
+    planned = json.loads(syncer("plan", "-o", "json", **settings).stdout)["warnings"]
+    assert [each["name"] for each in planned] == ["sources", "early", "late", "class-syncer/blue"]
+    sup.patch(priorities, "late", label(**PUBLIC))
+    sup.delete(SECRETS, "blue")
+    eventually(lambda: daemon.metric("syncer_warnings", reason="InvalidValue") == 0)

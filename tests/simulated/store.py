@@ -12,7 +12,7 @@ _TOKENS_KEPT = 16
 
 
 class Selection:
-    """A namespace, and the equality and existence forms of label and field selectors."""
+    """A namespace, and the equality, inequality and existence forms of label and field selectors."""
 
     def __init__(self, namespace, query):
         self._labels = [term.partition("=") for term in query.get("labelSelector", "").split(",") if term]
@@ -25,7 +25,10 @@ class Selection:
             return False
         labels = item["metadata"].get("labels", {})
         for key, equals, value in self._labels:
-            if key not in labels or (equals and labels[key] != value):
+            if key.endswith("!"):
+                if labels.get(key[:-1]) == value:
+                    return False
+            elif key not in labels or (equals and labels[key] != value):
                 return False
         return all(_field(item, path) == value for path, value in self._fields)
 

@@ -46,7 +46,7 @@ class Server:
             raise NO_ROUTE
         return {"groups": [{"versions": [{"groupVersion": each}]} for each in self.groups]}
 
-    async def watch(self, path, query, deadline, handle):
+    async def watch(self, path, query, deadline, handle, _headers):
         self.watches.append(query["resourceVersion"])
         self.send = lambda change, obj: handle({"type": change, "object": obj})
         seconds, error = self.cut or (int(query["timeoutSeconds"]), None)
@@ -179,7 +179,7 @@ async def test_a_projection_that_fails_is_our_defect_unless_the_object_is_malfor
     odd["metadata"]["labels"] = labels
     server.items = [odd] if arrives_by == "list" else []
 
-    async def watch(path, query, deadline, handle):
+    async def watch(path, query, deadline, handle, _headers):
         handle({"type": "ADDED", "object": odd})
 
     server.watch = watch

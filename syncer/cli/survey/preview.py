@@ -9,8 +9,7 @@ from syncer.cli.survey.visits import TenantReport
 from syncer.kube import discovery
 from syncer.kube.client import Client, Json
 from syncer.kube.errors import ApiError, OverLimit, Unusable
-from syncer.rules import policy
-from syncer.rules.classes import aliases, copies, retirement
+from syncer.rules.classes import aliases, copies, pass_through, retirement
 from syncer.rules.classes.copies import Published
 from syncer.rules.classes.messages import fields
 from syncer.rules.classes.plan import Action, Step, preview
@@ -44,36 +43,17 @@ _WHY = {
 class Preview:
     def __init__(self, in_super: Super, settings: Settings) -> None:
         self.in_super = TenantReport("super")
+        self.classes: dict[str, Mapping[str, Observed]] = {}  # of the tenants that have `keep` entries
         self._published = {
             catalog: dict(catalog.published) for catalog in in_super.catalogs if catalog.is_ready
         }
         self._retired: dict[str, Published] = {}  # aliases whose `retire-on` the daemon has yet to write
         if in_super.classes:
             self._add_aliases(in_super.classes, settings)
-        for catalog in self._published:
-            for name, why in catalog.unpublishable.items():
-                self.in_super.add_note(catalog.kind.name, name, "NotPublished", why)
-            for name, item in catalog.published.items():
-                for why in catalog.kind.why_risky(item.source):
-                    self.in_super.add_note(catalog.kind.name, name, "PublishWarning", why)
-        self._note_unused_exceptions(in_super, settings)
-
-    def _note_unused_exceptions(self, in_super: Super, settings: Settings) -> None:
-        """The mistakes that `syncer validate` cannot see without a cluster."""
-        classes = self._published.get(in_super.classes, {}) if in_super.classes else {}
-        for name, exception in policy.in_force(settings, time.time()):
-            for each in exception.offer:
-                if each not in classes:
-                    why = f"{each} is not a published StorageClass"
-                    self.in_super.add_note("Exception", name, "ExceptionUnused", why)
-            if not any(policy.matches(id_, exception.tenants) for id_ in in_super.roster.members):
-                self.in_super.add_note("Exception", name, "ExceptionUnused", "it matches no tenant")
 
     def _add_aliases(self, catalog: Catalog, settings: Settings) -> None:
         classes, published = catalog.informer.items, self._published[catalog]
-        wanted, refused = aliases.twins_for(classes)
-        for source, name, why in refused:
-            self.in_super.add_note(STORAGE_CLASS.name, source, "AliasRefused", f"{name}: {why}")
+        wanted = aliases.twins_for(classes).wanted
         for name, twin in aliases.pending(classes, wanted).items():
             action = "remove" if name not in wanted else "update" if name in classes else "create"
             alias = wanted.get(name)
@@ -93,7 +73,9 @@ class Preview:
             offer = dataclasses.replace(catalog.offer(member.policy), published=published)
             if catalog.kind.is_storage_class:
                 offer = dataclasses.replace(offer, retired={**offer.retired, **self._retired})
-            await _preview_kind(client, catalog, offer, report, member.registration.about["uid"])
+            present = await _preview_kind(client, catalog, offer, report, member.registration.about["uid"])
+            if catalog.kind.is_storage_class and member.policy.keep:
+                self.classes[report.id] = present
         if self.in_super.changes:
             used = await _count_claims(client)
             for line in self.in_super.changes:
@@ -105,11 +87,13 @@ class Preview:
 
 async def _preview_kind(
     client: Client, catalog: Catalog, offer: Offer, report: TenantReport, signing_key: str
-) -> None:
+) -> Mapping[str, Observed]:
+    """Returns what the tenant has now."""
     kind, cache = offer.kind, Cache(client, catalog, lambda: offer.policy)
-    await cache.informer.list_once()
+    await cache.list_once()
+    offer = offer.with_drivers(cache.drivers.names)
     if cache.is_unsupported:
-        return
+        return {}
     if cache.informer.error:
         raise cache.informer.error
     present: dict[str, Json] = {}
@@ -117,9 +101,7 @@ async def _preview_kind(
         matters = name in offer.objects or found.is_default or offer.ownership(found) != Ownership.ALLOWED
         if matters and (obj := await cache.load(name)):
             present[name] = obj
-    if offer.missing_default:
-        why = "the policy's defaultClass is not offered"
-        report.add_note(kind.name, offer.missing_default, "DefaultClassNotOffered", why)
+    _note_what_is_missing(cache, offer, report)
     holds = {
         name: await custom_resources.why_hold(client, present[name], step.body)
         for name, step in preview(offer, present)
@@ -152,6 +134,18 @@ async def _preview_kind(
             report.lacking.append(line)
         if refusal := await _refusal(requests, kind, step):
             report.add_note(kind.name, name, "SyncFailed", f"the tenant refuses it: {refusal}")
+    return cache.observed
+
+
+def _note_what_is_missing(cache: Cache, offer: Offer, report: TenantReport) -> None:
+    if offer.missing_default:
+        why = "the policy's defaultClass is not offered"
+        report.add_note(offer.kind.name, offer.missing_default, "DefaultClassNotOffered", why)
+    available = cache.available(offer)
+    for name in filter(available.lacks_driver, offer.objects):
+        cure = pass_through.cure(offer.policy, offer.drivers or ())
+        why = f"no node runs its driver, {available.provisioner(name)}. {cure}"
+        report.add_note(offer.kind.name, name, "DriverMissing", why)
 
 
 async def _count_claims(client: Client) -> Mapping[str, Use] | None:

@@ -1,22 +1,8 @@
 """What an operator reads about an object in super, as Events on it."""
 
 from syncer.rules.classes.deprecation_messages import moment
-from syncer.rules.objects import ALIAS, ALIAS_FINGERPRINT, ALIAS_OF, PUBLIC, RETIRE_ON
+from syncer.rules.objects import ALIAS, PUBLIC, RETIRE_ON
 from syncer.rules.text import Notice, plain, quoted
-
-
-def alias_refused(alias: str, why: str) -> Notice:
-    text = f"The alias {quoted(alias)} cannot be kept: {plain(why, 400)}. The class itself is not affected."
-    return Notice("Warning", "AliasRefused", text, alias + why)
-
-
-def stray_twin_marks(name: str) -> Notice:
-    text = (
-        f"StorageClass {quoted(name)} has the marks of an alias's twin, but class-syncer did not make it, "
-        f"and leaves it alone. Remove its label {ALIAS}, and its annotations {ALIAS_OF} and "
-        f"{ALIAS_FINGERPRINT}."
-    )
-    return Notice("Warning", "PublishWarning", text, "twin marks")
 
 
 def twin_in_use(name: str) -> Notice:
@@ -64,13 +50,3 @@ def withdrawal_pending(
 
 def _counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'s' * (number != 1)}"
-
-
-def publish_warning(kind: str, name: str, why: str) -> Notice:
-    text = f"{kind} {quoted(name)} is published, but {plain(why, 600)}."
-    return Notice("Warning", "PublishWarning", text, why)
-
-
-def not_published(kind: str, name: str, why: str) -> Notice:
-    text = f"{kind} {quoted(name)} is not published to tenants: {why}."
-    return Notice("Warning", "NotPublished", text, why)
