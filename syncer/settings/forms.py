@@ -8,11 +8,13 @@ from syncer.spelling import closest
 from syncer.yamltext import Steps
 
 CHART, CONFIG_MAP, KEY = "class-syncer", "class-syncer-settings", "settings.yaml"
+# The top-level keys of the chart's values.schema.json.
 _CHART_VALUES = (
-    *("affinity", "dashboard", "enabled", "global", "image", "imagePullSecrets", "logLevel", "networkPolicy"),
-    *("nodeSelector", "podAnnotations", "podLabels", "priorityClassName", "prometheusRule", "rbac"),
-    *("replicas", "resources", "serviceMonitor", "settings", "shards", "tenantStatus", "tolerations"),
-    "webhook",
+    *("affinity", "commonLabels", "dashboard", "enabled", "extraArgs", "extraEnv", "extraVolumeMounts"),
+    *("extraVolumes", "global", "image", "imagePullSecrets", "logLevel", "networkPolicy", "nodeSelector"),
+    *("podAnnotations", "podLabels", "podSecurityContext", "priorityClassName", "prometheusRule", "rbac"),
+    *("replicas", "resources", "securityContext", "serviceAccount", "serviceMonitor", "settings", "shards"),
+    *("tenantStatus", "tolerations", "topologySpreadConstraints", "webhook"),
 )
 _SETTINGS = {name.replace("_", "") for name in Settings.model_fields}
 
@@ -38,7 +40,8 @@ def find_config_map(documents: list[Any]) -> tuple[Steps, str]:
     ]
     found = [each for each in found if each[0] == CONFIG_MAP] or found
     if not found:
-        raise FormError(f"it holds Kubernetes objects, but no ConfigMap with the key {KEY}")
+        kinds = ", ".join(sorted({str(each["kind"]) for _, each in _objects(documents) if "kind" in each}))
+        raise FormError(f"it has no ConfigMap with the key {KEY}, among objects of the kinds: {kinds:.300}")
     if len(found) > 1:
         raise FormError(f"it holds {len(found)} ConfigMaps with the key {KEY}; keep one")
     return found[0][1:]

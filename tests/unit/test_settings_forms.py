@@ -113,7 +113,7 @@ def test_each_of_the_charts_values_marks_a_values_file():
         (values("contact: +15551234"), "Helm would change +15551234"),
         (config_map(""), "it is empty"),
         (config_map(OWN).replace("settings.yaml", "settings.yml"), "no ConfigMap with the key settings.yaml"),
-        (config_map(OWN).replace("ConfigMap", "Secret"), "no ConfigMap with the key settings.yaml"),
+        (config_map(OWN).replace("ConfigMap", "configmap"), "among objects of the kinds: configmap"),
         (f"{config_map(OWN)}---\n{config_map(OWN)}", "2 ConfigMaps"),
         ("apiVersion: v1\nkind: List\nitems: [1, {kind: ConfigMap, data: 2, metadata: 3}]", "no ConfigMap"),
     ],
