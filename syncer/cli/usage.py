@@ -1,24 +1,22 @@
 """syncer usage"""
 
 import json
+import sys
 import time
 
 import click
 
+from syncer.cli import users
 from syncer.cli.common import Target, run_async, with_target
 from syncer.cli.output import age, output_option, print_table
 from syncer.cli.survey import snapshot as statuses
 from syncer.cli.survey.snapshot import Snapshot
 from syncer.kube.client import Json
-from syncer.kube.listing import Collection, read_all
-from syncer.rules import objects, quantities
-from syncer.rules.kinds import STORAGE_CLASS
+from syncer.rules import quantities
 from syncer.rules.status import usage as derive
-from syncer.rules.status.conditions import Type
-from syncer.rules.status.model import is_true
+from syncer.rules.status.model import is_counted
+from syncer.rules.status.users import aliases_of
 from syncer.rules.text import listed, quoted
-from syncer.spelling import closest
-from syncer.supercluster.platforms import is_reflected
 
 _MOST_DEMAND_SHOWN = 30
 
@@ -27,11 +25,17 @@ _MOST_DEMAND_SHOWN = 30
 @click.argument("name", metavar="[CLASS]", required=False)
 @with_target
 @output_option
-def usage(target: Target, name: str | None, output: str) -> None:
+@click.option("--users", "with_users", is_flag=True, help="Name each claim and StatefulSet that uses CLASS.")
+def usage(target: Target, name: str | None, output: str, with_users: bool) -> None:
     """Show the claims of each class, or who uses CLASS, and the names that tenants lack.
 
-    It reads only super.
+    It reads only super. With --users it visits the tenants, and exits 0 if CLASS is safe to delete,
+    1 if it is in use, and 2 if that is not known.
     """
+    if with_users:
+        if not name:
+            raise click.UsageError("--users needs a CLASS.")
+        sys.exit(int(users.show(target, name, output)))
     snapshot, in_super = run_async(_read(target))
     tenants = snapshot.tenants
     rows = derive.by_class(tenants, in_super) if name is None else derive.by_tenant(tenants, name)
@@ -39,7 +43,7 @@ def usage(target: Target, name: str | None, output: str) -> None:
     uncounted = [
         each["tenant"]
         for each in tenants
-        if snapshot.is_stale(each) or not is_true(each, Type.CLAIMS_EXPLAINED)
+        if snapshot.is_stale(each) or not is_counted(each) or derive.may_omit(each, name)
     ]
     if output == "json":
         used = {"classes": rows} if name is None else {"class": name, "tenants": rows}
@@ -52,21 +56,25 @@ def usage(target: Target, name: str | None, output: str) -> None:
             _print_tenants(name, rows, in_super)
         _print_demand(demand)
         if uncounted:
-            click.echo(f"Counts are old or missing for {len(uncounted)} of the tenants: {listed(uncounted)}.")
+            click.echo(
+                f"Counts are old, partial or missing for {len(uncounted)} of the tenants: "
+                f"{listed(uncounted)}. `syncer usage CLASS --users` asks them."
+            )
     snapshot.warn_if_stopped()
+    if why := snapshot.why_incomplete():
+        click.secho(why, fg="yellow", err=True)
 
 
 async def _read(target: Target) -> tuple[Snapshot, dict[str, Json]]:
-    classes: dict[str, Json] = {}
-
-    def take(obj: Json) -> None:
-        if not is_reflected(obj):
-            classes[objects.name_of(obj)] = obj
-
     async with target.connect() as client:
-        snapshot = await statuses.read(client, target.namespace)
-        await read_all(client, Collection(STORAGE_CLASS.plural, ()), STORAGE_CLASS.paths[0], take)
-    return snapshot, classes
+        return await statuses.read(client, target.namespace), await statuses.read_classes(client)
+
+
+def _sizes(row: Json) -> tuple[str, str]:
+    """What is bound, and what waits. An earlier release stored only their sum."""
+    if row["boundBytes"] is None:
+        return f"<={quantities.render(row['bytes'])}", "?"
+    return quantities.render(row["boundBytes"]), quantities.render(row["waitingBytes"])
 
 
 def _print_classes(rows: list[Json]) -> None:
@@ -76,8 +84,8 @@ def _print_classes(rows: list[Json]) -> None:
         return f"alias of {row['aliasOf']}" if row["aliasOf"] else ""
 
     print_table(
-        "CLASS TENANTS CLAIMS SIZE NOTE",
-        [(r["name"], r["tenants"], r["claims"], quantities.render(r["bytes"]), note(r)) for r in rows],
+        "CLASS TENANTS CLAIMS BOUND WAITING STUCK NOTE",
+        [(r["name"], r["tenants"], r["claims"], *_sizes(r), r["stuck"], note(r)) for r in rows],
     )
     if not rows:
         click.echo("No class is published, and no claim names one.")
@@ -85,20 +93,19 @@ def _print_classes(rows: list[Json]) -> None:
 
 def _print_tenants(name: str, rows: list[Json], in_super: dict[str, Json]) -> None:
     print_table(
-        "TENANT STATUS CLAIMS SIZE",
-        [(row["tenant"], row["status"], row["claims"], quantities.render(row["bytes"])) for row in rows],
+        "TENANT STATUS CLAIMS BOUND WAITING STUCK",
+        [(row["tenant"], row["status"], row["claims"], *_sizes(row), row["stuck"]) for row in rows],
     )
-    claims, size = (sum(row[key] for row in rows) for key in ("claims", "bytes"))
+    total = derive.totals(rows)
+    bound, waiting = _sizes(total)
     click.echo(
-        f"Class {quoted(name)}. Tenants: {len(rows)}. Claims: {claims}. Size: {quantities.render(size)}."
+        f"Class {quoted(name)}. Tenants: {len(rows)}. Claims: {total['claims']}. "
+        f"Bound: {bound}. Waiting: {waiting}."
     )
-    if aliases := [
-        n for n, obj in in_super.items() if objects.annotations(obj).get(objects.ALIAS_OF) == name
-    ]:
+    if aliases := aliases_of(name, in_super):
         click.echo(f"Its aliases are counted under their own names: {listed(aliases)}.")
     if not rows and name not in in_super:
-        near = closest(name[:253], in_super)
-        click.echo("Super has no such class." + (f" Did you mean {quoted(near)}?" if near else ""))
+        click.echo(derive.no_such_class(name, in_super))
     click.echo()
 
 

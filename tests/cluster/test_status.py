@@ -45,7 +45,7 @@ def test_super_alone_says_why_what_happened_and_who_uses_a_class(sup, tenant, ot
     other.create(CLASSES, local_storage("fast"))
     other.create(CLASSES, local_storage("mine"))
     steering = "\x1b[2J[bold]\u202e"
-    for name, class_name in (("a", "standard"), ("b", "standard"), ("c", "standart")):
+    for name, class_name in (("a", "standard"), ("b", "standard"), ("c", "gp2")):
         tenant.create(CLAIMS, claim(name, storageClassName=class_name))
     tenant.create(CLAIMS, claim("d", {"volume.beta.kubernetes.io/storage-class": steering}))
     other.create(CLAIMS, claim("a", storageClassName="standard"))
@@ -88,8 +88,11 @@ def test_super_alone_says_why_what_happened_and_who_uses_a_class(sup, tenant, ot
     ]
     assert "[red]lax" in fleet.stdout
     assert ["Published", "StorageClass", "standard"] in [row[1:4] for row in rows(one)]
-    assert rows(users)[1:3] == [[red, "offered", "2", "2Gi"], [blue, "offered", "1", "1Gi"]]
-    assert ["standard", "2", "3", "3Gi", "-"] in rows(usage)
+    assert rows(users)[1:3] == [
+        [red, "offered", "2", "0", "2Gi", "0"],
+        [blue, "offered", "1", "0", "1Gi", "0"],
+    ]
+    assert ["standard", "2", "3", "0", "3Gi", "0", "-"] in rows(usage)
     for shown in (one.stdout, usage.stdout):
         assert r"\x1b[2J[bold]\u202e" in shown
         assert shown.replace("\n", "").isprintable()
@@ -108,10 +111,10 @@ def test_super_alone_says_why_what_happened_and_who_uses_a_class(sup, tenant, ot
     consistently(lambda: sup.writes("tenantstatuses") == written, ALL_DELAYS)
 
     # The suggestion works as printed.
-    command = shlex.split(named(document["demand"])["standart"]["suggestion"])
+    command = shlex.split(named(document["demand"])["gp2"]["suggestion"])
     assert sup.kubectl(*command[1:]).returncode == 0
-    found = status_of(sup, red, lambda s: "standart" not in named(s["requests"]))
-    assert named(found["classes"])["standart"]["claims"] == 1
+    found = status_of(sup, red, lambda s: "gp2" not in named(s["requests"]))
+    assert named(found["classes"])["gp2"]["claims"] == 1
     assert "managedFields" not in sup.get(STATUSES, red.replace("/", "."))["metadata"]
 
 

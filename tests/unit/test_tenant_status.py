@@ -5,17 +5,16 @@ import re
 import pytest
 
 from syncer.rules.available import AvailableClasses
-from syncer.rules.classes import aliases
 from syncer.rules.classes.retirement import Use
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.offer import Observed
-from syncer.rules.status import counts, health, model, usage
+from syncer.rules.status import counts, health, model
 from syncer.rules.status.conditions import PENDING, Condition, Type, by_type, lasting_notice, ready
 from syncer.rules.status.counts import Refusals
 from syncer.rules.status.model import Observation
 from syncer.rules.status.stuck import Claims, Tally
 from syncer.settings import OBJECT_NAME
-from tests.support.objects import local_storage, published, storage_class
+from tests.support.objects import local_storage, published
 from tests.unit.builders import converged, offer_of
 
 EARLY, LATE = "2027-01-01T00:00:00.000Z", "2027-03-01T00:00:00.000Z"
@@ -172,31 +171,3 @@ def test_claims_do_not_push_other_decisions_out():
     assert [each["kind"] for each in stored["recent"]] == ["StorageClass"] * 15 + [
         "PersistentVolumeClaim"
     ] * 5
-
-
-@pytest.mark.parametrize(
-    ("name", "expected"),
-    [
-        ("private", "kubectl label --overwrite storageclass private tenancy.x-k8s.io/super.public=true"),
-        ("premium", "it is published: offer it with an exception, or in the classSelector of gold"),
-        ("nfs", "kubectl annotate storageclass standard class-syncer/aliases=nfs"),
-        ("gp3", "add gp3 to the annotation class-syncer/aliases of fast"),
-        ("premiun", "kubectl annotate storageclass standard class-syncer/aliases=premiun"),
-        ("a; reboot", "no class can have this name"),
-    ],
-)
-def test_the_suggestion(name, expected):
-    classes = [
-        storage_class("private"),
-        published("premium"),
-        published("standard"),
-        published("fast", annotations={"class-syncer/aliases": "gp2"}),
-        aliases.twins_for({"fast": published("fast", annotations={"class-syncer/aliases": "gp2"})}).wanted[
-            "gp2"
-        ],
-    ]
-    offered = [{"name": each, "status": "offered"} for each in ("fast", "gp2", "standard")]
-    asker = {"policy": "gold", "defaultClass": "standard", "classes": offered}
-    assert (
-        usage.suggestion(name, [asker], {each["metadata"]["name"]: each for each in classes}, 2e9) == expected
-    )

@@ -10,9 +10,12 @@ from syncer.kube import discovery
 from syncer.kube.client import Client, Json
 from syncer.kube.errors import ApiError
 from syncer.kube.listing import Collection, read_all
+from syncer.rules import objects
+from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.status.model import GROUP, PLURAL, TenantStatus
 from syncer.status import heartbeat, store
 from syncer.status.heartbeat import Liveness
+from syncer.supercluster.platforms import is_reflected
 
 
 class Snapshot(NamedTuple):
@@ -71,3 +74,15 @@ async def read(client: Client, namespace: str) -> Snapshot:
         ) from None
     tenants = sorted((obj["status"] for obj in found if obj.get("status")), key=lambda each: each["tenant"])
     return Snapshot(namespace, tenants, await heartbeat.read_liveness(client, namespace))
+
+
+async def read_classes(client: Client) -> dict[str, Json]:
+    """Super's StorageClasses, without those that a platform copied there from a tenant."""
+    classes: dict[str, Json] = {}
+
+    def take(obj: Json) -> None:
+        if not is_reflected(obj):
+            classes[objects.name_of(obj)] = obj
+
+    await read_all(client, Collection(STORAGE_CLASS.plural, ()), STORAGE_CLASS.paths[0], take)
+    return classes
