@@ -23,7 +23,7 @@ def _why_not(offer: Choices) -> str:
         return "This cluster's policy allows a class made here only if a node runs its CSI driver."
     if traits.own_classes_work or traits.own_volumes_work:
         return "This cluster's policy allows only offered classes."
-    return "The super cluster provisions volumes, so a class made here cannot work."
+    return "Volumes are provisioned by the super cluster, so a class made here cannot work."
 
 
 def fields(changes: Sequence[Change]) -> str:
@@ -102,7 +102,7 @@ def lasting_notice(offer: Choices, name: str, step: Step, finalizers: Sequence[s
             return warning("NameConflict", offer, text, step.detail or "", but=name)
         case "Withdrawn":
             text = (
-                f"{title} is no longer offered by the super cluster, and gets no more upgrades. "
+                f"{title} is no longer offered by the super cluster. It stays, but gets no more upgrades. "
                 "Delete it when you no longer need its objects."
             )
         case "UpgradeHeld":

@@ -8,11 +8,11 @@ from syncer.kube.client import Json
 from syncer.kube.errors import ApiError, KubeError
 from syncer.rules import objects
 from syncer.rules.classes import messages as say
-from syncer.rules.classes import plan
+from syncer.rules.classes import pass_through, plan
 from syncer.rules.classes.plan import Action, Step
-from syncer.rules.offer import Offer, Ownership
+from syncer.rules.offer import Observed, Offer, Ownership
 from syncer.rules.status.conditions import PENDING, Condition, Type
-from syncer.rules.text import Notice
+from syncer.rules.text import Notice, plain
 from syncer.runtime import timings
 from syncer.runtime.controller import Failure, RequeueAfter, Result
 from syncer.runtime.retry import Defect, Retryable
@@ -49,6 +49,7 @@ class CopyController:
         controller.watch(cache.changed, self._changed_in_tenant)
         controller.watch(cache.changed, self._displaced_defaults, reset_backoff=True)
         controller.watch(cache.status_changed, self._after_list, reset_backoff=True)
+        controller.watch(cache.drivers.changed, self._all_names)
         controller.watch(tenant.changed, self._all_names, reset_backoff=True)
         controller.watch(tenant.usage.changed, withdrawal.affected_by_claims)
 
@@ -127,6 +128,7 @@ class CopyController:
         self._writer.observe(offer, name, entry, obj)
 
         copy = entry.found if entry and ownership is Ownership.COPY else None
+        self._report_driver(offer, name, copy)
         withdraw_in = self._withdrawal.observe(offer, name, copy, entry.uid if entry else "")
         lingering = withdraw_in > 0 or self._withdrawal.awaits_claims(offer, copy)
         step = (
@@ -209,6 +211,14 @@ class CopyController:
         is_offered = name in self._cache.offer.objects
         for type_, applies in ((Type.COPIED, is_offered), (Type.TENANT_MADE, not is_offered)):
             self._tenant.status.set_condition(type_, subject, condition if applies else None)
+
+    def _report_driver(self, offer: Offer, name: str, copy: Observed | None) -> None:
+        condition, wanted = None, offer.objects.get(name)
+        if copy and wanted and offer.lacks_driver(driver := wanted.spec.get("provisioner", "")):
+            cure = pass_through.cure(offer.policy, offer.drivers or ())
+            why = f"no node of this tenant runs its driver, {plain(driver)}. {cure}"
+            condition = Condition("DriverMissing", why, self._kind.reference(name))
+        self._tenant.status.set_condition(Type.DRIVERS_RUNNING, f"{self._kind.name}/{name}", condition)
 
     def _on_result(self, name: str, failure: Failure | None) -> None:
         self._update_status()
