@@ -1,14 +1,17 @@
 """The rules for tenants with their own nodes."""
 
 import json
+from dataclasses import replace
 
 import pytest
 from yarl import URL
 
 from syncer.rules.available import AvailableClasses
-from syncer.rules.classes import copies, pass_through
+from syncer.rules.classes import copies, messages, pass_through
+from syncer.rules.classes.plan import Action, Step
 from syncer.rules.kinds import KINDS, STORAGE_CLASS
 from syncer.rules.offer import Observed, Offer, Ownership
+from syncer.rules.policy import Traits
 from syncer.supercluster.platforms.cluster_api import correct_server
 from tests.cluster.guests import HARVESTER, KUBEVIRT, own_class
 from tests.support.objects import DEFAULT, PUBLIC, local_storage, published, storage_class
@@ -175,3 +178,21 @@ def test_the_cure_follows_from_the_drivers_that_run(setting, running, advice):
 )
 def test_only_hypershifts_bare_service_name_gets_the_secrets_namespace(written, used):
     assert correct_server("clusters-red", URL(written)) == URL(used or written)
+
+
+@pytest.mark.parametrize(
+    ("traits", "cannot_work"),
+    [
+        (Traits(), True),
+        (Traits(own_nodes=True), False),
+        (Traits(synced_to_super=frozenset({"StorageClass"})), False),
+        (Traits(own_volumes_work=True), False),
+    ],
+)
+def test_a_class_is_said_not_to_work_only_where_it_cannot(traits, cannot_work):
+    offer = offer_of(published("fast"))
+    offer = replace(offer, policy=replace(offer.policy, traits=traits))
+    for text in (messages.refuse_class(offer, "mine"), messages.removed(offer, "mine", "saved").message):
+        assert ("cannot work" in text) == cannot_work
+    conflict = messages.lasting_notice(offer, "fast", Step(Action.REPORT, "NameConflict")).message
+    assert ("Delete yours" in conflict) != traits.own_classes_work
