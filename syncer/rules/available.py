@@ -1,6 +1,6 @@
 """The classes that a claim in one tenant can have: those offered to it, and its own."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
@@ -17,6 +17,7 @@ class AvailableClasses:
     offer: Offer
     present: Mapping[str, Observed]
     present_defaults: Mapping[str, Observed]
+    in_super: Container[str] = ()  # the names of all classes there, private ones too
 
     @property
     def has_default(self) -> bool:
@@ -78,6 +79,8 @@ class AvailableClasses:
         return name not in self.present and name not in self.offer.objects
 
     def is_refused_by_super(self, name: str) -> bool:
+        if self.offer.policy.traits.serves_own_volumes(self.provisioner(name)):
+            return False
         return (
             self.super_enforces_offer and name not in self.offer.objects and not self.offer.cannot_copy(name)
         )
@@ -106,6 +109,19 @@ class AvailableClasses:
     def is_retiring(self, name: str) -> bool:
         """Its copy stays only for the claims that use it."""
         return self.is_withdrawn(name) and self.present[name].retiring
+
+    def is_stranded(self, name: str) -> bool:
+        """Its copy is withdrawn, and no resize gets through: super lacks it, or the platform skips it."""
+        offer = self.offer
+        if not self.is_withdrawn(name) or offer.is_synced_to_super:
+            return False
+        is_labelled = name in offer.published or name in offer.retired
+        is_skipped = offer.policy.traits.syncs_only_selected_classes and not is_labelled
+        return is_skipped or name not in self.in_super
+
+    def can_resize(self, name: str) -> bool:
+        is_expandable = name in self.present and self.present[name].expandable
+        return is_expandable and self.offer.policy.traits.passes_on.resize and not self.is_stranded(name)
 
     def retires_on(self, name: str) -> float | None:
         """The `retire-on` time of an offered class, if it has one."""

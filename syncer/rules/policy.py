@@ -50,6 +50,10 @@ class Traits:
     def own_classes_work(self) -> bool:
         return self.own_nodes or "StorageClass" in self.synced_to_super
 
+    def serves_own_volumes(self, provisioner: str) -> bool:
+        """Whether a tenant's class of this provisioner works, by binding the volumes that it makes."""
+        return self.own_volumes_work and provisioner == "kubernetes.io/no-provisioner"
+
 
 @dataclass(frozen=True, slots=True)
 class Policy:
@@ -90,7 +94,8 @@ class Policy:
         return name_of(source) in self.also_offered or alias_of in self.also_offered
 
     def keeps(self, name: str, provisioner: str) -> bool:
-        return matches(name, self.keep.names) or matches(provisioner, self.keep.provisioners)
+        is_listed = matches(name, self.keep.names) or matches(provisioner, self.keep.provisioners)
+        return is_listed or self.traits.serves_own_volumes(provisioner)
 
 
 def matches(text: str, patterns: Sequence[str]) -> bool:

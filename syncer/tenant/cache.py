@@ -106,7 +106,7 @@ class Cache:
 
     def available(self, offer: Offer | None = None) -> AvailableClasses:
         offer = offer.with_drivers(self.drivers.names) if offer else self.offer
-        return AvailableClasses(offer, self.observed, self.defaults)
+        return AvailableClasses(offer, self.observed, self.defaults, self.catalog.informer.items)
 
     async def load(self, name: str) -> Json | None:
         """The whole object, from the cache if it is kept there."""

@@ -28,9 +28,10 @@ def instead(offer: Offer, name: str) -> str:
     return quoted(named) if (named := successor(offer, name)) else "another class"
 
 
-def _advice(available: AvailableClasses, name: str) -> str:
-    copy = available.present.get(name)
-    resized = ", and can still be resized" if copy and copy.expandable else ""
+def advice(available: AvailableClasses, name: str) -> str:
+    resized = ", and can still be resized" if available.can_resize(name) else ""
+    if available.is_stranded(name):
+        resized = ", but cannot be resized"
     return f"Use {instead(available.offer, name)} for new claims. Existing volumes keep working{resized}."
 
 
@@ -43,18 +44,18 @@ def _is_retiring(name: str) -> str:
 
 
 def deprecated(available: AvailableClasses, name: str, retire_on: float) -> Notice:
-    text = f"{_is_deprecated(name, retire_on)} {_advice(available, name)}"
+    text = f"{_is_deprecated(name, retire_on)} {advice(available, name)}"
     return warning("Deprecated", available, text, f"{retire_on} {instead(available.offer, name)}")
 
 
 def retiring(available: AvailableClasses, name: str) -> Notice:
-    text = f"{_is_retiring(name)} {_advice(available, name)} The class goes with its last claim."
-    return warning("Retiring", available, text)
+    text = f"{_is_retiring(name)} {advice(available, name)} The class goes with its last claim."
+    return warning("Retiring", available, text, "stranded" if available.is_stranded(name) else "")
 
 
 def claim_deprecated(available: AvailableClasses, name: str, retire_on: float) -> str:
-    return for_claim(f"This claim's {_is_deprecated(name, retire_on)} {_advice(available, name)}", available)
+    return for_claim(f"This claim's {_is_deprecated(name, retire_on)} {advice(available, name)}", available)
 
 
 def claim_retiring(available: AvailableClasses, name: str) -> str:
-    return for_claim(f"This claim's {_is_retiring(name)} {_advice(available, name)}", available)
+    return for_claim(f"This claim's {_is_retiring(name)} {advice(available, name)}", available)
