@@ -146,3 +146,15 @@ def test_the_operator_hears_of_a_copy_without_its_driver_until_that_runs(sup, te
 
     run_drivers(tenant, HARVESTER, KUBEVIRT)
     drivers_condition(sup, "True")
+
+
+def test_a_stale_view_of_the_drivers_removes_nothing(sup, tenant, start, behind_proxy):
+    proxy = behind_proxy(tenant)
+    register(sup, tenant, config=proxy.config())
+    tenant.create(CLASSES, own_class("mine"))
+    start(gracePeriod="20s", **ENFORCE)
+    tenant.event("RemovalScheduled", "mine")
+    proxy.hold_watches()
+    run_drivers(tenant, KUBEVIRT)
+    time.sleep(40)
+    assert tenant.get(CLASSES, "mine")

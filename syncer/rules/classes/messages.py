@@ -107,8 +107,8 @@ def lasting_notice(offer: Choices, name: str, step: Step, finalizers: Sequence[s
             )
         case "UpgradeHeld":
             text = (
-                f"{title} was not upgraded: your objects could lose data, because {plain(step.detail or '')}. "
-                "To get the new definition, back up your objects and delete this one."
+                f"{title} was not upgraded: your objects could lose data, because "
+                f"{plain(step.detail or '')}. To get the new definition, back up your objects and delete this one."
             )
         case "SyncFailed":
             return left_as_it_is(offer, name, step.detail or "")

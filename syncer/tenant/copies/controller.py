@@ -10,7 +10,7 @@ from syncer.rules import objects
 from syncer.rules.classes import messages as say
 from syncer.rules.classes import pass_through, plan
 from syncer.rules.classes.plan import Action, Step
-from syncer.rules.offer import Observed, Offer, Ownership
+from syncer.rules.offer import Offer, Ownership
 from syncer.rules.status.conditions import PENDING, Condition, Type
 from syncer.rules.text import Notice, plain
 from syncer.runtime import timings
@@ -128,7 +128,7 @@ class CopyController:
         self._writer.observe(offer, name, entry, obj)
 
         copy = entry.found if entry and ownership is Ownership.COPY else None
-        self._report_driver(offer, name, copy)
+        self._report_driver(offer, name)
         withdraw_in = self._withdrawal.observe(offer, name, copy, entry.uid if entry else "")
         lingering = withdraw_in > 0 or self._withdrawal.awaits_claims(offer, copy)
         step = (
@@ -212,9 +212,11 @@ class CopyController:
         for type_, applies in ((Type.COPIED, is_offered), (Type.TENANT_MADE, not is_offered)):
             self._tenant.status.set_condition(type_, subject, condition if applies else None)
 
-    def _report_driver(self, offer: Offer, name: str, copy: Observed | None) -> None:
-        condition, wanted = None, offer.objects.get(name)
-        if copy and wanted and offer.lacks_driver(driver := wanted.spec.get("provisioner", "")):
+    def _report_driver(self, offer: Offer, name: str) -> None:
+        """Of the copy as it is wanted, so that the condition lasts through a replacement."""
+        condition, wanted, found = None, offer.objects.get(name), self._cache.observed.get(name)
+        is_copy = found is None or not offer.is_tenant_made(found)
+        if wanted and is_copy and offer.lacks_driver(driver := wanted.spec.get("provisioner", "")):
             cure = pass_through.cure(offer.policy, offer.drivers or ())
             why = f"no node of this tenant runs its driver, {plain(driver)}. {cure}"
             condition = Condition("DriverMissing", why, self._kind.reference(name))
