@@ -334,10 +334,10 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
-  name: "class-syncer-status"
-  namespace: "class-syncer"
   labels:
     app.kubernetes.io/name: class-syncer
+  name: class-syncer-status
+  namespace: class-syncer
 rules:
   - apiGroups: [class-syncer.tenancy.x-k8s.io]
     resources: [tenantstatuses]
@@ -373,17 +373,17 @@ subjects:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
-  name: "class-syncer-status"
-  namespace: "class-syncer"
   labels:
     app.kubernetes.io/name: class-syncer
+  name: class-syncer-status
+  namespace: class-syncer
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
   name: class-syncer-status
 subjects:
   - kind: ServiceAccount
-    name: class-syncer
+    name: "class-syncer"
     namespace: "class-syncer"
 ---
 # Source: class-syncer/templates/services.yaml

@@ -3,6 +3,7 @@
 import click
 
 from syncer import __version__
+from syncer.cli.claims import claims
 from syncer.cli.plan import plan
 from syncer.cli.run import run
 from syncer.cli.sandbox import sandbox
@@ -13,7 +14,7 @@ from syncer.cli.validate import validate
 
 
 @click.group(
-    commands=[run, status, usage, plan, validate, uninstall, sandbox],
+    commands=[run, status, claims, usage, plan, validate, uninstall, sandbox],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(__version__, message="class-syncer %(version)s")

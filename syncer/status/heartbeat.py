@@ -24,6 +24,7 @@ from syncer.kube.errors import ApiError
 from syncer.kube.listing import Collection, read_all
 from syncer.rules import objects
 from syncer.rules.shards import LEASE, Shard
+from syncer.rules.slips import model as slips
 from syncer.runtime import timings
 from syncer.runtime.controller import Controller, RequeueAfter, Result
 from syncer.runtime.retry import retrying
@@ -46,13 +47,17 @@ class Heartbeat:
         shard: Shard,
         is_alive: Callable[[], bool],
         count_tenants: Callable[[], int | None],
+        warnings: Callable[[], str | None],
     ) -> None:
         """`is_alive()` is whether this process keeps the statuses.
 
-        `count_tenants()` is None while some registrations cannot be read.
+        `count_tenants()` is None while some registrations cannot be read. `warnings()` is the annotation
+        that lists the slips, or None to leave that as it is.
         """
         self._client, self._leases, self._shard = client, lease.leases(namespace), shard
         self._is_alive, self._count_tenants = is_alive, count_tenants
+        self._warnings = warnings
+        self._stored_warnings: str | None = None
         self._name = lease_name(shard)
         id_ = secrets.token_hex(4)
         self._annotation, self._identity = _PROCESS + id_, f"{socket.gethostname()}_{id_}"
@@ -99,17 +104,22 @@ class Heartbeat:
                 if not error.is_not_found(name):
                     raise
                 written = await self._client.create(self._leases, body)
-            self._has_written = True
+            self._has_written, self._stored_warnings = (
+                True,
+                objects.annotations(written).get(slips.ANNOTATION),
+            )
             await self._forget_crashed(written)
         return RequeueAfter(timings.HEARTBEAT_EVERY)
 
     def _renewal(self) -> Json:
         now = datetime.fromtimestamp(self._client.now(), UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
-        marks = {self._annotation: f"{self._shard} {now} {socket.gethostname()}"}
+        marks: Json = {self._annotation: f"{self._shard} {now} {socket.gethostname()}"}
         spec: Json = {}
         if self._is_alive():
             count = self._count_tenants()
             marks |= {_SHARD: str(self._shard), _TENANTS: "unknown" if count is None else str(count)}
+            if (warnings := self._warnings()) not in (None, self._stored_warnings):  # they can be long
+                marks[slips.ANNOTATION] = warnings
             spec = {
                 "holderIdentity": self._identity,
                 "leaseDurationSeconds": timings.HEARTBEAT_DURATION,
@@ -154,6 +164,13 @@ async def read_liveness(client: Client, namespace: str) -> list[Liveness]:
     by_shard = {each.shard: each for each in found}
     shards = (Shard(number, count) for number in range(count))
     return [by_shard.get(shard, Liveness(shard, False, None)) for shard in shards]
+
+
+async def read_warnings(client: Client, namespace: str) -> slips.Warnings:
+    """Empty if the daemon has left none."""
+    by_name = {objects.name_of(each): each for each in await _read_leases(client, namespace)}
+    first = by_name.get(lease_name(Shard(0, 1)))
+    return (first and slips.Warnings.from_annotations(objects.annotations(first))) or slips.Warnings()
 
 
 async def read_processes(client: Client, namespace: str) -> list[RunningDaemon]:

@@ -58,6 +58,7 @@ class StatusWriter:
             shard,
             lambda: self._leadership.is_leader and self._statuses.is_working,
             lambda: self._tenant_count,
+            lambda: None,
         )
         self._tenant_count: int | None = None  # of this shard; None while the roster is incomplete
         self._routine = Controller(

@@ -47,6 +47,15 @@ groups:
           summary: The settings file is invalid, empty or needs a restart, so earlier settings are in use.
           runbook: docs/runbook.md#classsyncersettingsnotapplied
 
+      # An exception is meant to expire.
+      - alert: ClassSyncerWarnings
+        expr: max by (reason) (syncer_warnings{reason!="ExceptionExpired"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The settings or super's classes have a slip ({{ $labels.reason }}).
+          runbook: docs/runbook.md#classsyncerwarnings
+
       # A paused tenant is not synced either, and is no reason to alert.
       - alert: ClassSyncerTenantNotSynced
         expr: max by (tenant) (syncer_tenant_synced) == 0 unless max by (tenant) (syncer_tenant_paused)
@@ -55,6 +64,52 @@ groups:
         annotations:
           summary: Tenant {{ $labels.tenant }} is not in sync with the super cluster.
           runbook: docs/runbook.md#classsyncertenantnotsynced
+
+      # For whatever the alerts above do not cover, such as a name conflict.
+      - alert: ClassSyncerTenantNotReady
+        expr: >-
+          max by (tenant) (syncer_tenant_ready) == 0
+          unless max by (tenant) (syncer_tenant_paused)
+          unless on (tenant) ALERTS{alertname="ClassSyncerTenantNotSynced", alertstate="firing"}
+          unless on () syncer_super_watch_healthy{resource="storageclasses"} == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Tenant {{ $labels.tenant }} lacks something that it is offered.
+          runbook: docs/runbook.md#classsyncertenantnotready
+
+      # What a tenant can cure is left to the Event on its claim.
+      - alert: ClassSyncerClaimsStuck
+        expr: sum by (class, reason) (syncer_stuck_claims{actor="operator"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} claims are stuck until an operator acts ({{ $labels.reason }}{{ with $labels.class }}, class {{ . }}{{ end }})."
+          runbook: docs/runbook.md#classsyncerclaimsstuck
+
+      - alert: ClassSyncerUnofferedVolume
+        expr: min by (tenant) (syncer_tenant_only_offered_volumes) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Tenant {{ $labels.tenant }} has a volume on a class that it was never offered.
+          runbook: docs/runbook.md#classsyncerunofferedvolume
+
+      - alert: ClassSyncerClaimsNotEnforced
+        expr: min by (tenant) (syncer_tenant_claims_enforced) == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Super does not refuse the forbidden claims of tenant {{ $labels.tenant }}.
+          runbook: docs/runbook.md#classsyncerclaimsnotenforced
+
+      - alert: ClassSyncerClaimsUnjudged
+        expr: sum(increase(syncer_admission_requests_total{decision="unjudged"}[15m])) > 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Claims were admitted in super without being judged.
+          runbook: docs/runbook.md#classsyncerclaimsunjudged
 
       # Nothing is lost, but a tenant that is offered no class is nearly always a slip.
       - alert: ClassSyncerWithdrawalHeld

@@ -1,7 +1,5 @@
-apiVersion: rbac.authorization.k8s.io/v1
-kind: Role
-metadata:
-  {{- include "syncer.metadata" (list . "class-syncer-status") | nindent 2 }}
+{{- if dig "create" true .Values.rbac }}
+{{ include "syncer.role" (list $ "Role" "class-syncer-status") }}
 rules:
   - apiGroups: [class-syncer.tenancy.x-k8s.io]
     resources: [tenantstatuses]
@@ -17,16 +15,4 @@ rules:
       - class-syncer-status{{ if . }}-{{ . }}{{ end }}
       {{- end }}
     verbs: [patch]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  {{- include "syncer.metadata" (list . "class-syncer-status") | nindent 2 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: class-syncer-status
-subjects:
-  - kind: ServiceAccount
-    name: class-syncer
-    namespace: {{ quote .Release.Namespace }}
+{{- end }}

@@ -60,7 +60,7 @@ def with_classes(stored: TenantStatus, seen: Observation) -> TenantStatus:
 
     def status_of(name: str) -> str:
         ownership = offer.ownership(present[name]) if name in present else None
-        if name in offer.objects:
+        if name in offer.objects and not available.is_own(name):
             is_there = ownership in (Ownership.COPY, Ownership.ADOPTABLE, Ownership.ALLOWED)
             return "offered" if is_there and name not in blocked else "blocked"
         return (

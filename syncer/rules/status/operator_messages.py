@@ -76,3 +76,10 @@ def withdrawal_held(tenant: str, policy: str) -> Notice:
 def not_enforced(tenant: str, reason: str, cause: str) -> Notice:
     text = f"Tenant {tenant} has `claims: enforce`, but that does not hold: {plain(cause, 600)}."
     return Notice("Warning", "ClaimsNotEnforced", text, reason)
+
+
+def retiring(name: str, claims: int | None) -> str:
+    if not claims:
+        return f"{quoted(name)} is retiring"
+    users = f"{claims:,} claims still use" if claims > 1 else "1 claim still uses"
+    return f"{quoted(name)} is retiring: {users} it"
