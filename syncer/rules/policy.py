@@ -43,6 +43,7 @@ class Traits:
     own_volumes_work: bool = False  # it copies the tenant's PersistentVolumes into super
     syncs_only_selected_classes: bool = False  # it drops a claim whose class in super fails its selector
     deletes_classes: bool = False  # the platform deletes tenant-made classes itself, with no Event
+    copies_private_classes: bool = False  # its class sync tries super's classes, published or not
     class_sync_advice: str = ""  # a sentence that tells an operator how to stop the platform's class sync
     is_known: bool = True  # False while the platform's settings for this tenant cannot be read
 

@@ -17,7 +17,7 @@ def _title(offer: Choices, name: str) -> str:
 
 
 def _why_not(offer: Choices) -> str:
-    """Why a tenant-made class is unwanted. On some platforms it would work, and only the policy forbids it."""
+    """Why a tenant-made class is unwanted. On some platforms it works, and only the policy forbids it."""
     traits = offer_of(offer).policy.traits
     if traits.own_nodes:
         return "This cluster's policy allows a class made here only if a node runs its CSI driver."
@@ -108,7 +108,8 @@ def lasting_notice(offer: Choices, name: str, step: Step, finalizers: Sequence[s
         case "UpgradeHeld":
             text = (
                 f"{title} was not upgraded: your objects could lose data, because "
-                f"{plain(step.detail or '')}. To get the new definition, back up your objects and delete this one."
+                f"{plain(step.detail or '')}. To get the new definition, back up your objects and "
+                "delete this one."
             )
         case "SyncFailed":
             return left_as_it_is(offer, name, step.detail or "")
