@@ -30,6 +30,8 @@ from syncer.supercluster.volumes import OwningPod
 from syncer.tenant.claims.refusals import Refusal
 from syncer.tenant.worker import Worker
 
+# In a burst, calls have already spent much of their time in queues, so the rest do not wait for a read.
+_MOST_WAITING = 4
 log = structlog.get_logger()
 
 
@@ -43,6 +45,7 @@ class Review(NamedTuple):
 class ClaimCheck:
     def __init__(self, roster: Roster, owners: Owners, workers: Mapping[str, Worker]) -> None:
         self._roster, self._owners, self._workers = roster, owners, workers
+        self._waiting = asyncio.Semaphore(_MOST_WAITING)
         # Apart, so that a flood of refusals cannot hide an admission.
         self._refusal_lines = TokenBucket(burst=100, per_second=2)
         self._unjudged_lines = TokenBucket(burst=1000, per_second=10)
@@ -96,7 +99,8 @@ class ClaimCheck:
         kinds = {each.kind for each in requested}
         catalogs = [catalog for kind, catalog in self._owners.catalogs.items() if kind in kinds]
         # The class may have been published a moment ago, or withdrawn while the watch was down.
-        if policies and (refused or not all(each.informer.is_current for each in catalogs)):
+        is_doubtful = refused or not all(each.informer.is_current for each in catalogs)
+        if policies and is_doubtful and not self._waiting.locked():
             refused = _refused(requested, served, await self._fresh_offers(policies, kinds, arrived))
         if refused:
             if not review.is_dry_run:
@@ -116,7 +120,7 @@ class ClaimCheck:
         """Where the read fails or is late, the last known offer stands."""
         fresh: dict[Policy, dict[str, Offer]] = {policy: {} for policy in policies}
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(timings.REFUSAL_PATIENCE):
+            async with self._waiting, asyncio.timeout(timings.REFUSAL_PATIENCE):
                 for kind in kinds & self._owners.catalogs.keys():
                     for policy in policies:
                         if offer := await self._owners.catalogs[kind].live_offer(policy, since):

@@ -7,7 +7,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 
 from syncer.runtime.timings import WEBHOOK_TIMEOUT
-from tests.benchmarks.measure import Result
+from tests.benchmarks.measure import Result, cpu_seconds
 from tests.cluster import platforms
 from tests.cluster.enforcement import enforcing, is_refused
 from tests.support.cluster import Cluster
@@ -35,10 +35,13 @@ def forbidden(fleet):
         stack.callback(daemon.kill)
         enforcing(daemon.ready())
         eventually(lambda: is_refused(sup, "k3k", "red", "forbidden"))
+        before = cpu_seconds(daemon.pid)
         answers = burst(sup)
+        cpu = (cpu_seconds(daemon.pid) - before) / _CLAIMS
     seconds = sorted(each for _, each in answers)
+    cost = f"the daemon spent {cpu * 1e3:.1f} ms of CPU on each"
     work = f"{_CLAIMS} forbidden claims, {_AT_ONCE} at a time"
-    yield Result(f"{work}: admitted", sum(code != 403 for code, _ in answers), 0, "claims")
+    yield Result(f"{work}: admitted", sum(code != 403 for code, _ in answers), 0, "claims", cost)
     median, load = seconds[len(seconds) // 2] * 1e3, os.getloadavg()[0]
     detail = f"the whole create, as the client sees it; median {median:.0f} ms, at a load of {load:.1f}"
     yield Result(
