@@ -7,27 +7,26 @@ import orjson
 
 from syncer.rules import objects
 from syncer.rules.available import AvailableClasses
-from syncer.rules.claims import findings, quotas
-from syncer.rules.claims.findings import Claim, Finding
-from syncer.rules.claims.messages import Maker, more_templates, of_template, quota_exceeded, refuse_claim
-from syncer.rules.claims.quotas import Limit, Request
+from syncer.rules.claims import diagnosis, findings, notices, quota_causes, quotas, spec_causes
+from syncer.rules.claims.facts import Facts
+from syncer.rules.claims.findings import TEMPLATE, Claim, Maker, owner_of
+from syncer.rules.claims.quotas import ANY_SIZE, Limit, SizeRange
 from syncer.rules.classes import copies
 from syncer.rules.classes import messages as say
 from syncer.rules.classes.defaults import Peers
-from syncer.rules.classes.deprecation_messages import claim_retiring
 from syncer.rules.classes.plan import Action, decide
 from syncer.rules.classes.retirement import UNUSED, Use
 from syncer.rules.kinds import STORAGE_CLASS, Kind
 from syncer.rules.objects import Json
 from syncer.rules.offer import Observed, Ownership
-from syncer.rules.text import Choices, offer_of
+from syncer.rules.text import Choices, offer_of, quoted
 
 # A dry-run create of this name is answered with this refusal, which shows that the webhook was reached.
 PROBE_NAME = "class-syncer-probe"
 PROBE_ANSWER = "class-syncer is reachable"
 _MOST_WARNINGS = 4  # about templates: past 4,096 characters in all, the apiserver cuts each warning short
 
-CLAIM, STATEFUL_SET = "PersistentVolumeClaim", "StatefulSet"
+CLAIM, STATEFUL_SET = "PersistentVolumeClaim", findings.STATEFUL_SET
 _MOST_TEMPLATES = 20
 
 
@@ -79,17 +78,18 @@ class Review(NamedTuple):
             new or None,
             old or None,
             Claim.of(request["object"]) if kind == CLAIM and is_create else None,
-            tuple(_templates(request["object"]["spec"])) if kind == STATEFUL_SET and is_create else (),
+            tuple(_templates(request["object"])) if kind == STATEFUL_SET and is_create else (),
         )
 
 
-def _templates(spec: Json) -> Iterator[Template]:
+def _templates(stateful_set: Json) -> Iterator[Template]:
+    spec, name = stateful_set["spec"], stateful_set["metadata"].get("name", "")[:253]
+    maker = Maker(TEMPLATE, name, owner=owner_of(stateful_set))
     replicas = min(max(int(spec.get("replicas", 1)), 0), 2**31)
     for template in (spec.get("volumeClaimTemplates") or [])[:_MOST_TEMPLATES]:
         written = objects.check_metadata({"metadata": template.get("metadata") or {}})
         if claim := Claim.of({**written, "spec": template.get("spec") or {}}):
-            name = written["metadata"].get("name", "")
-            yield Template(name, claim._replace(maker=Maker.TEMPLATE), replicas)
+            yield Template(written["metadata"].get("name", ""), claim._replace(maker=maker), replicas)
 
 
 class Answer(NamedTuple):
@@ -155,53 +155,70 @@ def _is_stated(kind: Kind, obj: Json, change: copies.Change) -> bool:
     return key in (obj if section == "spec" else copies.values(kind, obj, section))
 
 
-def judge_claim(claim: Claim, available: AvailableClasses, limits: Sequence[Limit] = ()) -> Answer:
-    name = claim.class_name
-    if available.offer.policy.rules.claims != "warn":
-        if name and claim.waits_for_provisioning and available.is_retiring(name):
-            return Answer(claim_retiring(available, name))
-        for problem in findings.problems(claim, available):
-            if problem.reason == "ClassNotOffered":
-                return Answer(refuse_claim(available, problem.topic, claim.maker))
-    warnings = [problem.message() for problem in _problems(claim, available)]
-    return Answer(warnings=(*warnings, *_quota_warning([(claim, 1)], available, limits, claim.maker)))
+def judge_claim(
+    claim: Claim, available: AvailableClasses, limits: Sequence[Limit] = (), sizes: SizeRange = ANY_SIZE
+) -> Answer:
+    facts = Facts("", claim, available, limits, sizes)
+    if available.offer.policy.rules.claims != "warn" and claim.waits_for_provisioning:
+        if available.is_retiring(facts.name) and (retiring := notices.deprecation(facts)):
+            return Answer(retiring.message)
+        if spec_causes.class_is_missing(facts):
+            return Answer(spec_causes.not_offered(facts, exists=False).message)
+    return Answer(warnings=(*_warnings(facts), *_quota_warning([(facts, 1)])))
 
 
 def judge_templates(
-    templates: Sequence[Template], available: AvailableClasses, limits: Sequence[Limit] = ()
+    templates: Sequence[Template],
+    available: AvailableClasses,
+    limits: Sequence[Limit] = (),
+    sizes: SizeRange = ANY_SIZE,
 ) -> Answer:
     """Only warnings: a StatefulSet may be meant to take over claims that exist."""
-    future = [each._replace(claim=_with_default(each.claim, available)) for each in templates]
-    problems = [(each.name, found) for each in future for found in _problems(each.claim, available)]
-    warnings = [of_template(name, found.message()) for name, found in problems[:_MOST_WARNINGS]]
-    warnings += [more_templates(len(problems) - len(warnings))] if problems[_MOST_WARNINGS:] else []
-    counted = [(each.claim, each.replicas) for each in future]
-    return Answer(warnings=(*warnings, *_quota_warning(counted, available, limits, Maker.TEMPLATE)))
+    future = [
+        (each, Facts("", _with_default(each.claim, available), available, limits, sizes))
+        for each in templates
+    ]
+    warnings = [
+        f"volumeClaimTemplates {quoted(each.name)}: {text}"
+        for each, facts in future
+        for text in _warnings(facts)
+    ]
+    if more := len(warnings[_MOST_WARNINGS:]):
+        warnings[_MOST_WARNINGS:] = [
+            f"volumeClaimTemplates has more problems than are shown here: {more} more."
+        ]
+    return Answer(warnings=(*warnings, *_quota_warning([(facts, each.replicas) for each, facts in future])))
 
 
-def _problems(claim: Claim, available: AvailableClasses) -> list[Finding]:
-    found, name = findings.problems(claim, available), claim.class_name
-    if deprecation := findings.deprecation(name, available):
-        found.append(deprecation)
-    if name and not found and available.is_refused_by_super(name):
-        found.append(findings.not_offered(claim, available))
-    return found
+def _warnings(facts: Facts) -> list[str]:
+    found = [*diagnosis.warnings(facts), notices.deprecation(facts)]
+    if facts.name and not any(found) and facts.available.is_refused_by_super(facts.name):
+        found.append(spec_causes.not_offered(facts))
+    if not facts.traits.passes_on.populators:
+        found.append(spec_causes.needs_populator(facts))
+    found += [notices.mismatch(facts), quota_causes.size_is_out_of_range(facts)]
+    return [each.message for each in found if each]
 
 
 def _with_default(claim: Claim, available: AvailableClasses) -> Claim:
     """The apiserver gives the default class to each claim, and not to its template."""
     if claim.class_name is None and available.default:
-        return claim._replace(class_name=available.default, defaulted_for=Maker.STATEFUL_SET)
+        return claim._replace(class_name=available.default, defaulted_for=STATEFUL_SET)
     return claim
 
 
-def _quota_warning(
-    counted: Sequence[tuple[Claim, int]], available: AvailableClasses, limits: Sequence[Limit], maker: str
-) -> list[str]:
-    requests = [
-        Request(claim.class_name, count, count * claim.size)
-        for claim, count in counted
-        if claim.static or not findings.class_problem(claim, available)
+def _quota_warning(counted: Sequence[tuple[Facts, int]]) -> list[str]:
+    """For so many claims of each kind, taken together. Those with an unusable class will take nothing."""
+    usable = [
+        (facts, count)
+        for facts, count in counted
+        if not (spec_causes.class_is_missing(facts) or spec_causes.class_is_unsupported(facts))
     ]
-    found = quotas.shortfall(limits, available.offer, requests)
-    return [quota_exceeded(available, found, maker)] if found else []
+    if not usable:
+        return []
+    first = usable[0][0]
+    found = quotas.shortfall(first.limits, first.available.offer, [facts.request(n) for facts, n in usable])
+    if found is None:
+        return []
+    about = next((facts for facts, _ in usable if facts.name == found.limit.class_name), first)
+    return [quota_causes.does_not_fit(about, found).message]

@@ -26,10 +26,10 @@ class Notice(NamedTuple):
 
 def plain(text: str, limit: int = 253) -> str:
     """Untrusted text, truncated, and without characters that control a terminal."""
-    clipped = text if len(text) <= limit else text[:limit] + "..."
-    if clipped.isprintable():
-        return clipped
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in clipped)
+    text = text[: limit + 1]
+    if not text.isprintable():
+        text = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+    return text if len(text) <= limit else text[:limit] + "..."
 
 
 def quoted(text: str) -> str:
@@ -45,12 +45,11 @@ def offer_of(offer: Choices) -> Offer:
     return offer.offer if isinstance(offer, AvailableClasses) else offer
 
 
-def choices(offer: Choices, *, with_own: bool = False, but: str = "") -> str:
-    """`with_own` adds the classes of its own that the tenant may keep."""
+def choices(offer: Choices, *, but: str = "") -> str:
     kind = offer_of(offer).kind
     names: Collection[str] = offer_of(offer).objects
     if isinstance(offer, AvailableClasses):
-        names = offer.usable if with_own else offer.offered
+        names = offer.usable if offer.offer.policy.traits.own_nodes else offer.offered
     if but:
         names = [name for name in names if name != but]
     what = "Classes" if kind.is_storage_class else f"{kind.name} objects"
@@ -63,8 +62,8 @@ def contact(offer: Choices) -> str:
     return f" Contact: {plain(whom)}" if whom else ""
 
 
-def closing(offer: Choices, *, with_own: bool = False, but: str = "") -> str:
-    return choices(offer, with_own=with_own, but=but) + contact(offer)
+def closing(offer: Choices, *, but: str = "") -> str:
+    return choices(offer, but=but) + contact(offer)
 
 
 def warning(reason: str, offer: Choices, text: str, topic: str = "", *, but: str = "") -> Notice:

@@ -104,11 +104,12 @@ class AdmissionHandler:
         if review.kind == self._kind.name:
             answer = admission.judge_class(available, review.new, review.old, self._classes.peers, use)
         elif self._classes.informer.is_readable:
-            limits = self._quotas.limits(self._tenant.registration.claim_namespaces, review.namespace[:63])
+            where = self._tenant.registration.claim_namespaces, review.namespace[:63]
+            limits, sizes = self._quotas.limits(*where), self._quotas.size_range(*where)
             if review.claim:
-                answer = admission.judge_claim(review.claim, available, limits)
+                answer = admission.judge_claim(review.claim, available, limits, sizes)
             elif review.templates:
-                answer = admission.judge_templates(review.templates, available, limits)
+                answer = admission.judge_templates(review.templates, available, limits, sizes)
         self._tenant.log.debug(
             "decided", controller="admission", key=review.uid[:64], kind=review.kind[:64], answer=answer
         )

@@ -44,7 +44,8 @@ def test_a_claim_that_does_not_fit_is_warned_at_apply_and_told_while_it_waits(so
     resize(tenant, original, "9Gi")
     message = tenant.event("QuotaExceeded", "large")["message"]
     assert warning(claim("again", **large["spec"])) == f"Warning: {message}\n"
-    assert "resize does not fit" in tenant.event("QuotaExceeded", "fits")["message"]
+    if source != "k3k":  # it passes no resize on, whatever the quota
+        assert "resize does not fit" in tenant.event("QuotaExceeded", "fits")["message"]
     eventually(lambda: "quota left: 2Gi" in tenant.summary())
     assert not tenant.events("ProvisioningStalled")
     assert "secret" not in tenant.summary() + str(tenant.events())

@@ -259,7 +259,7 @@ def test_no_text_before_an_option_unmasks_it(before):
 
 def test_what_super_says_is_masked_before_it_is_cut():
     message = "." * 1005 + "https://svc:hunter2hunter2@array"
-    event = {"type": "Warning", "message": message, "lastTimestamp": "2026-01-01T00:00:00Z"}
+    event = {"type": "Warning", "reason": "ProvisioningFailed", "message": message, "eventTime": "2026-01-01"}
     condition = {"type": "ControllerResizeError", "status": "True", "message": message}
     for report in (
         Report.of_event({**event, "involvedObject": {}}),

@@ -1,20 +1,36 @@
 """A counterpart is the claim in super that backs a tenant's claim. This picks the Event that explains it."""
 
-from collections.abc import Iterable
+import math
+import re
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from enum import Enum, auto
 from typing import NamedTuple, Self
 
 from syncer.masking import masked
+from syncer.rules import objects
+from syncer.rules.claims.findings import Claim
 from syncer.rules.objects import Json
 
-PROVISIONING = "Provisioning"  # the provisioner has started on the claim
+PROVISIONING = "Provisioning"  # the provisioner has started on the claim, or has left it to a populator
 NEEDS_POD = "FileSystemResizePending"  # a condition: the volume has grown, and its file system has yet to
 _WAITING = "ExternalProvisioning"
-_RESIZE_FAILED = ("VolumeResizeFailed", "FileSystemResizeFailed", "ControllerResizeError", "NodeResizeError")
+# Policy engines and other tools put Warnings on claims too. Only these are about storage.
+_PROVISIONING_FAILED = (
+    "ProvisioningFailed",
+    "FailedBinding",
+    "VolumeMismatch",
+    "PopulatorFailed",
+    "PopulatorCreationError",
+    "PopulatorPVCCreationError",
+)
+_VOLUME_RESIZE_FAILED = ("VolumeResizeFailed", "ControllerResizeError")
+_RESIZE_FAILED = (*_VOLUME_RESIZE_FAILED, "FileSystemResizeFailed", "NodeResizeError")
 _RESIZE_WAITING = ("ExternalExpanding", "Resizing")  # older releases send the first as a Warning
 _RESIZE_DONE = ("VolumeResizeSuccessful", "FileSystemResizeRequired", "FileSystemResizeSuccessful")
-_RESIZE = frozenset({*_RESIZE_FAILED, *_RESIZE_WAITING, *_RESIZE_DONE, NEEDS_POD})
+_RESIZE = frozenset({*_RESIZE_FAILED, *_RESIZE_WAITING, *_RESIZE_DONE})
+_HANDED_OVER = "volume.kubernetes.io/storage-provisioner"  # set once the provisioner is asked for a volume
+_HEX_RUN = re.compile(r"[0-9a-f-]+")
 
 
 class Report(NamedTuple):
@@ -29,43 +45,72 @@ class Report(NamedTuple):
     @classmethod
     def of_event(cls, event: Json) -> Self | None:
         """None for an Event that explains no wait."""
-        reason = event.get("reason", "")[:128]
-        is_warning = event.get("type") == "Warning" and reason not in _RESIZE_WAITING
+        reason = event.get("reason", "")
+        is_warning = event.get("type") == "Warning" and reason in (*_PROVISIONING_FAILED, *_RESIZE_FAILED)
         if not is_warning and reason not in (_WAITING, PROVISIONING) and reason not in _RESIZE:
             return None
         stamp = event.get("lastTimestamp") or event.get("eventTime") or event["metadata"]["creationTimestamp"]
-        message = _relayed(event) if is_warning or reason == _WAITING else ""
         claim_uid = event["involvedObject"].get("uid", "")[:64]
-        return cls(is_warning, datetime.fromisoformat(stamp).timestamp(), reason, message, claim_uid)
+        return cls(is_warning, _seconds(stamp), reason, _relayed(event) if is_warning else "", claim_uid)
 
     @classmethod
     def of_conditions(cls, claim: Json) -> Self | None:
-        """What a claim's conditions say of its resize. They outlast Events."""
-        found = [
-            cls(each["type"] != NEEDS_POD, 0.0, each["type"], _relayed(each))
-            for each in claim.get("status", {}).get("conditions") or ()
+        """What a claim's status says of its resize. It outlasts Events."""
+        found = {
+            (kind := each["type"]): cls(
+                kind != NEEDS_POD, _seconds(each.get("lastTransitionTime")), kind, _relayed(each)
+            )
+            for each in objects.dig(claim, "status.conditions") or ()
             if each.get("status") == "True" and each["type"] in (*_RESIZE_FAILED, NEEDS_POD)
-        ]
-        return max(found, default=None)
+        }
+        # The resizer leaves its conditions behind after a retry, so this field overrules them.
+        stage = objects.dig(claim, "status.allocatedResourceStatuses.storage") or ""
+        if stage.startswith("Node"):
+            found[NEEDS_POD] = cls(False, math.inf, NEEDS_POD, "")
+        elif stage:
+            found.pop(NEEDS_POD, None)
+        return max((each for each in found.values() if not each.is_over(found.get(NEEDS_POD))), default=None)
+
+    def is_over(self, condition: "Report | None") -> bool:
+        """It is a failure to grow the volume, and the condition shows that the volume has grown since."""
+        has_grown = condition is not None and condition.reason == NEEDS_POD and condition.time >= self.time
+        return has_grown and self.reason in _VOLUME_RESIZE_FAILED
+
+    @property
+    def gist(self) -> str:
+        """Its text without request ids, times and counts."""
+        return _HEX_RUN.sub(lambda run: "" if any(map(str.isdigit, run[0])) else run[0], self.message)
+
+
+def _seconds(timestamp: str | None) -> float:
+    return datetime.fromisoformat(timestamp).timestamp() if timestamp else 0.0
 
 
 def _relayed(event_or_condition: Json) -> str:
     """Masks passwords, since drivers quote mount options. Every message from super passes through here."""
-    return masked(event_or_condition.get("message", ""))[:1024]
+    message = event_or_condition.get("message", "").removeprefix("(combined from similar events): ")
+    return masked(message)[:1024]
+
+
+def _latest_failure(events: Sequence[Report]) -> Report | None:
+    """In the words of its first occurrence, so that retries do not reword the claim's diagnosis."""
+    failures = sorted(each for each in events if each.is_warning)
+    gist = failures[-1].gist if len(failures) > 1 else None
+    return next((each for each in failures if gist is None or each.gist == gist), None)
 
 
 def about_provisioning(events: Iterable[Report]) -> Report | None:
-    """The latest Warning, or else `Provisioning`: ExternalProvisioning repeats even after work has begun."""
-    relevant = (each for each in events if each.reason not in _RESIZE)
-    return max(relevant, key=lambda each: (each.is_warning, each.reason == PROVISIONING, each), default=None)
+    """The latest failure, or else `Provisioning`: ExternalProvisioning repeats even after work has begun."""
+    relevant = [each for each in events if each.reason not in _RESIZE]
+    progress = max(relevant, key=lambda each: each.reason == PROVISIONING, default=None)
+    return _latest_failure(relevant) or progress
 
 
 def about_resize(events: Iterable[Report], condition: Report | None) -> Report | None:
-    """The latest failure since a resize last succeeded, or else the condition, or else the latest Event."""
-    relevant = [each for each in events if each.reason in _RESIZE]
+    """The latest failure since a resize last succeeded, or else the condition."""
+    relevant = [each for each in events if each.reason in _RESIZE and not each.is_over(condition)]
     done = max((each.time for each in relevant if each.reason in _RESIZE_DONE), default=0.0)
-    latest = max((each for each in relevant if each.time > done), default=None)  # a Warning sorts last
-    return latest if latest and latest.is_warning else condition or latest
+    return _latest_failure([each for each in relevant if each.time > done]) or condition
 
 
 class Phase(Enum):
@@ -76,10 +121,32 @@ class Phase(Enum):
 
 
 class Counterpart(NamedTuple):
+    """Its class may be a private one, and its names are super's: neither is for a tenant to read."""
+
     phase: Phase
     size: int = 0  # the bytes that it asks for
-    created: float = 0.0
+    class_name: str | None = None
+    key: str = ""  # namespace/name, while it waits
+    since: float | None = None  # as `Claim.since`
     has_pod: bool = False  # it is known to wait for its provisioner, and not for a pod
     names_volume: bool = False
+    source_name: str = ""
     report: Report | None = None
-    class_name: str | None = None  # while it is Pending. It may be a private class, so it is never shown
+    predecessor_remains: bool = False  # it is MISSING, and an earlier one of its name is being deleted
+
+    @classmethod
+    def of(cls, obj: Json, claim: Claim) -> Self:
+        """`claim` is `Claim.of(obj)`. Its Events are left to the caller."""
+        if not claim.pending and claim.capacity >= claim.size:
+            return cls(Phase.BOUND, claim.size, claim.class_name)
+        return cls(
+            Phase.PENDING if claim.pending else Phase.RESIZING,
+            claim.size,
+            claim.class_name,
+            key=f"{obj['metadata']['namespace']}/{objects.name_of(obj)}",
+            since=claim.since,
+            has_pod=claim.has_pod or _HANDED_OVER in objects.annotations(obj),
+            names_volume=bool(claim.volume),
+            source_name=claim.source.name if claim.source else "",
+            report=None if claim.pending else Report.of_conditions(obj),
+        )

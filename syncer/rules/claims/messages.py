@@ -1,193 +1,93 @@
-"""What a tenant reads about a claim's class or quota: what is wrong, what to do, and then why.
+"""The parts that messages about claims share.
 
-Super may still bind a claim that looks hopeless from the tenant, so no message says that it will fail.
+A message gives the cause, then one remedy that a developer with one namespace can carry out.
 """
 
-from collections.abc import Callable
-from enum import StrEnum
-from math import ceil, floor
-
-from syncer.rules import quantities
 from syncer.rules.available import AvailableClasses
-from syncer.rules.claims.quotas import Shortfall
-from syncer.rules.text import SUPER, choices, closing, contact, listed, plain, quoted
-from syncer.spelling import closest
+from syncer.rules.claims import quotas
+from syncer.rules.claims.facts import Diagnosis, Facts
+from syncer.rules.claims.findings import HELM, POD, STATEFUL_SET, TEMPLATE, Maker, Named
+from syncer.rules.text import closing, contact, listed, plain, quoted
 
-# A plain delete would stop the set's other pods, and with `whenDeleted: Delete` delete their claims too.
-_STATEFUL_SET = "the StatefulSet (with --cascade=orphan)"
-_SAVED = "`kubectl -n kube-system get configmaps -l class-syncer/removed`"
+_CATALOGUE = "`kubectl -n kube-public get cm class-syncer-catalogue -o yaml`"
 
 
-class Maker(StrEnum):
-    """What made a claim, and so where it must be fixed. Any other maker is the kind of the claim's owner."""
+def subject(facts: Facts) -> str:
+    return "This template" if facts.claim.maker.kind == TEMPLATE else "This claim"
 
-    PERSON = ""
-    STATEFUL_SET = "StatefulSet"
-    POD = "Pod"
-    HELM = "Helm release"
-    TEMPLATE = "claim template"  # not a claim yet: a template in a StatefulSet that is being created
+
+def title(named: Named) -> str:
+    return f"{plain(named.kind)} {quoted(named.name)}"
+
+
+def whom(facts: Facts) -> str:
+    """Who speaks for the operator."""
+    return plain(facts.available.offer.policy.contact).rstrip(".") or "an administrator"
+
+
+def waited(facts: Facts) -> str:
+    """`stallAfter`, and not the claim's age, which would reword the message for ever."""
+    seconds = facts.stall_after
+    size, unit = next((each for each in ((3600, "h"), (60, "m")) if seconds % each[0] == 0), (1, "s"))
+    return f"after {seconds / size:g}{unit}"
+
+
+def remedy(maker: Maker, change: str, *, exists: bool = True) -> str:
+    """How to make a change that a claim does not allow in place. `change` begins with a verb.
+
+    A claim that admission refuses never `exists`.
+    """
+    if maker.kind in (STATEFUL_SET, TEMPLATE):
+        return _remedy_in_set(maker, change, exists)
+    if not maker.kind:
+        return f"{change}, then delete and create the claim again." if exists else f"{change}."
+    if maker.kind == POD:
+        return f"{change} in the ephemeral volume of pod {quoted(maker.name)}, and recreate the pod."
+    if maker.kind == HELM:
+        steps = "delete this claim and upgrade" if exists else "upgrade"
+        return f"{change} in the values of Helm release {quoted(maker.name)}, then {steps} the release."
+    owner = title(Named(maker.kind, maker.name))
+    return f"{change} in {owner}, which owns this claim{', then delete the claim' * exists}."
+
+
+def _remedy_in_set(maker: Maker, change: str, exists: bool) -> str:
+    name = f"StatefulSet {quoted(maker.name)}" if maker.name else "its StatefulSet"
+    # A plain delete would stop the set's other pods, and with `whenDeleted: Delete` delete their claims too.
+    delete = f"delete {name} (--cascade=orphan)"
+    if maker.kind == TEMPLATE:
+        delete += " and its Pending claims and pods"
+    elif exists and maker.name and maker.ordinal:
+        delete += f", this claim and pod {quoted(f'{maker.name}-{maker.ordinal}')}"
+    elif exists:
+        delete += ", this claim and its pod"
+    if maker.owner is None:
+        return f"{change} in volumeClaimTemplates, {delete}, and apply the set again."
+    if maker.owner.kind == HELM:
+        return f"{change} in the values of {title(maker.owner)}, {delete}, and upgrade the release."
+    return f"{change} in {title(maker.owner)}, which owns the set, then {delete}."
+
+
+def alternatives(facts: Facts) -> list[str]:
+    """The classes that could serve in place of the claim's."""
+    limits = quotas.visible(facts.limits, facts.available.offer)
+    closed = {facts.name, *(each.class_name for each in limits if each.hard == 0)}
+    return [name for name in facts.available.usable if name not in closed]
+
+
+def choices(facts: Facts, names: list[str]) -> str:
+    shared = names and facts.available.offer.policy.share_catalogue
+    return f"Classes you can use: {listed(names) or 'none yet'}." + (f" See {_CATALOGUE}." if shared else "")
+
+
+def use_another_class(
+    facts: Facts, reason: str, cause: str, change: str = "Name another class", *, exists: bool = True
+) -> Diagnosis:
+    """For a trouble that another class cures. If there is none, only the operator can help."""
+    if not (names := alternatives(facts)):
+        return Diagnosis(reason, "operator", f"{cause} {choices(facts, names)} Ask {whom(facts)} for one.")
+    advice = remedy(facts.claim.maker, change, exists=exists)
+    return Diagnosis(reason, "tenant", f"{cause} {advice} {choices(facts, names)}{contact(facts.available)}")
 
 
 def for_claim(text: str, available: AvailableClasses) -> str:
-    return f"{text} {closing(available, with_own=True)}"
-
-
-def remedy(maker: str, change: str) -> str:
-    """How to make a change that a claim does not allow in place. `change` begins with a verb."""
-    match maker:
-        case Maker.PERSON:
-            return f"{change}, and create the claim again."
-        case Maker.TEMPLATE:
-            return f"{change} in volumeClaimTemplates, and recreate any Pending claims and {_STATEFUL_SET}."
-        case Maker.STATEFUL_SET:
-            return (
-                f"{change} in its StatefulSet's volumeClaimTemplates; delete the set (--cascade=orphan), "
-                "this claim and its pod; apply again."
-            )
-        case Maker.POD:
-            return f"{change} in its pod's ephemeral volumeClaimTemplate, and recreate the pod."
-        case Maker.HELM:
-            return f"{change} in the Helm release's values, delete this claim, and upgrade the release."
-    return f"{change} in the {plain(maker)} that owns this claim, then delete the claim."
-
-
-def subject(maker: str) -> str:
-    return "This template" if maker == Maker.TEMPLATE else "This claim"
-
-
-def of_template(name: str, message: str) -> str:
-    return f"volumeClaimTemplates {quoted(name)}: {message}"
-
-
-def more_templates(count: int) -> str:
-    return f"volumeClaimTemplates has more problems than are shown here: {count} more."
-
-
-def _meant(available: AvailableClasses, name: str) -> str | None:
-    """The class that was probably meant. Only a name that the tenant lacks can be a typo."""
-    return closest(name.lower().strip(), available.usable) if available.lacks(name) else None
-
-
-def _not_offered(available: AvailableClasses, name: str, maker: str) -> str:
-    hint = f" Did you mean {quoted(near)}?" if (near := _meant(available, name)) else ""
-    if available.lacks(name):
-        state = "this cluster does not have"
-    else:
-        state = "is no longer offered here" if available.is_withdrawn(name) else "is not offered here"
-    return f"{subject(maker)} asks for StorageClass {quoted(name)}, which {state}.{hint}"
-
-
-def class_not_offered(available: AvailableClasses, name: str, maker: str) -> str:
-    unless = "" if available.super_enforces_offer else " unless a matching volume exists"
-    text = (
-        f"{_not_offered(available, name, maker)} {remedy(maker, 'Name another class')} "
-        f"A claim's class cannot be edited, and it may stay Pending{unless}."
-    )
-    is_collected = available.offer.policy.mode == "enforce" and available.lacks(name)
-    if is_collected and maker == Maker.PERSON and not _meant(available, name):
-        text += f" If you had made that class, it was removed: see {_SAVED}."
-    return for_claim(text, available)
-
-
-def refuse_claim(available: AvailableClasses, name: str, maker: str) -> str:
-    or_volume = "" if available.super_enforces_offer else ", or name or select a volume"
-    by_maker: dict[str, str] = {
-        Maker.PERSON: f"Use another class{or_volume}.",
-        Maker.STATEFUL_SET: f"Use another class in volumeClaimTemplates, and recreate {_STATEFUL_SET}.",
-        Maker.POD: "Use another class in its pod's ephemeral volumeClaimTemplate.",
-        Maker.HELM: "Use another class in the Helm release's values.",
-    }
-    advice = by_maker.get(maker, f"Use another class in the {plain(maker)} that owns this claim.")
-    return for_claim(f"{_not_offered(available, name, maker)} {advice}", available)
-
-
-def class_not_supported(available: AvailableClasses, name: str, maker: str, *, is_default: bool) -> str:
-    uses = "gets the default" if is_default else "asks for"
-    text = f"{subject(maker)} {uses} StorageClass {quoted(name)}, which was made here and is not supported. "
-    if available.is_blocked(name):
-        text += "Delete that class to get the offered one of the same name."
-    else:
-        text += remedy(maker, "Name another class")
-    return for_claim(f"{text} Volumes are provisioned by {SUPER}, so it may stay Pending.", available)
-
-
-def no_default_class(available: AvailableClasses, maker: str) -> str:
-    text = (
-        f"{subject(maker)} names no StorageClass, and this cluster has no default, so it may stay Pending. "
-        f"{remedy(maker, 'Set spec.storageClassName')}"
-    )
-    if maker == Maker.PERSON:
-        text += " If an operator or chart made the claim, check that it passes the class on."
-    return for_claim(text, available)
-
-
-def empty_class_name(available: AvailableClasses, maker: str) -> str:
-    change = "name a class or leave the field out" if available.has_default else "name a class"
-    return (
-        f'{subject(maker)}\'s class is "", so it waits for an existing volume with no class. '
-        f"{remedy(maker, f'To get a new volume, {change}')} "
-        f'"" turns off dynamic provisioning and the default class. {choices(available, with_own=True)}'
-    )
-
-
-def class_mismatch(
-    available: AvailableClasses, annotation: str, field: str, maker: str, *, is_bound: bool
-) -> str:
-    change = "Remove the annotation volume.beta.kubernetes.io/storage-class"
-    advice = f"{change} from new claims; this one has its volume." if is_bound else remedy(maker, change)
-    text = (
-        f"{subject(maker)} names two classes, and gets {quoted(annotation)}, not {quoted(field)}. {advice} "
-        "The annotation counts, whatever spec.storageClassName says."
-    )
-    return for_claim(text, available)
-
-
-def default_class_applied(available: AvailableClasses, name: str, creator: str) -> str:
-    others = [other for other in available.usable if other != name]
-    text = (
-        f"This claim, created by {quoted(creator)}, named no StorageClass and got the default, "
-        f"{quoted(name)}."
-    )
-    if others:
-        text += f" If you asked for another, check that it is passed on. Other classes: {listed(others)}."
-    return text
-
-
-def class_withdrawn(available: AvailableClasses, name: str) -> str:
-    text = (
-        f"This claim's StorageClass {quoted(name)} was removed from this cluster. The data is safe and the "
-        "volume keeps working, but it cannot be resized. To grow it, copy the data to a claim "
-        "of another class."
-    )
-    return for_claim(text, available)
-
-
-def _does_not_fit(found: Shortfall) -> str:
-    limit = found.limit
-    what = "the quota on the number of claims" if limit.counts_claims else "the storage quota"
-    of_class = f" of class {quoted(limit.class_name)}" if limit.class_name else ""
-
-    def show(figure: int, rounded: Callable[[float], int]) -> str:
-        return str(figure) if limit.counts_claims else quantities.render(figure, rounded)
-
-    # What is needed is rounded up and the limit down, so that the figures never seem to fit.
-    asked, used, hard = show(found.asked, ceil), show(limit.used, ceil), show(limit.hard, floor)
-    return f"does not fit {what}{of_class}: {asked} asked, {used} used, {hard} allowed."
-
-
-def quota_exceeded(available: AvailableClasses, found: Shortfall, maker: str) -> str:
-    limit, is_template = found.limit, maker == Maker.TEMPLATE
-    who = "A full set of new claims for this StatefulSet" if is_template else "This claim"
-    other_class = " use another class," if limit.class_name else ""
-    advice = f"Delete unused claims,{other_class} or ask an administrator to raise the quota."
-    text = f"{who} {_does_not_fit(found)} {advice}"
-    if limit.left and not limit.counts_claims:
-        text += f" {remedy(maker, 'Or ask for less')}"
-    return for_claim(f"{text} The quota is in {SUPER}, and claims wait until they fit.", available)
-
-
-def resize_exceeds_quota(available: AvailableClasses, found: Shortfall) -> str:
-    return (
-        f"This claim's resize {_does_not_fit(found)} Delete unused claims, or ask an administrator to raise "
-        f"the quota, which is in {SUPER}. The volume keeps working at its old size.{contact(available)}"
-    )
+    return f"{text} {closing(available)}"

@@ -1,36 +1,52 @@
-"""Explains a tenant's claims with Events on the claims themselves. It never changes one."""
+"""Keeps one diagnosis for each of a tenant's claims, and hands it to the claim's Event and to the status."""
 
 import contextlib
-import itertools
+import functools
 import time
+from typing import NamedTuple
 
-from syncer.kube.client import Json
 from syncer.kube.errors import ApiError, OverLimit
-from syncer.kube.events import Event
 from syncer.kube.informer import Informer
-from syncer.rules import objects
-from syncer.rules.available import AvailableClasses
-from syncer.rules.claims import findings as claims
-from syncer.rules.claims import stalls
+from syncer.rules.claims import diagnosis
 from syncer.rules.claims.counterparts import Counterpart, Phase
-from syncer.rules.claims.findings import Claim, Finding
-from syncer.rules.claims.stalls import Stall
+from syncer.rules.claims.facts import Diagnosis, Facts
+from syncer.rules.claims.findings import STATEFUL_SET, Claim, Maker
 from syncer.rules.status.conditions import Condition, Type
+from syncer.rules.status.stuck import Stuck
 from syncer.runtime import timings
 from syncer.runtime.controller import RequeueAfter, Result
 from syncer.runtime.scheduler import Priority
-from syncer.runtime.tasks import scoped_tasks
+from syncer.runtime.tasks import TimeSlice, scoped_tasks
 from syncer.supercluster.counterparts import Counterparts
 from syncer.supercluster.quotas import Quotas
-from syncer.supercluster.reporter import Findings, Reporter
-from syncer.tenant.cache import MAX_OBJECTS, Cache, Entry
+from syncer.tenant.cache import Cache, Entry
+from syncer.tenant.claims.events import ClaimEvents
+from syncer.tenant.claims.notices import Notices
+from syncer.tenant.claims.retries import Retries
+from syncer.tenant.claims.stateful_sets import StatefulSets
 from syncer.tenant.context import Tenant
 from syncer.tenant.reporting.record import Record
 from syncer.tenant.usage import CLAIMS
 
-_SWEEP = ""  # the key for queueing the claims that a change of classes concerns; no claim has it
-_DEPRECATIONS = "deprecations"  # nor this one, which has no namespace
-_DEPRECATIONS_AT_ONCE = 25  # then other claims get their turn
+# Keys that no claim has, since they have no namespace.
+_ALL = "all"  # after a list, here or in super
+_WAITING = "waiting"  # after a change of classes, quotas or policy
+
+
+class _Wait(NamedTuple):
+    """The last look at a claim that is not settled."""
+
+    claim: Claim
+    saw_super: bool
+    stage: int  # a hash of how far it has got. Patience runs anew at each stage
+    began: float
+    maker: Maker | None  # its StatefulSet, once that has been looked up
+
+
+@functools.lru_cache(maxsize=4096)
+def _one_copy(found: Diagnosis) -> Diagnosis:
+    """One trouble usually holds up many claims, in the same words."""
+    return found
 
 
 class ClaimController:
@@ -40,23 +56,17 @@ class ClaimController:
         self._tenant, self._classes = tenant, classes
         self._counterparts, self._quotas, self._scope = counterparts, quotas, tenant.registration.claim_scope
         self._controller = controller = tenant.controller(
-            "claims",
-            self._reconcile,
-            Priority.LOW,
-            first_pass=lambda: tenant.usage.has_answered,
-            failure_message="cannot write an Event",
+            "claims", self._reconcile, Priority.LOW, first_pass=self._has_seen_all
         )
-        controller.watch(classes.catalog.changed, self._class_changed, after=timings.CLAIM_SETTLE)
-        controller.watch(classes.changed, self._class_changed_in_tenant, after=timings.CLAIM_SETTLE)
+        controller.watch(classes.catalog.changed, _WAITING, after=timings.CLAIM_SETTLE)
+        controller.watch(classes.changed, self._class_changed, after=timings.CLAIM_SETTLE)
+        controller.watch(classes.drivers.changed, _WAITING, after=timings.CLAIM_SETTLE)
         controller.watch(record.class_removed, self._class_removed, after=timings.CLAIM_SETTLE)
         controller.watch(tenant.changed, self._tenant_changed, after=timings.CLAIM_SETTLE)
         if self._scope:
-            controller.watch(counterparts.status_changed, self._sweep_all, after=timings.CLAIM_SETTLE)
+            controller.watch(counterparts.status_changed, _ALL, after=timings.CLAIM_SETTLE)
             controller.watch(quotas.changed, self._quota_changed, after=timings.QUOTA_SETTLE)
         self._queue = controller.queue
-        # A reporter of their own, so that thousands of Events on claims delay none on a class.
-        self._reporter = Reporter(tenant.client, tenant.log, tenant.scheduler, on_new=tenant.note_decision)
-        self._findings = Findings(self._reporter, None)
         self._informer = Informer(
             tenant.client,
             CLAIMS,
@@ -68,14 +78,12 @@ class ClaimController:
             scheduler=tenant.scheduler,
             priority=Priority.LOW,
         )
-        # For the next sweep: the class names that have come or gone, or None for every claim.
-        self._changed_classes: set[str | None] | None = None
-        self._removed_classes: set[str] = set()
-        self._first_seen: dict[str, tuple[int, float]] = {}  # stalls whose beginning no object records
-        self._new: set[str] = set()  # claims that are owed `claims.surprises`
-        self._orphaned: set[str] = set()  # claims that are owed ClassWithdrawn
-        self._deprecated: dict[str, str] = {}  # classes whose claims have been told, with the Event's topic
-        self._on_deprecated: set[str] = set()  # claims that are owed ClassDeprecated
+        self._events = ClaimEvents(tenant)
+        self._notices = Notices(classes, self._events, self._facts)
+        self._retries = Retries(tenant, quotas, self._events.read)
+        self._stateful_sets = StatefulSets(tenant)
+        self._waits: dict[str, _Wait] = {}
+        self._started, self._has_swept = time.time(), False
 
     async def run(self) -> None:
         with contextlib.ExitStack() as stack:
@@ -84,61 +92,61 @@ class ClaimController:
                 stack.enter_context(self._counterparts.following(self._scope, self._queue.add))
             async with scoped_tasks() as tasks:
                 tasks.create_task(self._informer.run())
-                tasks.create_task(self._reporter.controller.run())
+                tasks.create_task(self._events.controller.run())
                 await self._controller.run()
 
-    def _class_changed_in_tenant(self, name: str, old: Entry | None) -> list[str]:
+    def _facts(self, key: str) -> Facts | None:
+        """None for a claim that is gone, or is being deleted."""
+        if (claim := self._informer.items.get(key)) is None or claim.is_deleting:
+            return None
+        if (wait := self._waits.get(key)) and wait.maker:
+            claim = claim._replace(maker=wait.maker)
+        found = self._counterpart(key, claim)
+        where = self._tenant.registration.claim_namespaces, key.partition("/")[0]
+        limits, sizes = self._quotas.limits(*where), self._quotas.size_range(*where)
+        class_in_super = self._classes.catalog.informer.items.get(found.class_name or "") if found else None
+        return Facts(key, claim, self._classes.available(), limits, sizes, found, class_in_super)
+
+    def _counterpart(self, key: str, claim: Claim) -> Counterpart | None:
+        found = self._counterparts.find(self._scope, key, claim.uid) if self._scope else None
+        if found is None or found.size >= claim.size:
+            return found
+        if not self._tenant.registration.claim_namespaces:  # it may be where we do not look for it
+            return None if found.phase is Phase.MISSING else found
+        return found if self._quotas.is_known else None  # a quota may be what keeps it out
+
+    def _class_changed(self, name: str, old: Entry | None) -> list[str]:
         new = self._classes.get(name)
-        return [] if old and new and old.found == new.found else self._class_changed(name)
+        return [] if old and new and old.found == new.found else [_WAITING]
 
     def _class_removed(self, name: str) -> list[str]:
-        if len(self._removed_classes) < MAX_OBJECTS:
-            self._removed_classes.add(name)
-        return self._class_changed(name)
-
-    def _class_changed(self, name: str) -> list[str]:
-        if self._changed_classes is None or len(self._changed_classes) > MAX_OBJECTS:
-            return self._sweep_all()
-        self._changed_classes |= {name, None}  # None is the class of the claims that need a default
-        return [_SWEEP]
+        self._notices.class_removed(name)
+        return [_WAITING]
 
     def _tenant_changed(self) -> list[str]:
         if self._informer.error:  # the new credentials may be allowed to list
             self._informer.relist()
-        return self._sweep_all()
+        return [_ALL]
 
     def _quota_changed(self, namespace: str | None) -> list[str]:
-        where = self._tenant.registration.claim_namespaces
-        return self._sweep_all() if where and (namespace is None or where.may_include(namespace)) else []
-
-    def _sweep_all(self) -> list[str]:
-        self._changed_classes = None
-        return [_SWEEP]
+        if (where := self._tenant.registration.claim_namespaces) is None:
+            return []
+        if namespace is None:  # quotas have become known, or unknown
+            return [_ALL]
+        return [_WAITING] if where.may_include(namespace) else []
 
     def _claim_changed(self, key: str, old: Claim | None) -> None:
         claim = self._informer.items.get(key)
         self._tenant.usage.replace(old, claim)
-        if old and (claim is None or old.uid != claim.uid):
-            self._new.discard(key)
-            self._orphaned.discard(key)
-            self._on_deprecated.discard(key)
-            self._first_seen.pop(key, None)
-            self._findings.replace(key, [])
+        if old and (claim is None or claim.is_deleting or old.uid != claim.uid):
+            self._events.forget(key)
             self._controller.forget(key)
-        if claim is None:
-            return
-        was_listed = self._informer.was_listed  # the claims of the first list are left to one sweep
-        # A claim that is bound at the first list is old news, however young.
-        is_new = (old is None or old.uid != claim.uid) and (claim.pending or was_listed)
-        if is_new and claims.may_surprise(claim) and time.time() - claim.created < timings.NEW_CLAIM:
-            self._new.add(key)
-        if claim.class_name in self._deprecated and (
-            not old or (old.uid, old.class_name) != (claim.uid, claim.class_name)
-        ):
-            self._on_deprecated.add(key)
-            self._queue.add_after(_DEPRECATIONS, timings.CLAIM_SETTLE)
-        if was_listed:
-            self._queue.add_after(key, timings.CLAIM_SETTLE)
+            self._end_wait(key)
+            old = None
+        if claim:
+            self._notices.claim_changed(key, old, claim, is_first_list=not self._informer.was_listed)
+            if self._informer.was_listed:  # the first list is left to one sweep
+                self._queue.add_after(key, timings.CLAIM_SETTLE)
 
     def _list_status_changed(self) -> None:
         error, status = self._informer.error, self._tenant.status
@@ -146,8 +154,7 @@ class ClaimController:
         self._tenant.usage.set_status(
             has_answered=True, is_readable=self._informer.is_readable, is_known=self._informer.is_current
         )
-        self._changed_classes = None
-        self._queue.add_after(_SWEEP, timings.CLAIM_SETTLE)
+        self._queue.add_after(_ALL, timings.CLAIM_SETTLE)
         if error is None:
             status.set_condition(Type.CLAIMS_EXPLAINED, "claims", None)
         elif isinstance(error, OverLimit):
@@ -155,105 +162,99 @@ class ClaimController:
         elif self._informer.is_readable or (isinstance(error, ApiError) and error.status == 403):
             status.set_condition(Type.CLAIMS_EXPLAINED, "claims", Condition("Unreadable", str(error)))
 
+    def _has_seen_all(self) -> bool:
+        return self._has_swept or (self._informer.has_answered and not self._informer.is_readable)
+
+    def _super_has_answered(self) -> bool:
+        """Until then a diagnosis could differ from the one that an earlier leader wrote, for no reason."""
+        has_quotas = self._tenant.registration.claim_namespaces is None or self._quotas.has_answered
+        return not self._scope or (self._counterparts.has_answered and has_quotas)
+
     async def _reconcile(self, key: str) -> Result:
         await self._classes.until_readable()
-        if not self._informer.is_readable:  # a sweep follows the next list
+        if not self._informer.is_readable or not self._super_has_answered():  # either ends in `_ALL`
             return None
-        available = self._classes.available()
-        if key == _SWEEP:
-            self._sweep(available)
+        if key in (_ALL, _WAITING):
+            await self._sweep(list(self._informer.items if key == _ALL else self._waits))
+            self._has_swept |= key == _ALL
             return None
-        if key == _DEPRECATIONS:
-            await self._tell_of_deprecations(available)
+        if not self._needs_diagnosis(key) or (facts := self._facts(key)) is None:
             return None
-        claim = self._informer.items.get(key)
-        if claim and not claim.is_deleting and key in self._new:
-            await self._tell_once(key, claim, claims.surprises(claim, available))
-        if claim and not claim.is_deleting and key in self._orphaned:
-            await self._tell_once(key, claim, [claims.withdrawn(claim.class_name or "", available)])
-        if claim is self._informer.items.get(key):  # if not, the change has queued it again
-            self._new.discard(key)
-            self._orphaned.discard(key)
-            return self._explain(key, claim, available)
-        return None
+        claim = self._informer.items[key]
+        retry_in = await self._retries.follow(key, claim, facts.in_super, facts.available)
+        found, maker = diagnosis.cause(facts), None
+        if found and found.actor == "tenant" and facts.claim is claim and claim.maker.kind == STATEFUL_SET:
+            maker = await self._stateful_sets.maker_of(key, self._controller.queued_before)
+        if claim is not self._informer.items.get(key):  # the change has queued it again
+            return None
+        if maker:
+            facts = facts._replace(claim=claim._replace(maker=maker))
+            found = diagnosis.cause(facts)
+        wait = self._waits[key] = self._wait(claim, facts, found, maker)
+        due_in = max(wait.began + found.patience - time.time(), 0) if found and found.patience else 0
+        self._show(facts, None if due_in else found, may_be_due=bool(due_in) and facts.since is None)
+        delays = [each + 0.01 for each in (due_in, retry_in) if each]
+        return RequeueAfter(min(delays)) if delays else None
 
-    def _sweep(self, available: AvailableClasses) -> None:
-        changed, self._changed_classes = self._changed_classes, set()
-        removed, self._removed_classes = set(filter(available.lacks, self._removed_classes)), set()
-        newly_deprecated = self._update_deprecated(available)
-        for key, claim in self._informer.items.items():
-            if claim.class_name in newly_deprecated:
-                self._on_deprecated.add(key)
-            if changed is not None and claim.class_name not in changed:
-                continue
-            if claim.class_name in removed and (claim.has_volume or not claim.pending):
-                self._orphaned.add(key)
-            is_owed = key in self._orphaned or key in self._new
-            waits_in_super = self._scope and self._counterparts.is_waiting(self._scope, key)
-            if is_owed or claim.pending or claim.is_resizing or waits_in_super:
+    async def _sweep(self, keys: list[str]) -> None:
+        time_slice = TimeSlice()
+        for key in keys:
+            if self._needs_diagnosis(key):
                 self._queue.add(key)
-        if self._on_deprecated:
-            self._queue.add(_DEPRECATIONS)
+            await time_slice.yield_if_used()
+        await self._notices.sweep(self._informer.items)
 
-    def _update_deprecated(self, available: AvailableClasses) -> set[str]:
-        """Returns the classes that have become deprecated or retiring, or have a new date."""
-        found = ((name, claims.deprecation(name, available)) for name in self._classes.observed)
-        before, self._deprecated = self._deprecated, {name: each.topic for name, each in found if each}
-        return {name for name, _ in self._deprecated.items() - before.items()}
+    def _needs_diagnosis(self, key: str) -> bool:
+        """If not, this is all the look that the claim needs."""
+        if (claim := self._informer.items.get(key)) is None or claim.is_deleting:
+            return False
+        counterpart, wait = self._counterpart(key, claim), self._waits.get(key)
+        if counterpart:
+            self._tenant.usage.set_class_in_super(claim, counterpart.class_name)
+        elif wait and wait.saw_super and wait.claim is claim and not self._counterparts.is_forbidden:
+            return False  # super is out of sight for now, which is no reason to take a diagnosis back
+        if not diagnosis.is_settled(claim, counterpart):
+            return True
+        if wait:
+            self._events.show(key, claim.uid, None)
+            self._end_wait(key)
+        return False
 
-    async def _tell_of_deprecations(self, available: AvailableClasses) -> None:
-        for key in list(itertools.islice(self._on_deprecated, _DEPRECATIONS_AT_ONCE)):
-            claim = self._informer.items.get(key)
-            if claim and (finding := claims.deprecation(claim.class_name, available)):
-                try:
-                    await self._tell_once(key, claim, [finding])
-                except ApiError as error:
-                    # A namespace that takes no Events must not stop the rest.
-                    if error.status not in (403, 404):
-                        raise
-                    self._tenant.log.warning("cannot write an Event", name=key, error=str(error))
-            self._on_deprecated.discard(key)
-        if self._on_deprecated:
-            self._queue.add(_DEPRECATIONS)
+    def _wait(self, claim: Claim, facts: Facts, found: Diagnosis | None, maker: Maker | None) -> _Wait:
+        earlier, began = self._waits.get(facts.key), time.time()
+        stage = hash((found and found.reason, facts.phase, claim.size))
+        if earlier and earlier.stage == stage:
+            began = earlier.began
+        elif facts.since is not None and not (earlier and earlier.saw_super):
+            # Objects' dates count only for the time before we began, since their clocks may differ from ours.
+            recorded = max(facts.since, facts.counterpart.since or 0, claim.retried_at)
+            began = recorded if recorded < self._started else began
+        return _Wait(claim, facts.phase is not None, stage, began, maker or (earlier and earlier.maker))
 
-    async def _tell_once(self, key: str, claim: Claim, findings: list[Finding]) -> None:
-        for finding in findings:
-            await self._reporter.ensure(Event(_about(key, claim), *finding.notice()))
-
-    def _explain(self, key: str, claim: Claim | None, available: AvailableClasses) -> Result:
-        if claim is None or claim.is_deleting:
-            self._findings.replace(key, [])
-            return None
-        counterpart, where = self._counterpart(key, claim), self._tenant.registration.claim_namespaces
-        stall = stalls.judge(claim, counterpart, available, self._quotas.limits(where, key.partition("/")[0]))
-        lasting, due_in = claims.problems(claim, available), self._due_in(key, stall)
-        if stall and not due_in:
-            lasting.append(stall.finding)
-        reasons = [finding.reason for finding in lasting]
-        self._tenant.log.debug(
-            "decided", controller="claims", key=key, saw=claim, in_super=counterpart, found=reasons
+    def _show(self, facts: Facts, cause: Diagnosis | None, *, may_be_due: bool) -> None:
+        """`may_be_due`: a cause is waiting out its patience, which an earlier leader may have seen end."""
+        key, tenant = facts.key, self._tenant
+        found = cause or next(diagnosis.warnings(facts), None)
+        found = found and _one_copy(found)
+        tenant.log.debug(
+            "decided", controller="claims", key=key, saw=facts.claim, in_super=facts.in_super, found=found
         )
-        self._findings.replace(key, [(_about(key, claim), finding.notice()) for finding in lasting])
-        return RequeueAfter(due_in + 0.01) if due_in else None
+        self._events.show(key, facts.claim.uid, found)
+        if may_be_due and "claims" in tenant.status.unchecked:
+            tenant.usage.postpone(key)
+        else:
+            tenant.usage.set_stuck(key, found and _stuck(facts, found))
 
-    def _due_in(self, key: str, stall: Stall | None) -> float:
-        """The seconds until this stall is to be reported; 0 if it is due, or if there is none."""
-        earlier, first_seen = self._first_seen.pop(key, (None, 0.0))
-        if stall is None or not stall.patience:
-            return 0.0
-        if stall.since is not None:
-            return max(stall.since + stall.patience - time.time(), 0.0)
-        cause = hash((stall.finding.reason, stall.finding.topic))
-        _, first_seen = self._first_seen[key] = (cause, first_seen if cause == earlier else time.monotonic())
-        return max(first_seen + stall.patience - time.monotonic(), 0.0)
-
-    def _counterpart(self, key: str, claim: Claim) -> Counterpart | None:
-        found = self._counterparts.find(self._scope, key, claim.uid) if self._scope else None
-        if found and found.phase is Phase.MISSING and not self._tenant.registration.claim_namespaces:
-            return None  # it may be in a namespace of super where we do not look for it
-        return found
+    def _end_wait(self, key: str) -> None:
+        self._retries.forget(key)
+        if self._waits.pop(key, None):
+            self._tenant.usage.set_stuck(key, None)
 
 
-def _about(key: str, claim: Claim) -> Json:
-    namespace, _, name = key.partition("/")
-    return objects.reference("v1", "PersistentVolumeClaim", name, claim.uid, namespace)
+def _stuck(facts: Facts, found: Diagnosis) -> Stuck | None:
+    """For the operator, who may see the class and the provisioner that the claim really has in super."""
+    if found.actor is None:
+        return None
+    name = facts.counterpart.class_name or facts.name
+    provisioner = (facts.class_in_super or {}).get("provisioner") or facts.available.provisioner(name)
+    return Stuck(name, provisioner, found.reason, found.actor, facts.since, found.message)

@@ -1,0 +1,76 @@
+"""What a claim is told once, beside its diagnosis: its volume works, but its author may be surprised."""
+
+from collections.abc import Iterator
+
+from syncer.rules.available import AvailableClasses
+from syncer.rules.claims import messages as say
+from syncer.rules.claims.facts import Facts
+from syncer.rules.claims.findings import BETA_CLASS, Claim
+from syncer.rules.classes import deprecation_messages as deprecations
+from syncer.rules.text import Notice, contact, listed, quoted
+
+REASONS = ("ClassMismatch", "DefaultClassApplied", "ClassDeprecated", "ClassWithdrawn")
+
+
+def may_surprise(claim: Claim) -> bool:
+    return bool(claim.defaulted_for) or claim.overruled is not None
+
+
+def surprises(facts: Facts) -> Iterator[Notice]:
+    """For a new claim."""
+    return filter(None, (mismatch(facts), _default_applied(facts)))
+
+
+def mismatch(facts: Facts) -> Notice | None:
+    claim = facts.claim
+    if claim.overruled is None or claim.static or not facts.traits.passes_on.class_annotation:
+        return None
+    text = (
+        f"{say.subject(facts)} names two classes, and gets {quoted(facts.name)}: the annotation "
+        f"{BETA_CLASS} counts, whatever spec.storageClassName says. "
+        f"For {quoted(claim.overruled)}, make a new claim without the annotation."
+    )
+    return Notice("Warning", "ClassMismatch", text)
+
+
+def _default_applied(facts: Facts) -> Notice | None:
+    claim = facts.claim
+    if not claim.defaulted_for or claim.static or facts.available.is_unsupported(facts.name):
+        return None
+    text = (
+        f"This claim, created by {quoted(claim.defaulted_for)}, named no StorageClass and got the default, "
+        f"{quoted(facts.name)}."
+    )
+    if others := say.alternatives(facts):
+        text += f" If you asked for another, check that it is passed on. Other classes: {listed(others)}."
+    return Notice("Normal", "DefaultClassApplied", text)
+
+
+def retirement_of(available: AvailableClasses, name: str) -> str | None:
+    """What every claim of this class is to know, if the class is deprecated or retiring."""
+    if available.is_retiring(name):
+        state = "is retiring: it is no longer offered"
+    elif (date := available.retires_on(name)) is not None:
+        state = f"is deprecated, and retires on {deprecations.moment(date)}"
+    else:
+        return None
+    return f"StorageClass {quoted(name)} {state}. {deprecations.advice(available, name)}"
+
+
+def deprecation(facts: Facts) -> Notice | None:
+    if (retirement := retirement_of(facts.available, facts.name)) is None:
+        return None
+    text = f"{say.subject(facts)}'s {retirement}"
+    if not deprecations.successor(facts.available.offer, facts.name):
+        text += f" {say.choices(facts, say.alternatives(facts))}"
+    # One topic for every stage, so that each rewrites the Event of the one before.
+    return Notice("Warning", "ClassDeprecated", text + contact(facts.available), "retiring")
+
+
+def withdrawn(facts: Facts) -> Notice:
+    text = (
+        f"This claim's StorageClass {quoted(facts.name)} was removed from this cluster. The data is safe and "
+        "the volume keeps working, but it cannot be resized. To grow it, copy the data to a claim of another "
+        f"class. {say.choices(facts, say.alternatives(facts))}{contact(facts.available)}"
+    )
+    return Notice("Warning", "ClassWithdrawn", text, facts.name)
