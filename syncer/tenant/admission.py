@@ -130,7 +130,8 @@ class AdmissionHandler:
                 operator_messages.copied_by_another(self._tenant.registration.id, name, advice),
                 is_logged=False,
             )
-        return is_repeated or objects.PUBLIC in objects.labels(review.new)
+        is_expected = self._tenant.policy.traits.copies_private_classes
+        return is_expected or is_repeated or objects.PUBLIC in objects.labels(review.new)
 
     def _emit_rejected(self, review: Review, refusal: str) -> None:
         if review.new and review.is_create:
