@@ -211,22 +211,17 @@ def _of_selected_labels(in_super: InSuper) -> Iterator[Slip]:
 
 
 def _of_drop_metadata(in_super: InSuper) -> Iterator[Slip]:
-    """An entry that matches nothing is a precaution, unless a key that tenants get looks like it."""
-    patterns = in_super.settings.drop_metadata
-    if not patterns or not in_super.has_all_kinds:
-        return
-    keys = {
-        key for *_, obj in in_super.originals for key in (*objects.labels(obj), *objects.annotations(obj))
-    }
-    copied = sorted(key for key in keys if not any(fnmatchcase(key, each) for each in patterns))
+    """An entry that matches nothing is a precaution. But a key that it nearly matches reaches tenants."""
+    patterns, originals = in_super.settings.drop_metadata, in_super.originals
+    keys = {key for *_, obj in originals for key in (*objects.labels(obj), *objects.annotations(obj))}
+    copied = [key for key in keys if not any(fnmatchcase(key, each) for each in patterns)]
     for pattern in patterns:
-        if not any(fnmatchcase(key, pattern) for key in keys):
-            for key in (key for key in copied if nearly_matches(pattern, key)):
-                text = (
-                    f"The entry {quoted(pattern)} of dropMetadata matches no key, and {plain(key)} is copied "
-                    "to tenants. One of the two is probably mistyped."
-                )
-                yield Slip(SETTINGS, "dropMetadata", Reason.NO_MATCH, text)
+        for key in (key for key in copied if nearly_matches(pattern, key)):
+            text = (
+                f"The entry {quoted(pattern)} of dropMetadata does not match the key {plain(key)}, which is "
+                "therefore copied to tenants. One of the two is probably mistyped."
+            )
+            yield Slip(SETTINGS, "dropMetadata", Reason.NO_MATCH, text)
 
 
 def of_pass_through(in_super: InSuper, policies: Iterable[Policy]) -> Iterator[Slip]:

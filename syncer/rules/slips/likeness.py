@@ -46,8 +46,10 @@ def nearly_matches(pattern: str, text: str) -> bool:
     stem = _WILDCARD.split(pattern)[0]
     if stem == pattern:
         return is_near(pattern, text)
-    beginnings = (text[: len(stem) + more] for more in (-1, 0, 1))
-    return not text.startswith(stem) and any(is_near(stem, each) for each in beginnings if each != stem[:-1])
+    beginnings = {text[: len(stem) + more] for more in (-1, 0, 1)}
+    if stem[-1:].isalnum():  # or else nfs* would be near every name that begins with nf
+        beginnings.discard(stem[:-1])
+    return not text.startswith(stem) and any(is_near(stem, each) for each in beginnings)
 
 
 def has_wildcard(pattern: str) -> bool:
