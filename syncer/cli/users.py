@@ -1,6 +1,7 @@
 """syncer usage CLASS --users"""
 
 import json
+import sys
 from dataclasses import dataclass, field
 
 import click
@@ -38,7 +39,8 @@ def show(target: Target, name: str, output: str) -> Verdict:
     found.users.listed.sort()
     found.users.unchecked.sort()
     if output == "json":
-        click.echo(json.dumps(_document(found), indent=2))
+        json.dump(_document(found), sys.stdout, indent=2)  # piece by piece: it may be tens of megabytes
+        click.echo()
     else:
         _print(found)
     return found.users.verdict
