@@ -58,7 +58,7 @@ class StatusWriter:
             shard,
             lambda: self._leadership.is_leader and self._statuses.is_working,
             lambda: self._tenant_count,
-            lambda: None,
+            lambda: shared.warnings.annotation,
         )
         self._tenant_count: int | None = None  # of this shard; None while the roster is incomplete
         self._routine = Controller(
@@ -76,6 +76,7 @@ class StatusWriter:
         for source in (self._statuses.listed, self._leadership.changed):
             urgent.watch(source, self._all_names, after=delay)
             self._heartbeat.controller.watch(source, lease_name(shard))
+        self._heartbeat.controller.watch(shared.warnings.changed, lease_name(shard))
         for catalog in self._catalogs:
             urgent.watch(catalog.status_changed, self._all_names, after=delay)
 

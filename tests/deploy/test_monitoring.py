@@ -5,9 +5,11 @@ import re
 import signal
 import urllib.parse
 import urllib.request
+from types import SimpleNamespace
 
 import pytest
 import yaml
+from prometheus_client import CollectorRegistry, Gauge, start_http_server
 
 from syncer.sandbox import binaries
 from syncer.sandbox.process import Process, free_port
@@ -104,8 +106,9 @@ def test_prometheus_fills_the_dashboard_and_alerts_on_real_faults(sup, tenant, o
         daemon.wait_for("paused")
         prometheus.expect()
         # An alert on a misspelt metric is valid, and silent for ever.
+        exported = prometheus.ask("metadata").keys()  # also those that have no series now
         for metric in set(re.findall(r"\bsyncer_\w+", " ".join(alert["expr"] for alert in ALERTS))):
-            eventually(lambda metric=metric: prometheus.query(metric))
+            assert metric in exported or eventually(lambda metric=metric: prometheus.query(metric))
     finally:
         other.plane.launch()
         other.plane.process.wait_until(other.plane.is_ready)
@@ -143,6 +146,57 @@ def test_a_slip_that_leaves_a_tenant_no_class_raises_an_alert(withdrawal, alert,
     prometheus.expect()
     sup.delete(CLASSES, "fast")
     prometheus.expect(alert)
+
+
+def test_the_operator_is_alerted_to_what_only_an_operator_can_cure(scrape):
+    registry = CollectorRegistry()
+    server, _ = start_http_server(0, "127.0.0.1", registry)
+    gauges = {}
+
+    def export(name, value, **labels):
+        if name not in gauges:
+            gauges[name] = Gauge(f"syncer_{name}", "", list(labels), registry=registry)
+        (gauges[name].labels(**labels) if labels else gauges[name]).set(value)
+
+    def tenant(name, **values):
+        for metric, value in values.items():
+            export(f"tenant_{metric}", value, tenant=name)
+
+    export("leader", 1)
+    tenant("down", synced=0, ready=0)
+    tenant("asleep", synced=0, ready=0, paused=1)
+    tenant("well", synced=1, ready=1, claims_enforced=1, only_offered_volumes=1)
+    export("stuck_claims", 3, **{"class": "", "reason": "ClassNotOffered", "actor": "tenant"})
+    export("warnings", 1, reason="ExceptionExpired")
+    export("admission_requests_total", 0, decision="unjudged")
+    try:
+        prometheus = scrape(SimpleNamespace(port=server.server_port))
+        prometheus.expect("TenantNotSynced")
+
+        tenant("red", synced=1, ready=0, claims_enforced=0, only_offered_volumes=0)
+        export("stuck_claims", 15, **{"class": "fast", "reason": "ProvisioningStalled", "actor": "operator"})
+        export("warnings", 1, reason="MistypedKey")
+        export("admission_requests_total", 1, decision="unjudged")
+        lasting = [
+            "TenantNotSynced",
+            "ClaimsStuck",
+            "Warnings",
+            "ClaimsNotEnforced",
+            "UnofferedVolume",
+            "ClaimsUnjudged",
+        ]
+        firing = prometheus.expect("TenantNotReady", *lasting)
+        assert firing["ClassSyncerClaimsStuck"]["annotations"]["summary"] == (
+            "15 claims are stuck until an operator acts (ProvisioningStalled, class fast)."
+        )
+        not_ready = eventually(lambda: prometheus.query('ALERTS{alertname="ClassSyncerTenantNotReady"}'))
+        assert [each["metric"]["tenant"] for each in not_ready] == ["red"]
+
+        export("super_watch_healthy", 0, resource="storageclasses")
+        prometheus.expect("SuperWatchFailing", *lasting)
+    finally:
+        server.shutdown()
+        server.server_close()
 
 
 def test_every_alert_has_its_runbook_entry_and_no_entry_is_left_over():

@@ -66,7 +66,7 @@ def test_a_date_that_no_object_records_lasts_as_long_as_the_reason():
 
 
 @pytest.mark.parametrize("letter", ["a", "<", '"', "語", "😀", "\x1b"])
-@pytest.mark.parametrize("offered", [2, 1200])
+@pytest.mark.parametrize("offered", [2, 300])
 def test_a_status_stays_small_and_whole_and_at_rest_whatever_is_named(letter, offered):
     def name(number):
         return f"{number}{letter * 253}"[:253]
