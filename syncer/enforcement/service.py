@@ -19,6 +19,7 @@ from syncer.runtime import timings
 from syncer.runtime.controller import Controller, RequeueAfter, Result
 from syncer.runtime.leadership import Leadership
 from syncer.supercluster.cluster import Super
+from syncer.supercluster.platforms.base import is_forbidden
 from syncer.supercluster.roster import Member
 from syncer.tenant.webhook import WebhookAddress
 from syncer.tenant.worker import Worker
@@ -91,11 +92,12 @@ class Enforcement:
         return self._endpoint is not None and self._is_wanted()
 
     def _knows_enough(self) -> bool:
-        members = self._roster.members.values()
+        """Waiting does not cure a 403. What it hides is counted as unjudged."""
+        members, catalogs = self._roster.members.values(), self._owners.catalogs.values()
         return (
             bool(self._address and self._address.ca_bundle is not None)
             and self._configuration.has_been_read
-            and all(catalog.has_been_read for catalog in self._owners.catalogs.values())
+            and all(each.has_been_read or is_forbidden(each.informer) for each in catalogs)
             and not self._roster.has_unread_source
             and all(each.policy for each in members if each.registration.claim_scope)
         )

@@ -8,6 +8,7 @@ from tests.cluster import platforms
 from tests.cluster.enforcement import (
     ATTRIBUTES,
     attributes_class,
+    condition,
     copy_pod_up,
     copy_up,
     enforcing,
@@ -20,8 +21,9 @@ from tests.cluster.enforcement import (
 )
 from tests.cluster.helpers import uid
 from tests.cluster.platforms import HOME
-from tests.cluster.stalls import SOURCES
+from tests.cluster.stalls import SOURCES, bind
 from tests.support.objects import CLAIMS, CLASSES, DEFAULT, NAMESPACES, claim, published, storage_class
+from tests.support.statuses import install_crd, status_of
 
 BASIC = {"tier": "basic"}
 ENFORCE = {"classSelector": {"matchLabels": BASIC}, "claims": "enforce"}
@@ -82,3 +84,39 @@ def test_ephemeral_volumes_attributes_classes_and_a_late_default_are_no_way_arou
     assert uid(copy_pod_up(sup, "k3k", "blue", pod("no-volume")))
     sup.patch(IN_SUPER, bound, {"metadata": {"labels": {"edited": "true"}}})
     assert webhook_calls(sup) == before > 0
+
+
+def test_what_got_in_is_named_and_so_is_a_setting_that_defeats_enforcement(sup, tenant, start):
+    install_crd(sup)
+    sup.create(CLASSES, published("slow", BASIC))
+    platforms.k3k(sup, "red", tenant.config())
+    settings = {
+        "own": ("sync.toHost.storageClasses", {"sync": {"toHost": {"storageClasses": {"enabled": True}}}}),
+        "moved": ("targetNamespace", {"experimental": {"syncSettings": {"targetNamespace": "work"}}}),
+    }
+    for name, (_, values) in settings.items():
+        platforms.vcluster_config(sup, name, values)
+        platforms.vcluster(sup, name, {})
+    volume_in_super(sup, "k3k", "red", "old", "slow")
+    daemon = start(admission=True, sources=SOURCES, policies=[ENFORCE])
+    assert condition(sup, "platform/red", AUDITED, "AsExpected")["status"] == "True"
+    status_of(sup, "platform/red", lambda status: "slow" in status["everOffered"])
+    for name, (setting, _) in settings.items():
+        enforced = condition(sup, f"platform/{name}", "ClaimsEnforced", "OutOfReach")
+        assert (enforced["status"], setting in enforced["message"]) == ("False", True)
+        assert setting in sup.event("ClaimsNotEnforced", f"vc-{name}")["message"]
+    daemon.kill()
+
+    sup.delete(CLASSES, "slow")
+    volume_in_super(sup, "k3k", "red", "loot", "internal")
+    in_super = copy_pod_up(sup, "k3k", "red", pod("web", scratch={"storageClassName": "internal"}))
+    bind(sup, make_ephemeral_claim(sup, in_super))
+    start(admission=True, sources=SOURCES, policies=[ENFORCE])
+    found = condition(sup, "platform/red", AUDITED, "UnofferedVolume")
+    message = sup.event("UnofferedVolume", "red")["message"]
+    assert (found["status"], found["message"]) == ("False", message)
+    assert all(
+        each in message for each in ('"internal"', "platform/loot-default-red", "web-default-red-scratch")
+    )
+    assert "slow" not in message
+    assert not sup.writes("persistentvolumeclaims")

@@ -72,6 +72,7 @@ def _traits(config: Config | None) -> Traits:
             snapshots=config.syncs_snapshots,
             populators=False,
         ),
+        copies_private_classes=config.classes_from_host,
         own_volumes_work=config.syncs_volumes,
         syncs_only_selected_classes=config.selects_classes,
         deletes_classes=config.classes_from_host,  # that sync deletes any class whose name super lacks
