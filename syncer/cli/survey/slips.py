@@ -3,8 +3,10 @@
 from collections import defaultdict
 from collections.abc import Mapping
 
+import structlog
+
 from syncer.kube.client import Client, Json
-from syncer.kube.errors import ApiError
+from syncer.kube.errors import KubeError
 from syncer.kube.listing import Collection, read_all
 from syncer.rules.claims import quotas
 from syncer.rules.offer import Observed
@@ -16,16 +18,22 @@ from syncer.supercluster.cluster import Super
 from syncer.supercluster.overlooked import Overlooked
 from syncer.supercluster.warnings import count_member
 
+_INCOMPLETE = "cannot read super, so some warnings may be missing"
+log = structlog.get_logger()
+
 
 async def find(in_super: Super, namespace: str, classes: Mapping[str, Mapping[str, Observed]]) -> list[Slip]:
-    """`classes` has those of each tenant that was visited."""
+    """`classes` has those of each tenant that was visited. A failed read does not fail the command."""
     roster, overlooked = in_super.roster, Overlooked(in_super, namespace)
-    for informer in overlooked.informers.values():
+    for kind, informer in overlooked.informers.items():
         await informer.list_once()
         if informer.error and not informer.is_absent:
-            raise informer.error
+            log.warning(_INCOMPLETE, resource=kind, error=str(informer.error))
     if in_settings.wants_other_platforms(roster.settings, bool(roster.members)):
-        await overlooked.look_for_platforms()
+        try:
+            await overlooked.look_for_platforms()
+        except KubeError as error:
+            log.warning(_INCOMPLETE, resource="sources that are off", error=str(error))
     census = Census(roster.settings)
     for id_, member in roster.members.items() if roster.knows_every_tenant else ():
         count_member(census, roster, member)
@@ -45,7 +53,8 @@ async def _classes_in_quotas(client: Client) -> Mapping[str, set[str]]:
 
     try:
         await read_all(client, Collection("resourcequotas", ()), "/api/v1/resourcequotas", take)
-    except ApiError as error:
+    except KubeError as error:
         if error.status != 403:
-            raise
+            log.warning(_INCOMPLETE, resource="resourcequotas", error=str(error))
+        return {}
     return found
