@@ -98,7 +98,7 @@ def test_a_default_is_named_when_its_date_comes_and_an_exception_when_it_ends(su
 
 
 def test_a_mistyped_selector_is_reported_once_by_two_shards_and_clears_with_the_settings(
-    sup, tenant, other, start
+    sup, tenant, other, start, syncer
 ):
     sup.register(tenant, labels={"plan": "std"})
     first, second = (start(f"--shard={number}/2", policies=[SDT]) for number in range(2))
@@ -111,8 +111,12 @@ def test_a_mistyped_selector_is_reported_once_by_two_shards_and_clears_with_the_
         assert part in event["message"]
     assert [len(each.logs(reason="PublishWarning")) for each in (first, second)] == [1, 0]
     assert not counted(second)
+    [shown] = json.loads(syncer("status", "-o", "json").stdout)["warnings"]
+    assert shown == {"kind": "Policy", "name": "std", "reason": "NoMatch", "message": event["message"]}
+    assert planned(syncer, policies=[SDT]) == [shown]
     change_settings(first, policies=[STD])
     warns(first)
+    eventually(lambda: "Warning" not in syncer("status").stdout)
 
 
 def test_a_slip_on_a_registration_is_named_on_its_secret(sup, tenant, other, start):

@@ -72,7 +72,7 @@ def _judge(kind: str, obj: Json, section: str, key: str, value: str) -> tuple[Re
         return Reason.MISTYPED_KEY, f"{has}, which has no effect. The annotations that count are {known}."
     if mark.only_on not in ("", kind):
         return Reason.MISTYPED_KEY, f"{has}, which has no effect: only a {mark.only_on} can have {mark.key}."
-    if _is_meant_as_off(mark, obj, value):
+    if _is_harmless(kind, mark, obj, value):
         return None
     proper = _section(obj, mark.section).get(mark.key)
     if (section, key) == (mark.section, mark.key):
@@ -86,12 +86,13 @@ def _judge(kind: str, obj: Json, section: str, key: str, value: str) -> tuple[Re
     return Reason.MISTYPED_KEY, f"{has}, which is not read, so {mark.without_it}. Did you mean {meant}?"
 
 
-def _is_meant_as_off(mark: _Mark, obj: Json, value: str) -> bool:
+def _is_harmless(kind: str, mark: _Mark, obj: Json, value: str) -> bool:
+    """A flag that is meant to be off is off, however it is spelt."""
     word = value.strip().lower()
     if mark is _TENANT or mark in _ON_OBJECTS:
         return mark.is_flag and word in _OFF
     # The default annotation is Kubernetes' own. It concerns us only on what is published.
-    return word in ("", *_OFF) or objects.labels(obj).get(PUBLIC) != "true"
+    return word in ("", *_OFF) or objects.labels(obj).get(PUBLIC) != "true" or KINDS[kind].is_default(obj)
 
 
 @functools.lru_cache(maxsize=4096)
