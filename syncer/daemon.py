@@ -9,6 +9,7 @@ import structlog
 from prometheus_client import REGISTRY
 
 from syncer import __version__, memory, telemetry
+from syncer.enforcement.audit import Audit
 from syncer.enforcement.service import Enforcement
 from syncer.fleet import Fleet
 from syncer.kube.client import Client
@@ -107,6 +108,8 @@ async def run(
         tasks.create_task(enforcement.run(leadership))
         if in_super.classes:
             tasks.create_task(quotas.run())
+            audit = Audit(in_super, options.shard, counterparts, fleet.workers, fleet.stored_status)
+            tasks.create_task(leadership.during(audit.run))
         tasks.create_task(leadership.during(lambda: _lead(in_super, shared, options.shard)))
         leading = tasks.create_task(
             elector.run(leadership.hold) if options.leader_elect else leadership.hold()

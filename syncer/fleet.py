@@ -30,6 +30,7 @@ class Fleet:
         self._controller = Controller("fleet", self._reconcile, log, on_idle=self._check_file_limit)
         self._controller.watch(in_super.roster.changed, self._changed_members, reset_backoff=True)
         self._statuses = StatusWriter(in_super, shared, shard, namespace)
+        self.stored_status = self._statuses.stored
         self._group = asyncio.TaskGroup()
         self._tasks: dict[str, asyncio.Task[None]] = {}
         self._members: dict[str, Member] = {}  # of all shards, as last seen
