@@ -209,3 +209,14 @@ def test_users_past_the_limit_are_still_counted(sup, tenant, syncer, ask, monkey
     document = ask()
     assert (len(document["users"]), document["omitted"]) == (10, 590)
     assert "Claims: 600." in syncer("usage", "standard", "--users").stdout
+
+
+def test_a_claim_counts_under_the_class_that_super_gave_it(sup, tenant, start, syncer):
+    sup.create(CLASSES, storage_class("hidden"))
+    vcluster(sup, tenant)
+    made = tenant.create(CLAIMS, claim("plain"))
+    bind(sup, counterpart(sup, made, storageClassName="hidden"))
+    bind(tenant, made)
+    start(sources=["vcluster"]).wait_for("synced")
+    time.sleep(2 * ALL_DELAYS)
+    assert "Claims: 1. Bound: 1Gi." in syncer("usage", "hidden").stdout
