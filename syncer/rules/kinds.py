@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from syncer.rules.classes import risks
 from syncer.rules.crds import upgrades
 from syncer.rules.objects import Json, annotations, dig, digest, reference
 
@@ -32,7 +31,6 @@ class Kind:
     deletable: bool = True
     reserved_prefix: str | None = None
     why_unpublishable: Callable[[Json], str | None] = lambda _: None
-    why_risky: Callable[[Json], list[str]] = lambda _: []  # it is published, with a PublishWarning for each
     why_upgrade_is_risky: Callable[[Json, Json], str | None] = lambda *_: (
         None
     )  # an upgrade that could lose data
@@ -79,7 +77,6 @@ STORAGE_CLASS = Kind(
     tenants_may_own=False,
     is_storage_class=True,
     same_in_every_version=True,
-    why_risky=risks.of_storage_class,
 )
 
 
@@ -106,7 +103,6 @@ _ROWS = (
         "storage.k8s.io",
         "csidrivers",
         immutable=("spec.attachRequired", "spec.volumeLifecycleModes"),
-        why_risky=risks.of_csi_driver,
     ),
     Kind(
         "PriorityClass",

@@ -68,10 +68,9 @@ def test_a_class_in_use_may_be_replaced_under_its_name(found):
 @pytest.mark.parametrize("expandable", [False, True])
 def test_resizing_is_promised_only_for_a_class_that_allows_it(expandable):
     tenant = converged(offer_of(published("old", allowVolumeExpansion=expandable)))
-    available = AvailableClasses(SAFE, {"old": Observed.of(STORAGE_CLASS, tenant["old"])}, {})
+    available = AvailableClasses(SAFE, {"old": Observed.of(STORAGE_CLASS, tenant["old"])}, {}, {"old"})
     notices = say.retiring(available, "old"), say.deprecated(available, "old", 0)
-    of_claims = say.claim_retiring(available, "old"), say.claim_deprecated(available, "old", 0)
-    assert {"resized" in text for text in (*of_claims, *(each.message for each in notices))} == {expandable}
+    assert {"can still be resized" in each.message for each in notices} == {expandable}
 
 
 def test_a_retiring_copy_is_not_the_default_and_comes_back_as_it_was():

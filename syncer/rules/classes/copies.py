@@ -130,7 +130,7 @@ def _assemble(kind: Kind, source: Json, copied: Mapping[str, Mapping[str, str]])
     }
     retire_on = None
     if kind.is_storage_class:
-        with contextlib.suppress(ValueError):  # `Kind.why_risky` tells the operator
+        with contextlib.suppress(ValueError):  # rules/slips tells the operator
             retire_on = parse_moment(objects.annotations(source).get(objects.RETIRE_ON, ""))
     return Published(source, spec, metadata, fingerprint, revision, kind.is_default(source), retire_on)
 

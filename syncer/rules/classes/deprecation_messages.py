@@ -4,7 +4,6 @@ from datetime import UTC, datetime
 
 from syncer.rules import objects
 from syncer.rules.available import AvailableClasses
-from syncer.rules.claims.messages import for_claim
 from syncer.rules.offer import Offer
 from syncer.rules.text import Notice, quoted, warning
 
@@ -51,11 +50,3 @@ def deprecated(available: AvailableClasses, name: str, retire_on: float) -> Noti
 def retiring(available: AvailableClasses, name: str) -> Notice:
     text = f"{_is_retiring(name)} {advice(available, name)} The class goes with its last claim."
     return warning("Retiring", available, text, "stranded" if available.is_stranded(name) else "")
-
-
-def claim_deprecated(available: AvailableClasses, name: str, retire_on: float) -> str:
-    return for_claim(f"This claim's {_is_deprecated(name, retire_on)} {advice(available, name)}", available)
-
-
-def claim_retiring(available: AvailableClasses, name: str) -> str:
-    return for_claim(f"This claim's {_is_retiring(name)} {advice(available, name)}", available)
