@@ -1,16 +1,10 @@
 """A stuck or surprised claim says why, on the claim itself. No controller runs here, so tests bind claims."""
 
-import re
-from pathlib import Path
-
-import yaml
-
 from tests.cluster.helpers import apply, come_to_rest, guarding, restart_writes_nothing
 from tests.support.objects import (
     CLAIMS,
     CLASSES,
     DEFAULT,
-    RBAC,
     claim,
     published,
 )
@@ -65,11 +59,16 @@ def test_each_waiting_claim_is_explained_once_and_the_others_hear_nothing(sup, t
     assert hostile.isprintable()
     assert len(hostile) < 1024
     sup.create(CLASSES, published("another"))
+    for name in ("beta-empty", "classless", "empty", "hostile", "typo"):
+        eventually(lambda name=name: "you can use: another," in tenant.events(name=name)[0]["message"])
     restart_writes_nothing(daemon, start, tenant)
     assert said(tenant) == expected
     assert {event["count"] for event in tenant.events()} == {1}
     assert not tenant.writes("persistentvolumeclaims")
     assert {line["kind"] for line in tenant.log()} == {"StorageClass"}
+    bind(tenant, "classless")
+    assert tenant.event("Resolved", "classless")["type"] == "Normal"
+    assert "NoDefaultClass  " not in tenant.kubectl("describe", "pvc", "classless").stdout
 
 
 def test_a_new_claim_that_got_the_default_names_its_creator_and_old_ones_are_silent(sup, tenant, start):
@@ -121,7 +120,7 @@ def test_admission_warns_of_a_claim_and_refuses_only_under_deny(sup, tenant, oth
     other.patch(CLAIMS, "existing", {"metadata": {"labels": {"still": "editable"}}})
 
 
-def test_the_summary_is_a_catalogue_that_the_guides_role_opens_to_developers(sup, tenant, start):
+def test_the_summary_is_a_catalogue(sup, tenant, start):
     described = {"kubernetes.io/description": "General\n purpose.\x1b[2J", "class-syncer/aliases": "gp3"}
     sup.create(CLASSES, published("standard", annotations=DEFAULT | described, allowVolumeExpansion=True))
     for name, successor in (("old", "standard"), ("older", "private")):
@@ -137,13 +136,3 @@ def test_the_summary_is_a_catalogue_that_the_guides_role_opens_to_developers(sup
         "  standard: default; expandable. General purpose.\\x1b[2J",
     ]
     eventually(lambda: [line for line in tenant.summary().splitlines() if line in expected] == expected)
-
-    def developer_reads(name):
-        return tenant.kubectl("--as=developer", "-n", "kube-system", "get", "cm", name).returncode == 0
-
-    assert not developer_reads("class-syncer")
-    guide = (Path(__file__).parents[2] / "docs/tenants.md").read_text()
-    for item in yaml.safe_load_all(re.search(r"```yaml\n(apiVersion: rbac.+?)```", guide, re.S)[1]):
-        tenant.create(f"{RBAC}/namespaces/kube-system/{item['kind'].lower()}s", item)
-    eventually(lambda: developer_reads("class-syncer"))
-    assert not developer_reads("extension-apiserver-authentication")

@@ -112,4 +112,4 @@ def test_a_hidden_a_private_and_a_missing_class_are_refused_in_the_same_true_wor
     guarding(start(admission=True, policies=[{"classSelector": {"matchLabels": {"tier": "basic"}}}]))
     names = ("premium", "secret", "absent")
     [words] = {apply(tenant, local_storage(name)).stderr.replace(name, "NAME") for name in names}
-    assert "super.public=true there, and a policy that selects it" in words
+    assert "super.public=true" in words

@@ -12,18 +12,21 @@ ROOT = Path(__file__).parents[2]
 
 
 def in_source(pattern, *paths):
+    assert all(any(ROOT.glob(f"syncer/{path}")) for path in paths), "a file has moved"
     files = [file for path in paths for file in ROOT.glob(f"syncer/{path}")]
     return {found for file in files for found in re.findall(pattern, file.read_text())}
 
 
-REASON = r'(?:warning\(|(?:Notice|Finding)\(\s*"\w+",\s|Action\.\w+, |case )\s*"([A-Z]\w+)"'
+REASON = r'(?:warning\(|Notice\(\s*"\w+",\s|Action\.\w+, |case )\s*"([A-Z]\w+)"'
+CLAIM_REASON = r'(?:Diagnosis\(|another_class\(facts, |(?:_REASON|RETRIED) = )"(\w+)"'
+FOR_TENANTS = ("plan.py", "messages.py", "deprecation_messages.py")
 NAMES = {
-    "tenants.md": in_source(REASON, "rules/plan.py", "rules/messages/cla*.py")
-    | in_source(r'Finding\([^,]+, "(\w+)"', "rules/claims.py", "rules/stalls.py"),
+    "tenants.md": in_source(REASON, "rules/claims/*.py", *(f"rules/classes/{name}" for name in FOR_TENANTS))
+    | in_source(CLAIM_REASON, "rules/claims/*.py"),
     "reference.md": {
-        *in_source(REASON, "rules/messages/operator.py"),
-        *in_source(r'"(syncer_[a-z_]+)"', "telemetry.py", "tenant/metrics.py"),
-        *in_source(r'"(class-syncer/[a-z-]+)"', "rules/objects.py"),
+        *in_source(REASON, "rules/*/operator_messages.py"),
+        *in_source(r'"(syncer_[a-z_]+)"', "telemetry.py", "status/metrics.py"),
+        *in_source(r'"(class-syncer/[a-z-]+)"', "rules/objects.py", "rules/claims/findings.py"),
         *(field.alias for model in (Settings, PolicySettings) for field in model.model_fields.values()),
         *(option.opts[0] for command in main.commands.values() for option in command.params),
     },

@@ -59,6 +59,7 @@ class ClaimController:
             "claims", self._reconcile, Priority.LOW, first_pass=self._has_seen_all
         )
         controller.watch(classes.catalog.changed, _WAITING, after=timings.CLAIM_SETTLE)
+        controller.watch(classes.catalog.touched, self._private_class_changed, after=timings.CLAIM_SETTLE)
         controller.watch(classes.changed, self._class_changed, after=timings.CLAIM_SETTLE)
         controller.watch(classes.drivers.changed, _WAITING, after=timings.CLAIM_SETTLE)
         controller.watch(record.class_removed, self._class_removed, after=timings.CLAIM_SETTLE)
@@ -118,6 +119,9 @@ class ClaimController:
     def _class_changed(self, name: str, old: Entry | None) -> list[str]:
         new = self._classes.get(name)
         return [] if old and new and old.found == new.found else [_WAITING]
+
+    def _private_class_changed(self) -> list[str]:
+        return [_WAITING] if self._notices.is_outdated() else []
 
     def _class_removed(self, name: str) -> list[str]:
         self._notices.class_removed(name)

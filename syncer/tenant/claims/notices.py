@@ -23,6 +23,14 @@ class Notices:
         if len(self._removed) < MAX_OBJECTS:
             self._removed.add(name)
 
+    def is_outdated(self) -> bool:
+        """Whether a class has come or gone in super that claims here keep a retiring copy of."""
+        return any(
+            notices.retirement_of(self._classes.available(), name) != told
+            for name, told in self._retirements.items()
+            if name not in self._classes.catalog.published
+        )
+
     def claim_changed(self, key: str, old: Claim | None, claim: Claim, *, is_first_list: bool) -> None:
         """`old` is None for a claim that has just been seen. One that is bound by then is not new."""
         is_young = not is_first_list and time.time() - claim.created < timings.NEW_CLAIM
