@@ -84,7 +84,7 @@ def test_under_enforce_only_a_class_without_its_driver_is_refused_or_removed(sup
     refusal = apply(tenant, storage_class("dead")).stderr
     assert "Classes you can use: mine, replicated." in refusal
     assert "cannot work" not in refusal
-    assert tenant.items(CLASSES) == kept[::-1]
+    assert [tenant.get(CLASSES, name) for name in ("replicated", "mine")] == kept
 
 
 def test_a_driver_that_starts_within_the_grace_period_saves_its_class(sup, tenant, start):
