@@ -152,11 +152,11 @@ class ClaimCheck:
             details = {**about, "kind": what.kind, "class": what.name, "may_be_forged": not is_certain}
             log.info("refused a claim in super", tenant=id_, **details)
         if worker := self._workers.get(id_):
-            if what and is_certain and what.kind == STORAGE_CLASS.name:
-                worker.status.refused.fire(what.name)
             is_pod = any(each.volume for each in refused.values())
             if worker.session and worker.session.refusals and (is_certain or not is_pod):
                 worker.session.refusals.add(Refusal(origin, what, is_certain))
+            elif what and is_certain and what.kind == STORAGE_CLASS.name:  # the tenant is not connected
+                worker.status.refused.fire(what.name)
 
 
 def _refused(

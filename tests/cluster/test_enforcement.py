@@ -81,9 +81,14 @@ def test_a_tenant_without_its_webhook_gets_no_hidden_or_private_class(source, su
     assert all(refusals.values()), refusals
     assert len(set(refusals.values())) == 1
     assert denied(daemon) == before + len(wanted)
-    events = {name: told(tenant, name) for name in wanted}
+    reasons = {name: "ClassNotOffered" for name in wanted} | {"defaulted": "NoDefaultClass"}
+    if source == "virtualcluster":
+        reasons["annotated"] = "ClassMismatch"
+    events = {name: tenant.event(reason, name) for name, reason in reasons.items()}
     assert [event["involvedObject"]["uid"] for event in events.values()] == list(map(uid, originals.values()))
-    assert events["private"]["message"].replace("internal", "nowhere") == events["missing"]["message"]
+    come_to_rest(tenant)
+    hidden, missing = (tenant.event("ClassNotOffered", name)["message"] for name in ("hidden", "missing"))
+    assert hidden.replace("premium", "nowhere") == missing
     assert "internal" not in events["defaulted"]["message"] + refusals["defaulted"]
 
     assert not copy_up(sup, source, "red", unsaved("offered", "standard"))
@@ -109,7 +114,7 @@ def test_nothing_on_a_claim_gets_it_past_or_touches_another_tenant(sup, tenant, 
     as_blue = marks("vcluster", "blue", blues)[2:]
     reds = tenant.create(CLAIMS, claim("data", *as_blue, storageClassName="premium", volumeName="pv"))
     assert copy_up(sup, "k3k", "red", reds)
-    assert '"premium"' in told(tenant, "data")["message"]
+    assert '"premium"' in tenant.event("ClassNotOffered", "data")["message"]
     assert not copy_up(sup, "vcluster", "blue", blues)
 
     innocent = tenant.create(CLAIMS, claim("logs", storageClassName="standard"))
@@ -221,7 +226,7 @@ def test_a_standby_refuses_and_explains_through_a_service_and_takes_over(sup, te
     tenant.patch(CLAIMS, "data/status", {"status": {"phase": "Bound"}})
     # As k3k does, it tries again: the standby may not have connected to the tenant yet.
     eventually(lambda: copy_up(sup, "k3k", "red", original) and standby.logs(reason="ClassNotOffered"))
-    told(tenant, "data")
+    tenant.event("ClassNotOffered", "data")
     assert not standby.leads()
 
     before = sup.get(WEBHOOKS, NAME)

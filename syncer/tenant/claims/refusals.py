@@ -51,6 +51,7 @@ class RefusalController:
             on_result=self._on_result,
         )
         self._waiting: dict[str, Refusal] = {}
+        self._counted: dict[int, None] = {}  # hashes of the refusals that count as demand, oldest first
         self._pace = TokenBucket(burst=100, per_second=20)
 
     def add(self, refusal: Refusal) -> None:
@@ -66,9 +67,12 @@ class RefusalController:
         namespace, _, name = refusal.origin.key.partition("/")
         if _NAME.fullmatch(namespace) and _NAME.fullmatch(name):  # forged marks can hold any text
             if what := refusal.of_pod:
+                self._count(refusal)
                 await self._explain_pod(namespace, name, refusal.origin.uid, what)
             elif found := await self._read_claim(namespace, name):
                 await self._explain_claim(namespace, name, found, refusal)
+            elif refusal.is_certain:
+                self._count(refusal)
         if self._waiting[key] is refusal:
             del self._waiting[key]
 
@@ -84,13 +88,29 @@ class RefusalController:
             claim, has_marks = Claim.of(found), is_reflected(found)
         if claim is None or refusal.origin.uid not in (None, claim.uid):
             return
-        if not refusal.is_certain:
-            if not has_marks:  # the author is the tenant whose own claim has a platform's marks already
-                return
-            if refusal.what and refusal.what.kind == self._classes.kind.name:
-                self._tenant.status.refused.fire(refusal.what.name)
+        # The author is the tenant whose own claim has a platform's marks already.
+        if not (refusal.is_certain or has_marks):
+            return
+        available, what = self._classes.available(), refusal.what
+        refused_class = what.name if what and what.kind == self._classes.kind.name else None
+        is_named = refused_class is not None and refused_class == claim.class_name
+        if not (is_named and available.lacks(claim.class_name or "")):  # the status counts such claims itself
+            self._count(refusal)
         about = objects.reference("v1", CLAIM, name, claim.uid, namespace)
-        await self._ensure(Event(about, *say.refusal_notice(self._classes.available(), claim, refusal.what)))
+        event = Event(about, *say.refusal_notice(available, claim, what))
+        lacks_default = refused_class and claim.class_name is None and not available.has_default
+        if claim.pending and (is_named or lacks_default):
+            event = event._replace(topic=None)  # the leader's diagnosis says the same, in this one Event
+        await self._ensure(event)
+
+    def _count(self, refusal: Refusal) -> None:
+        """Once for each claim or pod, however often its platform tries."""
+        what, identity = refusal.what, hash(refusal)
+        if what and what.kind == self._classes.kind.name and identity not in self._counted:
+            self._counted[identity] = None
+            if len(self._counted) > _MOST_WAITING:
+                del self._counted[next(iter(self._counted))]
+            self._tenant.status.refused.fire(what.name)
 
     async def _explain_pod(self, namespace: str, name: str, uid: str | None, what: Requested) -> None:
         if not uid:  # `kubectl describe` needs it
