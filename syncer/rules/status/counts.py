@@ -28,6 +28,7 @@ from syncer.rules.status.stuck import Claims, Tally
 
 MOST_REQUESTS = MOST_STUCK = 20
 _MOST_NOT_OFFERED = 100
+_MOST_CAUSES = 100  # more than ever fit, and more than there are reasons and actors
 _LONGEST_MESSAGE = 1024  # as long as an Event's
 _INT64 = 2**63 - 1
 _CAUSE = ("class", "provisioner", "reason", "actor")
@@ -140,15 +141,17 @@ def _by_cause(counts: Counter[tuple[str, ...]]) -> list[StuckCause]:
     """Those that do not fit are summed over their classes, and then over their provisioners too."""
     rows: list[StuckCause] = []
     for dropped, room in enumerate((size.CAUSES, size.CAUSES / 5, math.inf)):
-        ranked = sorted(counts, key=lambda cause: (cause[-1] != "operator", -counts[cause], cause))
+        ranks = ((cause[-1] != "operator", -count, cause) for cause, count in counts.items())
+        ranked = [cause for *_, cause in heapq.nsmallest(_MOST_CAUSES, ranks)]
         fields = _CAUSE[dropped:]
         kept = size.within(
             (dict(zip(fields, map(clip, cause), strict=True), count=counts[cause]) for cause in ranked), room
         )
         rows += cast(list[StuckCause], kept)
-        summed: Counter[tuple[str, ...]] = Counter()
-        for cause in ranked[len(kept) :]:
-            summed[cause[1:]] += counts[cause]
+        listed, summed = set(ranked[: len(kept)]), Counter[tuple[str, ...]]()
+        for cause, count in counts.items():
+            if cause not in listed:
+                summed[cause[1:]] += count
         counts = summed
     return rows
 
