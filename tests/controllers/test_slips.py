@@ -20,6 +20,7 @@ from tests.support.objects import (
     published,
     storage_class,
 )
+from tests.support.statuses import install_crd
 from tests.support.waiting import eventually
 
 [PUBLIC_KEY] = PUBLIC
@@ -100,6 +101,7 @@ def test_a_default_is_named_when_its_date_comes_and_an_exception_when_it_ends(su
 def test_a_mistyped_selector_is_reported_once_by_two_shards_and_clears_with_the_settings(
     sup, tenant, other, start, syncer
 ):
+    install_crd(sup)
     sup.register(tenant, labels={"plan": "std"})
     first, second = (start(f"--shard={number}/2", policies=[SDT]) for number in range(2))
     warns(first, NoMatch=1)
@@ -218,6 +220,7 @@ def test_turning_to_host_off_is_not_put_down_to_the_tenant(sup, tenant, start):
 
 
 def test_what_from_host_tries_is_not_put_down_to_the_tenant(sup, tenant, start, syncer):
+    install_crd(sup)
     sup.create(CLASSES, storage_class("private"))
     platforms.vcluster_config(sup, "red", {"sync": {"fromHost": {"storageClasses": {"enabled": True}}}})
     platforms.vcluster(sup, "red", tenant.config())

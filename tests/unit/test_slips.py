@@ -13,6 +13,7 @@ from syncer.moments import parse_moment
 from syncer.rules import objects
 from syncer.rules.classes import copies
 from syncer.rules.kinds import KINDS, STORAGE_CLASS
+from syncer.rules.objects import PUBLIC
 from syncer.rules.offer import Observed
 from syncer.rules.policy import Policies, Traits
 from syncer.rules.slips import marks
@@ -59,7 +60,11 @@ settings:
       gracePeriod: 7d
       withdrawal: safe
   exceptions:
-    - {name: migration, tenants: [team-blue/*, shop/web], offer: [cheap], keep: {names: [nfs]}, until: "2030-03-01"}
+    - name: migration
+      tenants: [team-blue/*, shop/web]
+      offer: [cheap]
+      keep: {names: [nfs]}
+      until: "2030-03-01"
 objects:
   StorageClass:
     cheap:
@@ -106,7 +111,7 @@ def examine(settings=None, objects=None, tenants=None, traits=Traits()):  # noqa
     for kind, named in (objects or {}).items():
         for name, parts in named.items():
             obj = built(name, **parts)
-            if kind == "StorageClass" or (kind in read and copies.asks_to_be_published(KINDS[kind], obj)):
+            if kind == "StorageClass" or (kind in read and obj["metadata"]["labels"].get(PUBLIC) == "true"):
                 read[kind][name] = obj
             elif kept := marks.relevant_part(kind, obj):
                 others.setdefault(kind, {})[name] = kept
@@ -168,7 +173,7 @@ def misspellings(word, rng):
 
 
 def mutants(node, rng, path=()):
-    """Each as (what was done, the changed node). Names that the operator is free to choose stay as they are."""
+    """Each as (what was done, the changed node). Names that the operator may choose freely stay."""
     if isinstance(node, str):
         if path[-1] not in ("name", "contact", objects.ALIASES):
             yield from ((f"{path}: {word}", word) for word in misspellings(node, rng))
@@ -228,14 +233,14 @@ def examples():
 
 
 def test_the_examples_get_no_warning_in_a_new_fleet():
-    published = {"StorageClass": {"standard": {"labels": {objects.PUBLIC: "true"}}}}
+    published = {"StorageClass": {"standard": {"labels": {PUBLIC: "true"}}}}
     found = [slips(text, in_super) for text in examples() for in_super in ({}, published)]
     assert len(found) > 2
     assert not any(found)
 
 
 def test_the_example_settings_get_no_warning_in_a_fleet_that_they_fit():
-    classes = {name: {"labels": {objects.PUBLIC: "true"}} for name in ("cheap", "premium")}
+    classes = {name: {"labels": {PUBLIC: "true"}} for name in ("cheap", "premium")}
     tenants = {
         "ml/a": {"labels": {"example.com/ml-team": ""}, "classes": {"backup": "s3.csi.example.com"}},
         "guests/a": {"labels": {"example.com/nodes": "kubevirt"}},
@@ -244,21 +249,21 @@ def test_the_example_settings_get_no_warning_in_a_fleet_that_they_fit():
     assert not slips(next(examples()), {"StorageClass": classes}, tenants, Traits(own_nodes=True))
 
 
-OTHER_TOOLS = """
+OTHER_TOOLS_KEYS = """
     storageclass.kubevirt.io/is-default-virt-class storageclass.beta.kubernetes.io/is-default-class
     snapshot.storage.kubernetes.io/is-default-class k10.kasten.io/is-snapshot-class kubernetes.io/description
     tenancy.x-k8s.io/cluster tenancy.x-k8s.io/namespace tenancy.x-k8s.io/super.pool capsule.clastix.io/tenant
-    addonmanager.kubernetes.io/mode kubernetes.io/cluster-service app.kubernetes.io/name meta.helm.sh/release-name
+    addonmanager.kubernetes.io/mode kubernetes.io/cluster-service meta.helm.sh/release-name
     vcluster.loft.sh/controlled-by example.com/public example.com/aliases example.com/successor public tenant
     cdi.kubevirt.io/clone-strategy resize.topolvm.io/enabled class-syncer/managed class-syncer/fingerprint
     defaultVolumeType reclaimspace.csiaddons.openshift.io/schedule cluster-syncer/public class-syncer
-""".split()
+"""
 
 
 @pytest.mark.parametrize("kind", ["StorageClass", "Secret"])
 def test_other_tools_keys_get_no_warning(kind):
-    keys = dict.fromkeys(OTHER_TOOLS, "true")
-    parts = {"labels": {**keys, objects.PUBLIC: "true"}, "annotations": keys}
+    keys = dict.fromkeys(OTHER_TOOLS_KEYS.split(), "true")
+    parts = {"labels": {**keys, PUBLIC: "true"}, "annotations": keys}
     assert not slips({}, {kind: {"standard": parts}})
 
 
@@ -291,8 +296,8 @@ def policy(**rules):
     return {"policies": [{"name": "p", **rules}]}
 
 
-PUBLISHED = {"StorageClass": {"fast": {"labels": {objects.PUBLIC: "true", "tier": "gold"}}, "private": {}}}
-NOTHING = {"matchExpressions": [{"key": objects.PUBLIC, "operator": "DoesNotExist"}]}
+PUBLISHED = {"StorageClass": {"fast": {"labels": {PUBLIC: "true", "tier": "gold"}}, "private": {}}}
+NOTHING = {"matchExpressions": [{"key": PUBLIC, "operator": "DoesNotExist"}]}
 BOTH = [{"key": "plan", "operator": "In", "values": [value]} for value in ("std", "pro")]
 
 
@@ -319,10 +324,15 @@ def test_what_the_settings_refer_to(settings, said):
 
 
 def test_a_class_that_its_pass_through_driver_cannot_attach_is_named():
-    late = {"labels": {objects.PUBLIC: "true"}, "fields": {"volumeBindingMode": "WaitForFirstConsumer"}}
+    late = {"labels": {PUBLIC: "true"}, "fields": {"volumeBindingMode": "WaitForFirstConsumer"}}
     installation = policy(passThrough="harvester"), {"StorageClass": {"late": late}}, {"a/b": {}}
     [slip] = slips(*installation, traits=Traits(own_nodes=True))
     assert slip[:3] == ("StorageClass", "late", "UnusableInTenant")
+
+
+def test_a_reserved_name_with_the_public_label_is_named():
+    reserved = {"PriorityClass": {"system-node-critical": {"labels": {PUBLIC: "true"}}}}
+    assert [slip.reason for slip in slips({"kinds": ["PriorityClass"]}, reserved)] == ["NotPublished"]
 
 
 def test_every_platform_can_be_looked_for():

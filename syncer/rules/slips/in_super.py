@@ -123,6 +123,7 @@ def of_objects(in_super: InSuper) -> Iterator[Slip]:
             yield from marks.of_object(kind, name, obj, selected_by)
             if kind == _CLASS:
                 yield from _of_class(in_super, name, obj)
+    yield from _of_reserved_names(in_super)
     for name, obj in in_super.public.get("CSIDriver", {}).items():
         yield from _of_csi_driver(name, obj)
     yield from _of_twins(in_super)
@@ -150,6 +151,14 @@ def _of_class(in_super: InSuper, name: str, obj: Json) -> Iterator[Slip]:
     if why := ("is this class itself", "") if successor == name else in_super.why_not_offered(successor):
         text = f"has the {SUCCESSOR} {quoted(successor)}, which {why[0]}, so tenants hear of no successor."
         yield _slip(_CLASS, name, Reason.UNKNOWN_CLASS, text + why[1])
+
+
+def _of_reserved_names(in_super: InSuper) -> Iterator[Slip]:
+    for kind, named in in_super.objects.items():
+        for name in filter(KINDS[kind].is_reserved, named):
+            if objects.labels(named[name]).get(PUBLIC) == "true":
+                text = f"is not published: every cluster has its own of this name. Remove its label {PUBLIC}."
+                yield _slip(kind, name, Reason.NOT_PUBLISHED, text)
 
 
 def _of_csi_driver(name: str, obj: Json) -> Iterator[Slip]:
