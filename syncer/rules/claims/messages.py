@@ -3,11 +3,10 @@
 A message gives the cause, then one remedy that a developer with one namespace can carry out.
 """
 
-from syncer.rules.available import AvailableClasses
 from syncer.rules.claims import quotas
 from syncer.rules.claims.facts import Diagnosis, Facts
 from syncer.rules.claims.findings import HELM, POD, STATEFUL_SET, TEMPLATE, Maker, Named
-from syncer.rules.text import closing, contact, listed, plain, quoted
+from syncer.rules.text import contact, listed, plain, quoted
 
 _CATALOGUE = "`kubectl -n kube-public get cm class-syncer-catalogue -o yaml`"
 
@@ -87,7 +86,3 @@ def use_another_class(
         return Diagnosis(reason, "operator", f"{cause} {choices(facts, names)} Ask {whom(facts)} for one.")
     advice = remedy(facts.claim.maker, change, exists=exists)
     return Diagnosis(reason, "tenant", f"{cause} {advice} {choices(facts, names)}{contact(facts.available)}")
-
-
-def for_claim(text: str, available: AvailableClasses) -> str:
-    return f"{text} {closing(available)}"

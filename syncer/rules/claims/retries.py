@@ -10,10 +10,8 @@ from typing import NamedTuple, Self
 from syncer.rules import quantities
 from syncer.rules.available import AvailableClasses
 from syncer.rules.claims import quotas
-from syncer.rules.claims.counterparts import Counterpart, Phase
 from syncer.rules.claims.findings import Claim
 from syncer.rules.claims.quotas import Limit, Request, SizeRange
-from syncer.rules.policy import Policy
 from syncer.rules.text import Notice
 
 RETRIED = "Retried"
@@ -30,18 +28,11 @@ class Hold(Enum):
 
 
 Holds = frozenset[Hold]
-_BY_REASON = {"QuotaExceeded": Hold.QUOTA, "ClassNotOffered": Hold.NOT_OFFERED}
-
-
-def unsent(claim: Claim, counterpart: Counterpart) -> Request | None:
-    """What of this claim has yet to reach super."""
-    if claim.is_deleting:
-        return None
-    if claim.pending and counterpart.phase is Phase.MISSING:
-        return Request(claim.class_name, 1, claim.size, claim.attributes_class)
-    if claim.is_resizing and counterpart.phase is not Phase.MISSING and counterpart.size < claim.size:
-        return Request(claim.class_name, 0, claim.size - counterpart.size, claim.attributes_class)
-    return None
+_BY_REASON = {
+    "QuotaExceeded": Hold.QUOTA,  # also for a LimitRange
+    "ClassNotOffered": Hold.NOT_OFFERED,
+    "ClassNotSupported": Hold.NOT_OFFERED,
+}
 
 
 class Obstacles(NamedTuple):
@@ -107,10 +98,6 @@ def recalled(now: Obstacles, reason: str, told_at: float, retried_at: float) -> 
     """The wait that an earlier leader saw, from the Event with which it explained the claim."""
     hold = _BY_REASON.get(reason)
     return Wait(now.holds | {hold} if hold and told_at > retried_at else now.holds)
-
-
-def may_write(policy: Policy) -> bool:
-    return policy.mode != "warn" and not policy.rules.paused
 
 
 def notice(claim: Claim, ended: Holds) -> Notice:

@@ -185,7 +185,7 @@ class ClaimController:
         if not self._needs_diagnosis(key) or (facts := self._facts(key)) is None:
             return None
         claim = self._informer.items[key]
-        retry_in = await self._retries.follow(key, claim, facts.in_super, facts.available)
+        retry_in = await self._retries.follow(facts)
         found, maker = diagnosis.cause(facts), None
         if found and found.actor == "tenant" and facts.claim is claim and claim.maker.kind == STATEFUL_SET:
             maker = await self._stateful_sets.maker_of(key, self._controller.queued_before)

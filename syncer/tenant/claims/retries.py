@@ -9,17 +9,15 @@ from syncer.kube.client import Json, core
 from syncer.kube.errors import ApiError, KubeError, parsing
 from syncer.kube.events import Event, EventWriter, precise_timestamp
 from syncer.rules import objects
-from syncer.rules.available import AvailableClasses
 from syncer.rules.claims import retries
-from syncer.rules.claims.counterparts import Counterpart
-from syncer.rules.claims.findings import Claim
+from syncer.rules.claims.facts import Facts
+from syncer.rules.claims.findings import RETRIED_AT, Claim
 from syncer.rules.claims.retries import Obstacles, Wait
 from syncer.runtime import timings
 from syncer.runtime.ratelimit import TokenBucket
 from syncer.supercluster.quotas import Quotas
 from syncer.tenant.context import Tenant
 
-_RETRIED_AT = "class-syncer/retried-at"
 _AFTER_USAGE_FELL = timings.Backoff(30, 86400)  # between retries of one request under the same quotas
 _FORBIDDEN_RECHECK = 300
 
@@ -51,27 +49,25 @@ class Retries:
     def forget(self, key: str) -> None:
         self._unsent.pop(key, None)
 
-    async def follow(
-        self, key: str, claim: Claim, counterpart: Counterpart | None, available: AvailableClasses
-    ) -> float | None:
+    async def follow(self, facts: Facts) -> float | None:
         """Makes the retry if one is owed. Returns the seconds to wait if it has to be put off."""
-        tenant, policy = self._tenant, available.offer.policy
-        if counterpart is None or not policy.traits.passes_on.retry:
+        tenant, key, claim = self._tenant, facts.key, facts.claim
+        if facts.in_super is None or not facts.traits.passes_on.retry:
             return None
-        if (request := retries.unsent(claim, counterpart)) is None:
+        if (request := facts.unsent) is None:
             self.forget(key)
             return None
         if not (self._quotas.is_known and tenant.policy_is_current):
             return None
         where = tenant.registration.claim_namespaces, key.partition("/")[0]
         limits, sizes = self._quotas.known_limits(*where), self._quotas.known_size_range(*where)
-        now = Obstacles.of(request, claim.size, available, limits, sizes)
+        now = Obstacles.of(request, claim.size, facts.available, limits, sizes)
         unsent = self._unsent.get(key)
         if unsent is None or unsent.size != claim.size:  # a new size makes the platform try by itself
             wait = Wait() if unsent or retries.is_blocking(now.holds) else await self._recall(key, claim, now)
             unsent = self._unsent[key] = _Unsent(claim.size, wait)
         unsent.wait = unsent.wait.after(now)
-        if not (unsent.wait.ended(now) and retries.may_write(policy)):
+        if not unsent.wait.ended(now) or tenant.policy.mode == "warn":  # a paused tenant has no session
             return None
         not_before = max(self._off_until, unsent.next_usage_retry if unsent.wait.only_usage_fell(now) else 0)
         if (delay := not_before - time.monotonic()) > 0:
@@ -99,7 +95,7 @@ class Retries:
     async def _retry(self, key: str, claim: Claim, unsent: _Unsent, now: Obstacles) -> float | None:
         namespace, _, name = key.partition("/")
         unsent.stamp = unsent.stamp or precise_timestamp()
-        changes = {"metadata": {"uid": claim.uid, "annotations": {_RETRIED_AT: unsent.stamp}}}
+        changes = {"metadata": {"uid": claim.uid, "annotations": {RETRIED_AT: unsent.stamp}}}
         await self._pace.take()
         try:
             await self._tenant.client.patch(core("persistentvolumeclaims", namespace), name, changes)
