@@ -22,6 +22,7 @@ class Pending(NamedTuple):
     due: float  # on the wall clock
     claims: int | None  # None if the tenant's claims cannot be read
     is_safe: bool
+    is_stranded: bool = False  # no resize gets through, even while the copy stays
 
 
 class Withdrawals:
@@ -65,6 +66,7 @@ class Withdrawals:
             is_published=name in catalog.published,
             is_past_its_date=name in catalog.retired,
             is_safe=all(each.is_safe for each in found),
+            is_stranded=any(each.is_stranded for each in found),
         )
         about = catalog.kind.reference(name, catalog.last_uid(name) or "")
         event = self._sent[name] = Event(about, *notice._replace(topic=str(due)))

@@ -118,6 +118,7 @@ def test_a_class_that_super_deleted_or_the_platform_skips_cannot_be_resized(
         sup.patch(CLASSES, "old", label(**dict.fromkeys(PUBLIC)))
     told(tenant, "data", "cannot be resized")
     assert "cannot be resized" in tenant.event("Retiring", "old")["message"]
+    assert "none can be resized" in sup.event("WithdrawalPending", "old")["message"]
     resize(tenant, original, "2Gi")
     assert "was withdrawn in the super cluster" in tenant.event("ResizeStalled", "data")["message"]
 
@@ -132,6 +133,7 @@ def test_a_retiring_class_that_is_then_deleted_takes_its_promise_back(hosted, su
     told(tenant, "data", "can still be resized")
     sup.delete(CLASSES, "old")
     told(tenant, "data", "cannot be resized")
+    eventually(lambda: "cannot be resized" in str(tenant.events("Retiring")))
 
 
 def test_an_empty_selector_selects_nothing(hosted, tenant, start):

@@ -31,6 +31,7 @@ def withdrawal_pending(
     is_published: bool,
     is_past_its_date: bool,
     is_safe: bool,
+    is_stranded: bool = False,
 ) -> Notice:
     if is_past_its_date:
         why, cure = "is past its retire-on date", f"change or remove its annotation {RETIRE_ON}"
@@ -45,6 +46,8 @@ def withdrawal_pending(
         + (f", not counting {_counted(unread, 'tenant')} whose claims cannot be read" if unread else "")
         + ("; a copy in use retires instead." if is_safe else "; without a copy, a claim cannot be resized.")
     )
+    if is_stranded:
+        text += " Even with one, none can be resized while the class is deleted, or fails vcluster's selector."
     return Notice("Warning", "WithdrawalPending", text)
 
 

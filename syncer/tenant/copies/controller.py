@@ -45,6 +45,8 @@ class CopyController:
         )
         controller.watch(cache.catalog.changed, self._changed_in_super, reset_backoff=True)
         controller.watch(cache.catalog.changed, withdrawal.affected_by_class)
+        if cache.kind.is_storage_class:
+            controller.watch(cache.catalog.touched, withdrawal.affected_by_private_class)
         controller.watch(cache.catalog.status_changed, self._after_list, reset_backoff=True)
         controller.watch(cache.changed, self._changed_in_tenant)
         controller.watch(cache.changed, self._displaced_defaults, reset_backoff=True)

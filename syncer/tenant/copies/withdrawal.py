@@ -18,6 +18,7 @@ class WithdrawalTracker:
         self._kind, self._cache, self._connected_at = cache.kind, cache, connected_at
         self._since: dict[str, float] = {}  # the copies that are not offered, and since when we know it
         self._held: set[str] = set()
+        self._stranded: set[str] = set()  # as last reported
 
     def affected_by_class(self, changed: str) -> list[str]:
         """A change in super may begin or end a hold, or concern the successor of a deprecated class."""
@@ -25,6 +26,11 @@ class WithdrawalTracker:
         deprecated = self._tenant.status.conditions.get(Type.NOT_DEPRECATED, ())
         succeeded = [name for name in deprecated if say.named_successor(offer, name) == changed]
         return [*succeeded, *(self._held if offer.objects else self._since)]
+
+    def affected_by_private_class(self) -> list[str]:
+        """Claims on a withdrawn copy can be resized only while super has its class."""
+        available, told = self._cache.available, self._stranded
+        return [name for name in self._since if available().is_stranded(name) != (name in told)]
 
     def affected_by_claims(self, name: str | None) -> Collection[str]:
         """None means that the claims have become readable or unreadable."""
@@ -80,10 +86,14 @@ class WithdrawalTracker:
             notice = say.deprecated(self._cache.available(offer), name, item.retire_on)
         elif copy and copy.retiring and not item:
             notice = say.retiring(self._cache.available(offer), name)
+        self._stranded.discard(name)
+        if self._cache.available(offer).is_stranded(name):
+            self._stranded.add(name)
         is_retired_already = copy and copy.retiring and retirement.depends_on_claims(offer, copy)
         if wait and not is_retired_already and tenant.usage.has_answered:
             use = tenant.usage.of(name)
-            pending = Pending(time.time() + wait, use and use.claims, offer.policy.withdrawal == "safe")
+            is_safe = offer.policy.withdrawal == "safe"
+            pending = Pending(time.time() + wait, use and use.claims, is_safe, name in self._stranded)
         about = self._kind.reference(name, uid) if notice else None
         condition = Condition(notice.reason, notice.message, about, notice) if notice else None
         tenant.status.set_condition(Type.NOT_DEPRECATED, name, condition)
