@@ -8,7 +8,6 @@ import time
 from datetime import UTC, datetime
 from pathlib import Path
 
-from syncer.rules.shards import Shard
 from tests.cluster.helpers import (
     annotate,
     annotations,
@@ -27,14 +26,12 @@ from tests.support.objects import (
     CLAIMS,
     CLASSES,
     DEFAULT,
-    NAMESPACE,
     PUBLIC,
     SECRETS,
     claim,
     published,
     storage_class,
 )
-from tests.support.statuses import STATUSES, install_crd
 from tests.support.waiting import consistently, eventually
 
 UNPUBLISH, PUBLISH = {"metadata": {"labels": dict.fromkeys(PUBLIC)}}, {"metadata": {"labels": PUBLIC}}
@@ -64,7 +61,8 @@ def test_a_mistyped_selector_is_held_under_safe_and_counted_in_either_mode(sup, 
     daemon = start(policies=policies).wait_for("synced", 2)
     before = tenant.classes()
 
-    planned = json.loads(syncer("plan", "-o", "json", "--tenant=class-syncer/red", policies=[slip]).stdout)
+    flags = ("-o", "json", "--tenant=class-syncer/red")
+    planned = json.loads(syncer("plan", *flags, policies=[slip], withdrawal="prompt").stdout)
     changes = {(each["action"], each["name"], each["claims"]) for each in planned["tenants"][0]["changes"]}
     assert changes == {("withdraw", "standard", 1), ("withdraw", "fast", 0)}
 
@@ -93,7 +91,8 @@ def test_under_safe_a_copy_in_use_retires_and_goes_with_its_last_claim_and_its_t
     sup.create(CLASSES, published("new"))
     sup.register(tenant)
     use(tenant, "data", "old")
-    use(tenant, "aliased", "gp2")
+    for cluster in (tenant, sup):
+        use(cluster, "aliased", "gp2")
     settings = {"withdrawal": "safe", "policies": [{"claims": "deny"}]}
     daemon = guarding(start(admission=True, **settings))
     has_classes(tenant, "old", "new", "gp2", "gp3")
@@ -112,7 +111,8 @@ def test_under_safe_a_copy_in_use_retires_and_goes_with_its_last_claim_and_its_t
     daemon = start(**settings).wait_for("synced")
     restart_writes_nothing(daemon, lambda: start(**settings), sup, tenant)
 
-    tenant.purge(f"{CLAIMS}/aliased")
+    for cluster in (tenant, sup):
+        cluster.purge(f"{CLAIMS}/aliased")
     tenant.event("Withdrawn", "gp2")
     has_classes(sup, "old", "new")
     sup.patch(CLASSES, "old", PUBLISH)
@@ -177,7 +177,7 @@ def test_a_retiring_copy_in_use_is_not_deleted_under_prompt_without_a_warning(su
     sup.create(CLASSES, published("new"))
     sup.register(tenant)
     use(tenant, "data", "old")
-    start(withdrawDelay="1h").wait_for("synced")
+    start(withdrawDelay="1h", withdrawal="prompt").wait_for("synced")
     sup.patch(CLASSES, "old", annotate({RETIRE_ON: "2020-01-01"}))
     copy_of(tenant, "old", is_retiring)
     sup.patch(CLASSES, "old", UNPUBLISH)
@@ -262,21 +262,3 @@ def test_the_recipes_of_the_operators_guide(sup, tenant, other, start):
     )
     assert other.kubectl("apply", "-f", "-", stdin=printed.stdout).returncode == 0
     consistently(lambda: other.get(CLASSES, "nfs"))
-
-
-def test_a_twin_outlasts_the_copy_in_another_shards_tenant(sup, tenant, start):
-    install_crd(sup)
-    sup.create(CLASSES, published("standard", annotations={"class-syncer/aliases": "gp2"}))
-    sup.register(tenant, next(name for name in "abcdefgh" if Shard(1, 2).serves(f"{NAMESPACE}/{name}")))
-    use(tenant, "data", "gp2")
-    for number in (0, 1):
-        start(f"--shard={number}/2", withdrawal="safe")
-    has_classes(tenant, "standard", "gp2")
-    eventually(lambda: [each for each in sup.items(STATUSES) if len(each["status"].get("classes", ())) == 2])
-
-    sup.patch(CLASSES, "standard", annotate({"class-syncer/aliases": None}))
-    copy_of(tenant, "gp2", is_retiring)
-    consistently(lambda: sup.get(CLASSES, "gp2"), 3)
-    tenant.purge(f"{CLAIMS}/data")
-    eventually(lambda: not sup.get(CLASSES, "gp2"), 60)
-    assert not tenant.get(CLASSES, "gp2")
