@@ -81,7 +81,7 @@ def test_a_tenant_without_its_webhook_gets_no_hidden_or_private_class(source, su
     assert all(refusals.values()), refusals
     assert len(set(refusals.values())) == 1
     assert denied(daemon) == before + len(wanted)
-    reasons = {name: "ClassNotOffered" for name in wanted} | {"defaulted": "NoDefaultClass"}
+    reasons = dict.fromkeys(wanted, "ClassNotOffered") | {"defaulted": "NoDefaultClass"}
     if source == "virtualcluster":
         reasons["annotated"] = "ClassMismatch"
     events = {name: tenant.event(reason, name) for name, reason in reasons.items()}
