@@ -16,11 +16,17 @@ import click
 import yaml
 
 from syncer.rules.status import crd
+from syncer.sandbox import stand_ins
 from syncer.sandbox.binaries import SandboxError
 from syncer.sandbox.planes import ControlPlane, ControlPlanes
 from syncer.sandbox.process import Process, free_port
 
-_SETTINGS = {"contact": "storage@example.com", "gracePeriod": "5s", "withdrawDelay": "5s"}
+_SETTINGS = {
+    "sources": ["secret", "vcluster"],
+    "contact": "storage@example.com",
+    "gracePeriod": "5s",
+    "withdrawDelay": "5s",
+}
 _STANDARD = {
     "apiVersion": "storage.k8s.io/v1",
     "kind": "StorageClass",
@@ -48,6 +54,11 @@ _SLOW_CLAIM = {
     **_CLAIM,
     "metadata": {"name": "archive"},
     "spec": {**_CLAIM["spec"], "storageClassName": "slow"},
+}
+_LARGE_CLAIM = {
+    **_CLAIM,
+    "metadata": {"name": "reports"},
+    "spec": {**_CLAIM["spec"], "storageClassName": "standard", "resources": {"requests": {"storage": "5Gi"}}},
 }
 _COLUMNS = ("-o", "custom-columns=REASON:.reason,MESSAGE:.message")
 
@@ -102,6 +113,8 @@ class Tour:
         self._show(tenant, "apply", "-f", self._file("claim", _CLAIM), expect='Did you mean "standard"?')
         self._show(tenant, *_events("data"), expect="ClassNotOffered", wait=True)
 
+        self._cure_a_claim(tenant)
+
         _heading("An old class is retired. It is no longer offered, and stays for the claim that uses it.")
         self._show(in_super, "apply", "-f", self._file("slow", _SLOW), expect="created")
         self._show(tenant, "get", "sc", "slow", expect="csi.example.com", wait=True)
@@ -111,10 +124,27 @@ class Tour:
         self._show(tenant, *_events("archive"), expect="is retiring", wait=True)
 
         _heading("The operator sees all of it from super, with no tenant's kubeconfig.")
-        self._show_syncer("usage", expect="class-syncer/aliases=standart")
-        self._show_syncer("status", f"class-syncer/{tenant.name}", expect="Rejected")
+        self._show_syncer("usage", expect="probably a typo of standard")
+        self._show_syncer("status", f"{tenant.name}/{tenant.name}", expect="Rejected")
         self._show_syncer("status", expect=f"Tenants: {len(self._tenants)} ready.")
         _heading("The tour is over, and every outcome was as described.")
+
+    def _cure_a_claim(self, tenant: ControlPlane) -> None:
+        in_super, home = self._super, ("-n", tenant.name)
+        _heading("A claim is stuck on a quota in super, and the operator sees it.")
+        click.echo("# Simulated, since no controller runs here: the quota's status, and vcluster's part.")
+        self._show(in_super, *home, "apply", "-f", self._file("quota", _quota("2Gi")), expect="created")
+        stand_ins.put_quota_in_force(in_super, tenant.name, "storage")
+        self._show(tenant, "apply", "-f", self._file("reports", _LARGE_CLAIM), expect="created")
+        self._show_syncer("claims", expect="QuotaExceeded")
+
+        _heading("The quota is raised, and the daemon makes the platform try again.")
+        self._show(in_super, *home, "apply", "-f", self._file("raised", _quota("20Gi")), expect="configured")
+        stand_ins.put_quota_in_force(in_super, tenant.name, "storage")
+        self._show(tenant, *_events("reports"), expect="Retried", wait=True)
+        click.echo("# Simulated: the tour copies the claim into super, as vcluster would now, and binds it.")
+        stand_ins.provision(in_super, tenant, "reports")
+        self._show(tenant, "get", "pvc", "reports", expect="Bound")
 
     def suggest(self) -> None:
         click.echo("Try these in another terminal:\n")
@@ -142,15 +172,10 @@ class Tour:
 
     def _start_daemon(self) -> None:
         definition = self._state / self._file("tenantstatus-crd", crd.definition())
-        commands = [["create", "-f", str(definition)], ["create", "namespace", "class-syncer"]]
+        stand_ins.run(self._super, "create", "-f", str(definition))
+        stand_ins.run(self._super, "create", "namespace", "class-syncer")
         for tenant in self._tenants:
-            commands.append(
-                ["create", "secret", "generic", tenant.name, f"--from-file=kubeconfig={tenant.kubeconfig}"]
-            )
-            commands.append(["label", "secret", tenant.name, "class-syncer/tenant=true"])
-        for command in commands:
-            if (result := self._super.kubectl("-n", "class-syncer", *command)).returncode:
-                raise SandboxError(f"kubectl {shlex.join(command)} failed: {result.stderr}")
+            stand_ins.register(self._super, tenant)
         webhook = f"127.0.0.1:{free_port()}"
         flags = {
             "kubeconfig": self._super.kubeconfig,
@@ -194,6 +219,11 @@ class Tour:
                 ending = log.read_text()[-2000:] if log.exists() else ""
                 raise SandboxError(f"The tour expected {expect!r}, and got:\n{output}\n{ending}")
             time.sleep(0.5)
+
+
+def _quota(size: str) -> dict[str, Any]:
+    spec = {"hard": {"standard.storageclass.storage.k8s.io/requests.storage": size}}
+    return {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "storage"}, "spec": spec}
 
 
 def _heading(text: str) -> None:

@@ -93,7 +93,7 @@ def test_the_sandbox_plays_its_tour_and_leaves_no_process(tenant, tmp_path, monk
     result = run_command(tmp_path, "sandbox", "--once", "--tenants=1", f"--dir={tmp_path}")
     assert result.returncode == 0, result.stderr
     assert "Tenants: 1 ready." in result.stdout.partition("$ syncer status\n")[2]
-    for shown in ("RemovalScheduled", "denied the request", "ClassNotOffered", "The tour is over"):
+    for shown in ("RemovalScheduled", "denied the request", "ClassNotOffered", "Retried", "The tour is over"):
         assert shown in result.stdout
     assert (tmp_path / "tenant-1.kubeconfig").exists()
     for command_line in Path("/proc").glob("[0-9]*/cmdline"):
