@@ -11,7 +11,7 @@ from pathlib import Path
 
 from syncer.sandbox import binaries
 from syncer.sandbox.planes import ControlPlanes
-from tests.benchmarks import hostile, real, relabelling, simulated, versus
+from tests.benchmarks import enforcement, hostile, real, relabelling, simulated, stuck, versus
 from tests.benchmarks.measure import QUICK, SMALL, Sizes
 from tests.support.cluster import Cluster
 from tests.support.releases import LAST_0_1, Commit
@@ -19,9 +19,11 @@ from tests.support.releases import LAST_0_1, Commit
 REAL = [real.one, real.burst, real.frozen]
 # In this order: the rows from `scale` on share one fleet, and those after `restart` add classes to it.
 SIMULATED = [
+    enforcement.forbidden,
     versus.versus,
     versus.distant,
     simulated.claims,
+    stuck.stuck,
     hostile.hostile,
     relabelling.relabelling,
     simulated.scale,
