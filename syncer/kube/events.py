@@ -12,6 +12,7 @@ from syncer.runtime.ratelimit import TokenBucket
 from syncer.runtime.timings import EVENT_REFRESH
 
 COMPONENT = "class-syncer"
+_SECONDS_PER_EVENT = 300
 _REMEMBERED_NAMES = 512
 
 
@@ -65,7 +66,7 @@ class EventWriter:
     def allows(self, event: Event) -> bool:
         """A rate limit for each object name and reason: a burst of 25, then one every 5 minutes."""
         key = (*map(event.about.get, ("kind", "namespace", "name")), event.reason)
-        allowance = self._allowances.pop(key, None) or TokenBucket(25, 1 / 300)
+        allowance = self._allowances.pop(key, None) or TokenBucket(25, 1 / _SECONDS_PER_EVENT)
         while self._allowances:
             oldest = next(iter(self._allowances))
             if len(self._allowances) < _REMEMBERED_NAMES and not self._allowances[oldest].is_full():
@@ -91,9 +92,10 @@ class EventWriter:
         """
         earlier = await self._client.get(_collection(event.about), event.name)
         if earlier is None:
-            if is_allowed := self.allows(event):
-                await self._create(event)
-            return is_allowed, EVENT_REFRESH
+            if not self.allows(event):
+                return False, _SECONDS_PER_EVENT
+            await self._create(event)
+            return True, EVENT_REFRESH
         if exactly and (earlier.get("reason"), earlier.get("message")) != (event.reason, event.message):
             return await self.rewrite(event), EVENT_REFRESH
         with parsing():

@@ -1,4 +1,5 @@
 import time
+from unittest import mock
 
 from syncer.kube.events import Event, EventWriter
 
@@ -24,3 +25,10 @@ def test_names_that_have_been_quiet_are_forgotten(monkeypatch):
     now += 301
     assert writer.allows(about("other"))
     assert len(writer._allowances) == 1
+
+
+async def test_an_event_that_the_limit_holds_back_is_due_when_the_limit_allows_one(monkeypatch):
+    monkeypatch.setattr(time, "monotonic", lambda: 0)
+    writer = EventWriter(mock.AsyncMock(**{"get.return_value": None}))
+    results = [await writer.ensure(about("noisy")) for _ in range(26)]
+    assert (results[24][0], results[25]) == (True, (False, 300))
