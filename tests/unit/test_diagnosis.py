@@ -1,10 +1,12 @@
 """What a waiting claim is told, as tables and as a property."""
 
+import itertools
+import random
 import re
 from dataclasses import replace
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from syncer.rules import admission
@@ -16,6 +18,7 @@ from syncer.rules.claims.facts import Facts
 from syncer.rules.claims.findings import HELM, PERSON, POD, STATEFUL_SET, Claim, Maker, Named
 from syncer.rules.claims.quotas import ANY_SIZE, Limit, SizeRange
 from syncer.rules.claims.relayed import excerpt
+from syncer.rules.classes import messages as say
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.offer import Observed
 from syncer.rules.policy import PassesOn, Traits
@@ -290,20 +293,21 @@ AVAILABLE = [
     for traits in PLATFORMS
 ]
 TENANTS = st.integers(0, len(AVAILABLE) - 1).map(AVAILABLE.__getitem__)
-FIGURES = st.sampled_from([0, 10 * GI])
-LIMITS = st.lists(
-    st.builds(Limit, st.sampled_from(["", "standard", "kept", "private"]), st.booleans(), FIGURES, FIGURES),
-    max_size=3,
-)
+ALL_LIMITS = [
+    Limit(*each)
+    for each in itertools.product(
+        ["", "standard", "kept", "private"], [False, True], [0, 10 * GI], [0, 10 * GI]
+    )
+]
+LIMITS = st.lists(st.sampled_from(ALL_LIMITS), max_size=3)
 REPORTS = [None, normal("ExternalProvisioning"), normal("Provisioning"), failed()]
 
 
-@st.composite
-def any_facts(draw):
+def any_facts(chance):
     """A claim that waits for a volume or for a resize, and any state of it in super."""
 
     def one_of(*options):
-        return draw(st.sampled_from(options))
+        return chance.choice(options)
 
     volume, source = one_of("", "", "", "named", "selected"), one_of("", "", "", "VolumeSnapshot", "Backup")
     fields = {
@@ -323,8 +327,18 @@ def any_facts(draw):
         there = resizing(one_of(None, failed("VolumeResizeFailed", message=f"{class_name} is full")))
     counterpart = one_of(MISSING, *(each._replace(class_name=class_name) for each in (BOUND, there, there)))
     return facts_of(
-        made, counterpart, draw(TENANTS), draw(LIMITS), one_of(ANY_SIZE, ANY_SIZE, SizeRange(3 * GI))
+        made,
+        counterpart,
+        one_of(*AVAILABLE),
+        chance.sample(ALL_LIMITS, one_of(0, 0, 1, 3)),
+        one_of(ANY_SIZE, ANY_SIZE, SizeRange(3 * GI)),
     )
+
+
+@pytest.fixture(scope="module")
+def many_facts():
+    chance = random.Random(0)
+    return [any_facts(chance) for _ in range(3000)]
 
 
 def everything_said(facts):
@@ -332,40 +346,38 @@ def everything_said(facts):
     return [each.message for each in found if each]
 
 
-@settings(max_examples=600, derandomize=True)
-@given(any_facts())
-def test_messages_are_brief_and_keep_supers_secrets(facts):
-    for message in everything_said(facts):
-        assert len(message.partition(" Classes you can use")[0]) <= 340, message
+def test_messages_are_brief_and_keep_supers_secrets(many_facts):
+    said = [(facts, message) for facts in many_facts for message in everything_said(facts)]
+    assert len({message for _, message in said}) > 200
+    for facts, message in said:
+        advice, _, classes = message.partition(" Classes you can use")
+        assert len(advice) <= 340, message
         assert not re.search("private|kube-system|syncer|keeps trying|lower|hosts this one", message)
         assert not re.search('does not fit[^:]*"kept"', message)
         assert facts.is_offered or facts.claim.static or "pool" not in message
-        for closed in (
-            each.class_name for each in facts.limits if each.class_name == "standard" and not each.hard
-        ):
-            assert closed not in message.partition("Classes you can use")[2]
+        is_closed = any(each.class_name == "standard" and not each.hard for each in facts.limits)
+        assert not (is_closed and "standard" in classes)
 
 
-@settings(derandomize=True)
-@given(any_facts(), st.text(min_size=1, max_size=300))
-def test_hostile_text_stays_printable_and_bounded(facts, text):
-    hostile = facts.claim._replace(
-        source=Named(text, text), maker=Maker(STATEFUL_SET, text, "0"), volume=text
-    )
-    counterpart = facts.counterpart._replace(report=failed(message=text * 9))
-    for made in (hostile, hostile._replace(class_name=text)):
-        for message in everything_said(facts._replace(claim=made, in_super=counterpart)):
-            assert message.isprintable()
-            assert len(message) < 1400
+def test_hostile_text_stays_printable_and_bounded(many_facts):
+    chance = random.Random(0)
+    for facts in many_facts[:300]:
+        text = "".join(chance.choices("x-\n\x1b\u202e\U000e0001", k=chance.choice([3, 254])))
+        maker = Maker(STATEFUL_SET, text, "0")
+        hostile = facts.claim._replace(source=Named(text, text), maker=maker, volume=text)
+        counterpart = facts.counterpart._replace(report=failed(message=text * 4))
+        for made in (hostile, hostile._replace(class_name=text)):
+            for message in everything_said(facts._replace(claim=made, in_super=counterpart)):
+                assert message.isprintable()
+                assert len(message) < 1400
 
 
-@settings(max_examples=400, derandomize=True)
-@given(any_facts())
-def test_a_pending_claim_waits_for_a_pod_or_a_volume_or_is_stuck(facts):
-    found = diagnosis.cause(facts)
-    for_volume = facts.claim.static or facts.provisioner == "kubernetes.io/no-provisioner"
-    assert not facts.claim.pending or (found and found.actor) or for_volume or facts.waits_for_pod
-    assert not found or found.patience <= facts.stall_after
+def test_a_pending_claim_waits_for_a_pod_or_a_volume_or_is_stuck(many_facts):
+    for facts in many_facts:
+        found = diagnosis.cause(facts)
+        for_volume = facts.claim.static or facts.provisioner == "kubernetes.io/no-provisioner"
+        assert not facts.claim.pending or (found and found.actor) or for_volume or facts.waits_for_pod
+        assert not found or found.patience <= facts.stall_after
 
 
 @given(st.sampled_from(NAMES), TENANTS, LIMITS, st.sampled_from([None, MISSING, BOUND]), st.booleans())

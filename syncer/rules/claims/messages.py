@@ -83,6 +83,7 @@ def use_another_class(
 ) -> Diagnosis:
     """For a trouble that another class cures. If there is none, only the operator can help."""
     if not (names := alternatives(facts)):
-        return Diagnosis(reason, "operator", f"{cause} {choices(facts, names)} Ask {whom(facts)} for one.")
+        advice = remedy(facts.claim.maker, f"Ask {whom(facts)} for one, and name it", exists=exists)
+        return Diagnosis(reason, "operator", f"{cause} {choices(facts, names)} {advice}")
     advice = remedy(facts.claim.maker, change, exists=exists)
     return Diagnosis(reason, "tenant", f"{cause} {advice} {choices(facts, names)}{contact(facts.available)}")
