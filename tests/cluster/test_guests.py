@@ -44,7 +44,9 @@ def test_a_class_passes_through_from_publishing_to_retirement(sup, tenant, start
     )
     assert copy["parameters"] == {"infraStorageClassName": "fast", "bus": "scsi"}
     assert tenant.defaults() == ["fast"]
-    assert '"action"' not in syncer("plan", "-o", "json", **settings).stdout
+    planned = syncer("plan", "-o", "json", **settings).stdout
+    assert GUEST in planned
+    assert '"action"' not in planned
 
     status, refusal = tenant.call("PATCH", f"{CLASSES}/fast", {"allowVolumeExpansion": True})
     assert status >= 400
