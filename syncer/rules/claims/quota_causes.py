@@ -28,13 +28,13 @@ def size_is_out_of_range(facts: Facts) -> Diagnosis | None:
     size, sizes = facts.claim.size, facts.sizes
     if sizes.allows(size):
         return None
-    # Each figure is rounded away from the other, so that 1G is not shown as 1Gi.
+    # The claim's own size is left out: 1G would read as 953.7Mi, which its author would not recognise.
     if sizes.most is not None and size > sizes.most:
-        asked, limit = quantities.render(size, ceil), f"at most {quantities.render(sizes.most, floor)}"
+        fault, limit = "too large", f"at most {quantities.render(sizes.most, floor)}"
     else:
-        asked, limit = quantities.render(size, floor), f"at least {quantities.render(sizes.least, ceil)}"
+        fault, limit = "too small", f"at least {quantities.render(sizes.least, ceil)}"
     subject = say.subject(facts) if facts.claim.pending else "This claim's resize"
-    cause = f"{subject} asks for {asked}, and a LimitRange in the super cluster requires {limit} for a claim."
+    cause = f"{subject} is {fault}: a LimitRange in the super cluster requires {limit} for a claim."
     if not facts.claim.pending:
         return Diagnosis(_REASON, "operator", f"{cause} Ask {say.whom(facts)} to change that limit.")
     return Diagnosis(_REASON, "tenant", f"{cause} {say.remedy(facts.claim.maker, f'Ask for {limit}')}")
@@ -51,7 +51,8 @@ def does_not_fit(facts: Facts, found: Shortfall) -> Diagnosis:
         return Diagnosis(_REASON, "tenant", text)
     if is_new and limit.left and not limit.counts_claims:
         change = f"Ask for at most {_figure(found, limit.left, floor)}{' in all' * (maker.kind == TEMPLATE)}"
-        return Diagnosis(_REASON, "tenant", f"{cause} {say.remedy(maker, change)}")
+        text = f"{cause} {say.remedy(maker, change)} Or ask {say.whom(facts)} to raise the quota."
+        return Diagnosis(_REASON, "tenant", text)
     offer, size = facts.available.offer, facts.claim.size
     names = [name for name in say.alternatives(facts) if quotas.has_room(facts.limits, offer, name, size)]
     if is_new and names and not limit.scopes:
