@@ -130,12 +130,17 @@ class Catalog:
             return None
         if all(self._agrees(live, name) for name in live.keys() | self._sources.keys()):
             return self.offer(policy)
-        items = {
-            name: self.published.get(name) if self._agrees(live, name) else self._publish(source)[0]
-            for name, source in live.items()
-        }
-        published = {name: item for name, item in items.items() if item and not item.is_retired(time.time())}
-        return Offer(self.kind, policy, published)
+        published, uncopyable, retired = dict[str, Published](), dict[str, Json](), dict[str, Published]()
+        for name, source in live.items():
+            if self._agrees(live, name):
+                item = self.published.get(name) or self.retired.get(name)
+            else:
+                item = self._publish(source)[0]
+            if item:
+                (retired if item.is_retired(time.time()) else published)[name] = item
+            elif not self.kind.why_unpublishable(source):
+                uncopyable[name] = source
+        return Offer(self.kind, policy, published, uncopyable, retired)
 
     async def _reconcile(self, name: str) -> Result:
         if name == _DATES:
