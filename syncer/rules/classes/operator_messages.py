@@ -47,7 +47,9 @@ def withdrawal_pending(
         + ("; a copy in use retires instead." if is_safe else "; without a copy, a claim cannot be resized.")
     )
     if is_stranded:
-        text += " Even with one, none can be resized while the class is deleted, or fails vcluster's selector."
+        text += (
+            " Even with one, none can be resized while the class is deleted, or fails vcluster's selector."
+        )
     return Notice("Warning", "WithdrawalPending", text)
 
 
