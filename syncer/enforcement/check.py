@@ -27,7 +27,7 @@ from syncer.runtime.ratelimit import TokenBucket
 from syncer.supercluster.platforms.base import NAME_CUT, ClaimOrigin
 from syncer.supercluster.roster import Member, Roster
 from syncer.supercluster.volumes import OwningPod
-from syncer.tenant.claims.refusals import Refusal
+from syncer.tenant.claims.refusals import SuperRefusal
 from syncer.tenant.worker import Worker
 
 # In a burst, calls have already spent much of their time in queues, so the rest do not wait for a read.
@@ -154,7 +154,7 @@ class ClaimCheck:
         if worker := self._workers.get(id_):
             is_pod = any(each.volume for each in refused.values())
             if worker.session and worker.session.refusals and (is_certain or not is_pod):
-                worker.session.refusals.add(Refusal(origin, what, is_certain))
+                worker.session.refusals.add(SuperRefusal(origin, what, is_certain))
             elif what and is_certain and what.kind == STORAGE_CLASS.name:  # the tenant is not connected
                 worker.status.refused.fire(what.name)
 

@@ -7,9 +7,9 @@ import orjson
 
 from syncer.rules import objects
 from syncer.rules.available import AvailableClasses
-from syncer.rules.claims import diagnosis, findings, notices, quota_causes, quotas, spec_causes
+from syncer.rules.claims import diagnosis, notices, quota_causes, quotas, spec_causes
+from syncer.rules.claims.claim import STATEFUL_SET, TEMPLATE, Claim, Maker, owner_of
 from syncer.rules.claims.facts import Facts
-from syncer.rules.claims.findings import TEMPLATE, Claim, Maker, owner_of
 from syncer.rules.claims.quotas import ANY_SIZE, Limit, SizeRange
 from syncer.rules.classes import copies
 from syncer.rules.classes import messages as say
@@ -26,7 +26,7 @@ PROBE_NAME = "class-syncer-probe"
 PROBE_ANSWER = "class-syncer is reachable"
 _MOST_WARNINGS = 4  # about templates: past 4,096 characters in all, the apiserver cuts each warning short
 
-CLAIM, STATEFUL_SET = "PersistentVolumeClaim", findings.STATEFUL_SET
+CLAIM = "PersistentVolumeClaim"
 _MOST_TEMPLATES = 20
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from syncer.rules import objects
 from syncer.rules.available import AvailableClasses
-from syncer.rules.claims.findings import Claim, class_of
+from syncer.rules.claims.claim import Claim, class_of
 from syncer.rules.claims.messages import remedy
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.objects import Json

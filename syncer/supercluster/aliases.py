@@ -6,7 +6,7 @@ from syncer.kube.client import Client, Json, core
 from syncer.kube.errors import KubeError
 from syncer.kube.listing import Collection, read_all
 from syncer.rules import objects
-from syncer.rules.claims import findings
+from syncer.rules.claims.claim import classes_named_by
 from syncer.rules.classes import aliases, copies
 from syncer.rules.classes import operator_messages as say
 from syncer.rules.kinds import STORAGE_CLASS
@@ -18,7 +18,7 @@ from syncer.runtime.controller import Controller, RequeueAfter, Result
 from syncer.runtime.ratelimit import TokenBucket
 from syncer.runtime.retry import Retryable
 from syncer.supercluster.catalog import Catalog
-from syncer.supercluster.reporter import Findings, Reporter
+from syncer.supercluster.reporter import LastingEvents, Reporter
 from syncer.supercluster.warnings import WarningController
 
 _ALL = "twins"  # the one key: who gets an alias depends on every class
@@ -30,7 +30,7 @@ class AliasController:
     def __init__(
         self, client: Client, catalog: Catalog, reporter: Reporter, warnings: WarningController
     ) -> None:
-        self._client, self._catalog, self._findings = client, catalog, Findings(reporter)
+        self._client, self._catalog, self._lasting = client, catalog, LastingEvents(reporter)
         self._classes, self._warnings = catalog.informer, warnings
         self._pace = TokenBucket(burst=30, per_second=0.5)  # in case something in super fights over a twin
         # For each twin whose alias was removed, a claim that used it. Checking that one saves listing all.
@@ -41,7 +41,7 @@ class AliasController:
         self._controller.watch(catalog.touched, _ALL, reset_backoff=True)
 
     async def run(self) -> None:
-        with self._findings:
+        with self._lasting:
             await self._controller.run(_ALL)
 
     async def _reconcile(self, _: str) -> Result:
@@ -66,7 +66,7 @@ class AliasController:
                     about = source if source in classes else name
                     refused.append(alias_refused(about, name, f"super answers {error}"))
         self._warnings.replace(_ALL, refused)
-        self._findings.replace(_ALL, [(_reference(classes[name]), notice) for name, notice in notices])
+        self._lasting.replace(_ALL, [(_reference(classes[name]), notice) for name, notice in notices])
         if pending:
             await self._pace.take()
         if errors:
@@ -112,7 +112,7 @@ class AliasController:
         """Asks the apiserver, since a cache could miss a new claim."""
 
         def take(claim: Json) -> None:
-            if name in findings.classes_named_by(claim):
+            if name in classes_named_by(claim):
                 self._last_users[name] = claim["metadata"]["namespace"], objects.name_of(claim)
 
         if last_user := self._last_users.pop(name, None):

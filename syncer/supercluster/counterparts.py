@@ -12,8 +12,8 @@ import structlog
 from syncer.kube.client import Client, Json
 from syncer.kube.informer import Informer
 from syncer.kube.listing import Collection
+from syncer.rules.claims.claim import Claim
 from syncer.rules.claims.counterparts import Counterpart, Phase, Report, about_provisioning, about_resize
-from syncer.rules.claims.findings import Claim
 from syncer.runtime.retry import Retryable
 from syncer.runtime.signals import Signal
 from syncer.supercluster.platforms.base import is_forbidden

@@ -75,7 +75,7 @@ class Reporter:
             self._unsent[self._queue_new_key()] = event
 
     def keep(self, event: Event, key: str | None) -> str:
-        """For `Findings`. Returns the key of a lasting Event; pass it again to reword that Event."""
+        """For `LastingEvents`. Returns the key of a lasting Event; pass it again to reword that Event."""
         self._lasting[key := key or self._queue_new_key()] = event
         return key
 
@@ -115,7 +115,7 @@ class Reporter:
             self.controller.forget(key)
 
 
-class Findings:
+class LastingEvents:
     """One owner's lasting Events, grouped under keys of its choice. They all end with the `with` block.
 
     Each gets a log line and a count when it is found, unless `logger` is None.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from syncer.kube.client import Json
 from syncer.rules import objects
-from syncer.rules.claims.findings import class_of
+from syncer.rules.claims.claim import class_of
 from syncer.supercluster.platforms.base import NAME_CUT, ClaimOrigin
 
 
@@ -43,10 +43,10 @@ class Volume(NamedTuple):
         class_name = (class_of(claim) or "")[:NAME_CUT]
         attributes_class = claim["spec"].get("volumeAttributesClassName") or ""
         is_bound = objects.dig(claim, "status.phase") == "Bound"
-        return _one_copy(cls(scopes, pod, class_name, attributes_class, is_bound))
+        return _interned(cls(scopes, pod, class_name, attributes_class, is_bound))
 
 
 @functools.lru_cache(maxsize=4096)
-def _one_copy(volume: Volume) -> Volume:
+def _interned(volume: Volume) -> Volume:
     """Most of a tenant's claims are alike."""
     return volume

@@ -25,7 +25,7 @@ from syncer.runtime.tasks import TimeSlice, forever
 from syncer.supercluster.cluster import Super
 from syncer.supercluster.overlooked import Overlooked
 from syncer.supercluster.quotas import Quotas
-from syncer.supercluster.reporter import Findings, Reporter
+from syncer.supercluster.reporter import LastingEvents, Reporter
 from syncer.supercluster.roster import Member, Roster
 
 SETTINGS_CONFIG_MAP = "class-syncer-settings"  # as the chart names it
@@ -47,7 +47,7 @@ class WarningController:
             namespace,
             quotas,
         )
-        self._findings, self._found = Findings(reporter), dict[str, list[Slip]]()
+        self._lasting, self._found = LastingEvents(reporter), dict[str, list[Slip]]()
         self._overlooked = Overlooked(in_super, namespace, self._super_changed)
         self._check: Check | None = None  # None once super has changed
         self._census, self._counted = Census(self._roster.settings), dict[str, Member]()
@@ -69,7 +69,7 @@ class WarningController:
             async with asyncio.TaskGroup() as tasks:
                 for kind, informer in self._overlooked.informers.items():
                     tasks.create_task(self._watch_overlooked(kind, informer))
-                with self._findings:
+                with self._lasting:
                     await self._controller.run(_CHECK, _PLATFORMS)
         finally:  # the next leader reports them
             self.annotation, self._found = None, {}
@@ -109,7 +109,7 @@ class WarningController:
             for slip in found
             if (about := self._about(slip))
         ]
-        self._findings.replace("", notices)
+        self._lasting.replace("", notices)
         _export(found)
         before, self.annotation = self.annotation, Warnings(self._overlooked.sources, found).to_annotation()
         if before != self.annotation:

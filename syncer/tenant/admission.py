@@ -80,7 +80,10 @@ class AdmissionHandler:
         return answer
 
     async def _use_of_new_class(self, review: Review, arrived: float) -> Use:
-        """A standby lists the claims. If that fails the class is refused, which loses nothing."""
+        """The claims that name this class, since a class in use may be restored from a backup.
+
+        A standby has no watch, and lists them. If that fails the class is refused, which loses nothing.
+        """
         if review.kind != self._kind.name or not review.is_create or not review.new:
             return UNUSED
         usage, name = self._tenant.usage, objects.name_of(review.new)

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from syncer.kube.client import Client, Json
 from syncer.kube.listing import Collection, read_all
 from syncer.kube.shapes import ClaimObject
-from syncer.rules.claims.findings import Claim
+from syncer.rules.claims.claim import Claim
 from syncer.rules.classes.retirement import UNUSED, Use
 from syncer.rules.status.stuck import Claims, Stuck, Tally
 from syncer.runtime.retry import Retryable
@@ -43,7 +43,7 @@ class Usage:
     def __init__(self) -> None:
         self.has_answered = False  # the first list has come, or failed
         self.is_readable = False  # the last list worked
-        self.is_known = False  # and so does the watch
+        self.is_current = False  # and so does the watch
         self.by_class: dict[str, Use] = {}  # also the names that claims ask for and the tenant lacks
         self.changed: Signal[[str | None]] = Signal()  # with a class, or None for a change of status
         self.recounted: Signal[[]] = Signal()  # `claims` may have changed
@@ -75,13 +75,13 @@ class Usage:
                 self._next_read = began + 10 * (time.monotonic() - began)
         return self._live.get(name, UNUSED)
 
-    def set_status(self, *, has_answered: bool, is_readable: bool, is_known: bool) -> None:
-        if (has_answered, is_readable, is_known) != (self.has_answered, self.is_readable, self.is_known):
-            self.has_answered, self.is_readable, self.is_known = has_answered, is_readable, is_known
+    def set_status(self, *, has_answered: bool, is_readable: bool, is_current: bool) -> None:
+        if (has_answered, is_readable, is_current) != (self.has_answered, self.is_readable, self.is_current):
+            self.has_answered, self.is_readable, self.is_current = has_answered, is_readable, is_current
             self.changed.fire(None)
 
     def reset(self) -> None:
-        self.set_status(has_answered=False, is_readable=False, is_known=False)
+        self.set_status(has_answered=False, is_readable=False, is_current=False)
         for each in (self.by_class, self._tallies, self._class_in_super, self._stuck, self._first_seen):
             each.clear()
         self._postponed.clear()
@@ -130,7 +130,7 @@ class Usage:
             self._stuck.pop(key, None)
         self.recounted.fire()
 
-    def postpone(self, key: str) -> None:
+    def mark_undiagnosed(self, key: str) -> None:
         """This claim may have been stuck before we began. What is stored stays until its `set_stuck`."""
         self._postponed.add(key)
 

@@ -13,7 +13,8 @@ from syncer.kube.client import Json
 from syncer.kube.errors import OverLimit, Unreachable, parsing
 from syncer.kube.responses import Reader
 from syncer.rules import admission, objects
-from syncer.rules.admission import CLAIM, STATEFUL_SET, Answer, Review
+from syncer.rules.admission import CLAIM, Answer, Review
+from syncer.rules.claims.claim import STATEFUL_SET
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.runtime.ratelimit import TokenBucket
 from syncer.tenant.worker import Worker

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from syncer.rules.claims.findings import BETA_CLASS, class_of
+from syncer.rules.claims.claim import BETA_CLASS, class_of
 from syncer.sandbox import binaries
 from syncer.sandbox.process import Process
 from tests.cluster.helpers import apply, copy_of, guarding

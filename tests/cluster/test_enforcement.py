@@ -8,7 +8,7 @@ import urllib.request
 
 import pytest
 
-from syncer.rules.claims.findings import BETA_CLASS
+from syncer.rules.claims.claim import BETA_CLASS
 from syncer.sandbox.process import free_port
 from tests.cluster import platforms
 from tests.cluster.enforcement import (

@@ -164,4 +164,8 @@ def test_the_least_tenant_credential_is_enough(sup, tenant, start, syncer):
     assert forbidden(tenant) == set()
     # A saved manifest is deleted after 30 days, and a class is read again only after a conflict.
     unused = granted(*(item for item in objects if "rules" in item)) - used(tenant)
-    assert unused <= {("delete", "configmaps"), ("get", "storageclasses.storage.k8s.io")}
+    seldom = {("delete", "configmaps"), ("get", "storageclasses.storage.k8s.io")}
+    # For a platform that retries, a StatefulSet's claim, and a tenant with its own nodes.
+    elsewhere = {("patch", "persistentvolumeclaims"), ("list", "statefulsets.apps")}
+    elsewhere |= {(verb, "csinodes.storage.k8s.io") for verb in ("list", "watch")}
+    assert unused <= seldom | elsewhere

@@ -13,9 +13,9 @@ from syncer.rules import admission
 from syncer.rules.admission import Review
 from syncer.rules.available import AvailableClasses
 from syncer.rules.claims import diagnosis, notices
+from syncer.rules.claims.claim import HELM, PERSON, POD, STATEFUL_SET, Claim, Maker, Named
 from syncer.rules.claims.counterparts import Counterpart, Phase, Report, about_provisioning, about_resize
 from syncer.rules.claims.facts import Facts
-from syncer.rules.claims.findings import HELM, PERSON, POD, STATEFUL_SET, Claim, Maker, Named
 from syncer.rules.claims.quotas import ANY_SIZE, Limit, SizeRange
 from syncer.rules.claims.relayed import excerpt
 from syncer.rules.classes import messages as say

@@ -26,7 +26,7 @@ NAMES = {
     "reference.md": {
         *in_source(REASON, "rules/*/operator_messages.py"),
         *in_source(r'"(syncer_[a-z_]+)"', "telemetry.py", "status/metrics.py"),
-        *in_source(r'"(class-syncer/[a-z-]+)"', "rules/objects.py", "rules/claims/findings.py"),
+        *in_source(r'"(class-syncer/[a-z-]+)"', "rules/objects.py", "rules/claims/claim.py"),
         *(field.alias for model in (Settings, PolicySettings) for field in model.model_fields.values()),
         *(option.opts[0] for command in main.commands.values() for option in command.params),
     },

@@ -3,7 +3,7 @@
 import pytest
 
 from syncer.rules import audit, claims_webhook, enforcement
-from syncer.rules.claims.findings import BETA_CLASS, Claim
+from syncer.rules.claims.claim import BETA_CLASS, Claim
 from syncer.rules.enforcement import ATTRIBUTES_CLASS, Requested
 from syncer.rules.status.conditions import Condition
 from syncer.supercluster.platforms import vcluster, vcluster_config

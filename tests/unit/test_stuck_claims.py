@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from syncer.rules.claims.findings import Claim
+from syncer.rules.claims.claim import Claim
 from syncer.rules.classes.retirement import Use
 from syncer.rules.status import counts, health, size
 from syncer.rules.status.conditions import Condition, Type

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 from syncer.masking import masked
 from syncer.rules import objects
-from syncer.rules.claims.findings import Claim
+from syncer.rules.claims.claim import Claim
 from syncer.rules.objects import Json
 
 PROVISIONING = "Provisioning"  # the provisioner has started on the claim, or has left it to a populator

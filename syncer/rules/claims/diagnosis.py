@@ -10,9 +10,9 @@ from syncer.rules.claims import bound_causes as bound
 from syncer.rules.claims import provisioning_causes as provisioning
 from syncer.rules.claims import quota_causes as quota
 from syncer.rules.claims import spec_causes as spec
+from syncer.rules.claims.claim import Claim
 from syncer.rules.claims.counterparts import Counterpart, Phase
 from syncer.rules.claims.facts import Diagnosis, Facts, Rule
-from syncer.rules.claims.findings import Claim
 
 _WITHOUT_VOLUME: Sequence[Rule] = (
     provisioning.waits_for_pod_on_supers_default,

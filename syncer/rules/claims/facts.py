@@ -5,8 +5,8 @@ from enum import Enum
 from typing import NamedTuple
 
 from syncer.rules.available import AvailableClasses
+from syncer.rules.claims.claim import Claim
 from syncer.rules.claims.counterparts import Counterpart, Phase, Report
-from syncer.rules.claims.findings import Claim
 from syncer.rules.claims.quotas import ANY_SIZE, Limit, Request, SizeRange
 from syncer.rules.objects import Json
 from syncer.rules.offer import waits_for_consumer
@@ -131,7 +131,7 @@ class Facts(NamedTuple):
         return Request(name, count, count * self.claim.size, self.claim.attributes_class)
 
     @property
-    def unsent(self) -> Request | None:
+    def request_not_in_super(self) -> Request | None:
         """The claim, or its resize, if that has yet to reach super."""
         claim, counterpart = self.claim, self.counterpart
         if self.phase is Phase.MISSING and claim.pending:

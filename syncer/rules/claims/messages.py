@@ -4,8 +4,8 @@ A message gives the cause, then one remedy that a developer with one namespace c
 """
 
 from syncer.rules.claims import quotas
+from syncer.rules.claims.claim import HELM, POD, STATEFUL_SET, TEMPLATE, Maker, Named
 from syncer.rules.claims.facts import Diagnosis, Facts
-from syncer.rules.claims.findings import HELM, POD, STATEFUL_SET, TEMPLATE, Maker, Named
 from syncer.rules.text import contact, listed, plain, quoted
 
 _CATALOGUE = "`kubectl -n kube-public get cm class-syncer-catalogue -o yaml`"

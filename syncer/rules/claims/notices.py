@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from syncer.rules.available import AvailableClasses
 from syncer.rules.claims import messages as say
+from syncer.rules.claims.claim import BETA_CLASS, Claim
 from syncer.rules.claims.facts import Facts
-from syncer.rules.claims.findings import BETA_CLASS, Claim
 from syncer.rules.classes import deprecation_messages as deprecations
 from syncer.rules.text import Notice, contact, listed, quoted
 

@@ -6,8 +6,8 @@ from math import ceil, floor
 from syncer.rules import quantities
 from syncer.rules.claims import messages as say
 from syncer.rules.claims import quotas
+from syncer.rules.claims.claim import TEMPLATE
 from syncer.rules.claims.facts import Diagnosis, Facts
-from syncer.rules.claims.findings import TEMPLATE
 from syncer.rules.claims.quotas import Shortfall
 from syncer.rules.text import quoted
 
@@ -17,7 +17,7 @@ _PATIENCE = 5.0
 
 
 def exceeds_quota(facts: Facts) -> Diagnosis | None:
-    if (request := facts.unsent) is None:
+    if (request := facts.request_not_in_super) is None:
         return None
     found = quotas.shortfall(facts.limits, facts.available.offer, [request])
     cause = size_is_out_of_range(facts) or (found and does_not_fit(facts, found))

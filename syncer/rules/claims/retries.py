@@ -10,7 +10,7 @@ from typing import NamedTuple, Self
 from syncer.rules import quantities
 from syncer.rules.available import AvailableClasses
 from syncer.rules.claims import quotas
-from syncer.rules.claims.findings import Claim
+from syncer.rules.claims.claim import Claim
 from syncer.rules.claims.quotas import Limit, Request, SizeRange
 from syncer.rules.text import Notice
 
@@ -72,7 +72,7 @@ def is_blocking(holds: Holds) -> bool:
     return bool(holds - {Hold.NOT_OFFERED})
 
 
-class Wait(NamedTuple):
+class HoldHistory(NamedTuple):
     """What has held up one request since it was last retried."""
 
     held_by: Holds = frozenset()
@@ -94,10 +94,10 @@ class Wait(NamedTuple):
         return self.ended(now) == {Hold.QUOTA} and self.quota_terms == now.quota_terms
 
 
-def recalled(now: Obstacles, reason: str, told_at: float, retried_at: float) -> Wait:
+def recalled(now: Obstacles, reason: str, told_at: float, retried_at: float) -> HoldHistory:
     """The wait that an earlier leader saw, from the Event with which it explained the claim."""
     hold = _BY_REASON.get(reason)
-    return Wait(now.holds | {hold} if hold and told_at > retried_at else now.holds)
+    return HoldHistory(now.holds | {hold} if hold and told_at > retried_at else now.holds)
 
 
 def notice(claim: Claim, ended: Holds) -> Notice:

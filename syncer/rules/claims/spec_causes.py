@@ -4,8 +4,8 @@ They are judged from the offer alone, so that a tenant cannot tell a private cla
 """
 
 from syncer.rules.claims import messages as say
+from syncer.rules.claims.claim import BETA_CLASS
 from syncer.rules.claims.facts import Diagnosis, Facts
-from syncer.rules.claims.findings import BETA_CLASS
 from syncer.rules.classes import pass_through
 from syncer.rules.text import plain, quoted
 from syncer.spelling import closest

@@ -6,7 +6,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from syncer.rules import objects, quantities
-from syncer.rules.claims.findings import BETA_CLASS
+from syncer.rules.claims.claim import BETA_CLASS
 from syncer.rules.classes import aliases, pass_through
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.objects import Json

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from syncer.kube.errors import ApiError, OverLimit
 from syncer.kube.informer import Informer
 from syncer.rules.claims import diagnosis
+from syncer.rules.claims.claim import STATEFUL_SET, Claim, Maker
 from syncer.rules.claims.counterparts import Counterpart, Phase
 from syncer.rules.claims.facts import Diagnosis, Facts
-from syncer.rules.claims.findings import STATEFUL_SET, Claim, Maker
 from syncer.rules.status.conditions import Condition, Type
 from syncer.rules.status.stuck import Stuck
 from syncer.runtime import timings
@@ -33,7 +33,7 @@ _ALL = "all"  # after a list, here or in super
 _WAITING = "waiting"  # after a change of classes, quotas or policy
 
 
-class _Wait(NamedTuple):
+class _LastLook(NamedTuple):
     """The last look at a claim that is not settled."""
 
     claim: Claim
@@ -44,7 +44,7 @@ class _Wait(NamedTuple):
 
 
 @functools.lru_cache(maxsize=4096)
-def _one_copy(found: Diagnosis) -> Diagnosis:
+def _interned(found: Diagnosis) -> Diagnosis:
     """One trouble usually holds up many claims, in the same words."""
     return found
 
@@ -83,7 +83,7 @@ class ClaimController:
         self._notices = Notices(classes, self._events, self._facts)
         self._retries = Retries(tenant, quotas, self._events.read)
         self._stateful_sets = StatefulSets(tenant)
-        self._waits: dict[str, _Wait] = {}
+        self._waits: dict[str, _LastLook] = {}
         self._started, self._has_swept = time.time(), False
 
     async def run(self) -> None:
@@ -156,7 +156,7 @@ class ClaimController:
         error, status = self._informer.error, self._tenant.status
         status.set_defect("claims", error)
         self._tenant.usage.set_status(
-            has_answered=True, is_readable=self._informer.is_readable, is_known=self._informer.is_current
+            has_answered=True, is_readable=self._informer.is_readable, is_current=self._informer.is_current
         )
         self._queue.add_after(_ALL, timings.CLAIM_SETTLE)
         if error is None:
@@ -224,7 +224,7 @@ class ClaimController:
             self._end_wait(key)
         return False
 
-    def _wait(self, claim: Claim, facts: Facts, found: Diagnosis | None, maker: Maker | None) -> _Wait:
+    def _wait(self, claim: Claim, facts: Facts, found: Diagnosis | None, maker: Maker | None) -> _LastLook:
         earlier, began = self._waits.get(facts.key), time.time()
         stage = hash((found and found.reason, facts.phase, claim.size))
         if earlier and earlier.stage == stage:
@@ -233,19 +233,19 @@ class ClaimController:
             # Objects' dates count only for the time before we began, since their clocks may differ from ours.
             recorded = max(facts.since, facts.counterpart.since or 0, claim.retried_at)
             began = recorded if recorded < self._started else began
-        return _Wait(claim, facts.phase is not None, stage, began, maker or (earlier and earlier.maker))
+        return _LastLook(claim, facts.phase is not None, stage, began, maker or (earlier and earlier.maker))
 
     def _show(self, facts: Facts, cause: Diagnosis | None, *, may_be_due: bool) -> None:
         """`may_be_due`: a cause is waiting out its patience, which an earlier leader may have seen end."""
         key, tenant = facts.key, self._tenant
         found = cause or next(diagnosis.warnings(facts), None)
-        found = found and _one_copy(found)
+        found = found and _interned(found)
         tenant.log.debug(
             "decided", controller="claims", key=key, saw=facts.claim, in_super=facts.in_super, found=found
         )
         self._events.show(key, facts.claim.uid, found)
         if may_be_due and "claims" in tenant.status.unchecked:
-            tenant.usage.postpone(key)
+            tenant.usage.mark_undiagnosed(key)
         else:
             tenant.usage.set_stuck(key, found and _stuck(facts, found))
 

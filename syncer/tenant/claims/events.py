@@ -12,8 +12,8 @@ from syncer.kube.errors import ApiError
 from syncer.kube.events import Event, EventWriter
 from syncer.rules import objects
 from syncer.rules.claims import diagnosis, notices
+from syncer.rules.claims.claim import Claim
 from syncer.rules.claims.facts import Diagnosis
-from syncer.rules.claims.findings import Claim
 from syncer.rules.objects import Json
 from syncer.rules.text import Notice
 from syncer.runtime import timings

@@ -4,8 +4,8 @@ import time
 from collections.abc import Callable, Mapping
 
 from syncer.rules.claims import notices
+from syncer.rules.claims.claim import Claim
 from syncer.rules.claims.facts import Facts
-from syncer.rules.claims.findings import Claim
 from syncer.rules.text import Notice
 from syncer.runtime import timings
 from syncer.runtime.tasks import TimeSlice

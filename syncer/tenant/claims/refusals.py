@@ -14,7 +14,7 @@ from syncer.kube.listing import Collection, read_all
 from syncer.rules import enforcement as say
 from syncer.rules import objects
 from syncer.rules.admission import CLAIM
-from syncer.rules.claims.findings import Claim
+from syncer.rules.claims.claim import Claim
 from syncer.rules.enforcement import POD, Requested
 from syncer.runtime.controller import Failure
 from syncer.runtime.ratelimit import TokenBucket
@@ -29,7 +29,7 @@ _NAME = re.compile(OBJECT_NAME)
 _MOST_WAITING = 1000
 
 
-class Refusal(NamedTuple):
+class SuperRefusal(NamedTuple):
     origin: ClaimOrigin
     what: Requested | None  # None if it was another tenant's policy that refused it
     is_certain: bool  # if not, the counterpart has two platforms' marks, and may be another tenant's
@@ -50,11 +50,11 @@ class RefusalController:
             failure_message="cannot write an Event",
             on_result=self._on_result,
         )
-        self._waiting: dict[str, Refusal] = {}
+        self._waiting: dict[str, SuperRefusal] = {}
         self._counted: dict[int, None] = {}  # hashes of the refusals that count as demand, oldest first
         self._pace = TokenBucket(burst=100, per_second=20)
 
-    def add(self, refusal: Refusal) -> None:
+    def add(self, refusal: SuperRefusal) -> None:
         if len(self._waiting) < _MOST_WAITING:
             key = f"{POD if refusal.of_pod else CLAIM} {refusal.origin.key}"
             self._waiting[key] = refusal
@@ -83,7 +83,7 @@ class RefusalController:
         await read_all(self._tenant.client, by_name, core("persistentvolumeclaims", namespace), found.append)
         return next(iter(found), None)
 
-    async def _explain_claim(self, namespace: str, name: str, found: Json, refusal: Refusal) -> None:
+    async def _explain_claim(self, namespace: str, name: str, found: Json, refusal: SuperRefusal) -> None:
         with parsing():
             claim, has_marks = Claim.of(found), is_reflected(found)
         if claim is None or refusal.origin.uid not in (None, claim.uid):
@@ -103,7 +103,7 @@ class RefusalController:
             event = event._replace(topic=None)  # the leader's diagnosis says the same, in this one Event
         await self._ensure(event)
 
-    def _count(self, refusal: Refusal) -> None:
+    def _count(self, refusal: SuperRefusal) -> None:
         """Once for each claim or pod, however often its platform tries."""
         what, identity = refusal.what, hash(refusal)
         if what and what.kind == self._classes.kind.name and identity not in self._counted:

@@ -10,9 +10,9 @@ from syncer.kube.errors import ApiError, KubeError, parsing
 from syncer.kube.events import Event, EventWriter, precise_timestamp
 from syncer.rules import objects
 from syncer.rules.claims import retries
+from syncer.rules.claims.claim import RETRIED_AT, Claim
 from syncer.rules.claims.facts import Facts
-from syncer.rules.claims.findings import RETRIED_AT, Claim
-from syncer.rules.claims.retries import Obstacles, Wait
+from syncer.rules.claims.retries import HoldHistory, Obstacles
 from syncer.runtime import timings
 from syncer.runtime.ratelimit import TokenBucket
 from syncer.supercluster.quotas import Quotas
@@ -23,9 +23,9 @@ _FORBIDDEN_RECHECK = 300
 
 
 @dataclass(slots=True)
-class _Unsent:
+class _RetryState:
     size: int
-    wait: Wait
+    history: HoldHistory
     usage_retries: int = 0
     next_usage_retry: float = 0.0
     stamp: str = ""  # kept over a failed write, so that one whose answer was lost is not made twice
@@ -42,19 +42,19 @@ class Retries:
         self, tenant: Tenant, quotas: Quotas, read_event: Callable[[str, Claim], Awaitable[Json | None]]
     ) -> None:
         self._tenant, self._quotas, self._read_event = tenant, quotas, read_event
-        self._unsent: dict[str, _Unsent] = {}
+        self._states: dict[str, _RetryState] = {}
         self._pace = TokenBucket(burst=200, per_second=50)
         self._off_until = 0.0  # set while the credential may not patch claims
 
     def forget(self, key: str) -> None:
-        self._unsent.pop(key, None)
+        self._states.pop(key, None)
 
     async def follow(self, facts: Facts) -> float | None:
         """Makes the retry if one is owed. Returns the seconds to wait if it has to be put off."""
         tenant, key, claim = self._tenant, facts.key, facts.claim
         if facts.in_super is None or not facts.traits.passes_on.retry:
             return None
-        if (request := facts.unsent) is None:
+        if (request := facts.request_not_in_super) is None:
             self.forget(key)
             return None
         if not (self._quotas.is_known and tenant.policy_is_current):
@@ -62,22 +62,27 @@ class Retries:
         where = tenant.registration.claim_namespaces, key.partition("/")[0]
         limits, sizes = self._quotas.known_limits(*where), self._quotas.known_size_range(*where)
         now = Obstacles.of(request, claim.size, facts.available, limits, sizes)
-        unsent = self._unsent.get(key)
-        if unsent is None or unsent.size != claim.size:  # a new size makes the platform try by itself
-            wait = Wait() if unsent or retries.is_blocking(now.holds) else await self._recall(key, claim, now)
-            unsent = self._unsent[key] = _Unsent(claim.size, wait)
-        unsent.wait = unsent.wait.after(now)
-        if not unsent.wait.ended(now) or tenant.policy.mode == "warn":  # a paused tenant has no session
+        state = self._states.get(key)
+        if state is None or state.size != claim.size:  # a new size makes the platform try by itself
+            wait = (
+                HoldHistory()
+                if state or retries.is_blocking(now.holds)
+                else await self._recall(key, claim, now)
+            )
+            state = self._states[key] = _RetryState(claim.size, wait)
+        state.history = state.history.after(now)
+        # `warn` writes nothing on claims. A paused tenant never gets here.
+        if not state.history.ended(now) or tenant.policy.mode == "warn":
             return None
-        not_before = max(self._off_until, unsent.next_usage_retry if unsent.wait.only_usage_fell(now) else 0)
+        not_before = max(self._off_until, state.next_usage_retry if state.history.only_usage_fell(now) else 0)
         if (delay := not_before - time.monotonic()) > 0:
             return delay
-        return await self._retry(key, claim, unsent, now)
+        return await self._retry(key, claim, state, now)
 
-    async def _recall(self, key: str, claim: Claim, now: Obstacles) -> Wait:
+    async def _recall(self, key: str, claim: Claim, now: Obstacles) -> HoldHistory:
         try:
             if (told := await self._read_event(key, claim)) is None:
-                return Wait()
+                return HoldHistory()
             with parsing():
                 reason, told_at = told.get("reason", ""), _time_of(told)
             if not (wait := retries.recalled(now, reason, told_at, claim.retried_at)).ended(now):
@@ -88,21 +93,21 @@ class Retries:
         except ApiError as error:
             if not error.is_refusal:
                 raise
-            return Wait()  # the claim controller reports that Events are refused
+            return HoldHistory()  # the claim controller reports that Events are refused
         with parsing():
             return retries.recalled(now, reason, told_at, _time_of(retried)) if retried else wait
 
-    async def _retry(self, key: str, claim: Claim, unsent: _Unsent, now: Obstacles) -> float | None:
+    async def _retry(self, key: str, claim: Claim, state: _RetryState, now: Obstacles) -> float | None:
         namespace, _, name = key.partition("/")
-        unsent.stamp = unsent.stamp or precise_timestamp()
-        changes = {"metadata": {"uid": claim.uid, "annotations": {RETRIED_AT: unsent.stamp}}}
+        state.stamp = state.stamp or precise_timestamp()
+        changes = {"metadata": {"uid": claim.uid, "annotations": {RETRIED_AT: state.stamp}}}
         await self._pace.take()
         try:
             await self._tenant.client.patch(core("persistentvolumeclaims", namespace), name, changes)
         except ApiError as error:
-            return self._failed(key, unsent, now, error)
-        ended, self._off_until = unsent.wait.ended(now), 0.0
-        _settle(unsent, now)
+            return self._failed(key, state, now, error)
+        ended, self._off_until = state.history.ended(now), 0.0
+        _settle(state, now)
         self._tenant.note_decision(event := Event(_about(key, claim), *retries.notice(claim, ended)))
         try:
             await EventWriter(self._tenant.client).write(event)
@@ -110,28 +115,28 @@ class Retries:
             self._tenant.log.warning("cannot write an Event", name=key, error=str(error))
         return None
 
-    def _failed(self, key: str, unsent: _Unsent, now: Obstacles, error: ApiError) -> float | None:
+    def _failed(self, key: str, state: _RetryState, now: Obstacles, error: ApiError) -> float | None:
         log = self._tenant.log
         if error.status == 403 and error.is_unauthorized:
             if not self._off_until:
                 log.warning("Retried is off: the tenant's credential may not patch claims", error=str(error))
             self._off_until = time.monotonic() + _FORBIDDEN_RECHECK
             return _FORBIDDEN_RECHECK
-        unsent.failures += 1
-        if unsent.failures == 1:
+        state.failures += 1
+        if state.failures == 1:
             log.warning("cannot make the platform try a claim again", name=key, error=str(error))
         if error.is_refusal and not error.is_unauthorized:  # as by a policy of the tenant's
-            _settle(unsent, now)
+            _settle(state, now)
             return None
-        return max(timings.CONFLICT.delay(unsent.failures), error.retry_after)
+        return max(timings.CONFLICT.delay(state.failures), error.retry_after)
 
 
-def _settle(unsent: _Unsent, now: Obstacles) -> None:
+def _settle(state: _RetryState, now: Obstacles) -> None:
     """This change has had its retry."""
-    if unsent.wait.only_usage_fell(now):
-        unsent.usage_retries += 1
-        unsent.next_usage_retry = time.monotonic() + _AFTER_USAGE_FELL.delay(unsent.usage_retries)
-    unsent.wait, unsent.stamp, unsent.failures = Wait().after(now), "", 0
+    if state.history.only_usage_fell(now):
+        state.usage_retries += 1
+        state.next_usage_retry = time.monotonic() + _AFTER_USAGE_FELL.delay(state.usage_retries)
+    state.history, state.stamp, state.failures = HoldHistory().after(now), "", 0
 
 
 def _time_of(event: Json) -> float:

@@ -6,7 +6,7 @@ from syncer.kube.client import Json, path_to
 from syncer.kube.errors import KubeError
 from syncer.kube.listing import Collection, read_all
 from syncer.rules import objects
-from syncer.rules.claims.findings import STATEFUL_SET, Maker, owner_of
+from syncer.rules.claims.claim import STATEFUL_SET, Maker, owner_of
 from syncer.tenant.context import Tenant
 
 _STATEFUL_SETS = Collection("StatefulSets", (), limit=5000, is_bulky=True)

@@ -66,7 +66,7 @@ class CopyController:
         before, self._policy = self._policy, self._tenant.policy
         self._offered_defaults = self._cache.offer.defaults
         self._update_status()
-        return names if before == self._policy else self._wanted_anew(names)
+        return names if before == self._policy else self._reset_conflict_backoff(names)
 
     def _after_list(self) -> Iterable[str]:
         """The keys that failed, since an outage may be over."""
@@ -80,7 +80,7 @@ class CopyController:
         may_move_default = item is None or item.is_default or defaults != self._offered_defaults
         earlier = self._possible_defaults() if may_move_default else ()
         self._offered_defaults = defaults
-        return self._wanted_anew([*earlier, *(defaults if may_move_default else ()), name])
+        return self._reset_conflict_backoff([*earlier, *(defaults if may_move_default else ()), name])
 
     def _changed_in_tenant(self, name: str, _: Entry | None) -> list[str]:
         return [name] if self._cache.get(name) else [name, *self._waiting_for_room]
@@ -93,9 +93,9 @@ class CopyController:
         affected = sorted(self._possible_defaults() - {name})
         is_tenants_choice = self._policy.rules.tenant_chooses_default and default.default_choice != name
         is_legitimate = is_tenants_choice or self._cache.offer.is_tenant_made(default)
-        return self._wanted_anew(affected) if is_legitimate else affected
+        return self._reset_conflict_backoff(affected) if is_legitimate else affected
 
-    def _wanted_anew(self, names: list[str]) -> list[str]:
+    def _reset_conflict_backoff(self, names: list[str]) -> list[str]:
         """What is wanted of these has changed, so their next write is no repeat of a contested one."""
         for name in names:
             self._writer.conflicts.forget(name)

@@ -1,4 +1,4 @@
-"""Carries out one step on a copy: saves the tenant's work, writes, and emits the Event that is true."""
+"""Carries out one step on a copy: saves the tenant's work, writes, and emits an Event that says why."""
 
 import time
 from typing import NamedTuple

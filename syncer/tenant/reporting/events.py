@@ -4,7 +4,7 @@ from syncer.kube.client import Json
 from syncer.kube.events import Event
 from syncer.rules.status.conditions import Condition, Type
 from syncer.rules.text import Notice
-from syncer.supercluster.reporter import Findings, Reporter, single_event
+from syncer.supercluster.reporter import LastingEvents, Reporter, single_event
 from syncer.tenant.context import Tenant
 from syncer.tenant.reporting.record import Record
 
@@ -15,7 +15,7 @@ class TenantEvents:
     def __init__(self, tenant: Tenant, record: Record) -> None:
         self._tenant, self._record = tenant, record
         self._reporter = Reporter(tenant.client, tenant.log, tenant.scheduler, on_new=self._on_new)
-        self._of_conditions = Findings(self._reporter, tenant.log)
+        self._of_conditions = LastingEvents(self._reporter, tenant.log)
 
     @property
     def is_flushed(self) -> bool:

@@ -13,7 +13,7 @@ from syncer.rules.text import Notice
 from syncer.runtime import timings
 from syncer.runtime.leadership import Leadership
 from syncer.supercluster.platforms.base import Registration
-from syncer.supercluster.reporter import Findings, Reporter, log_decision, single_event
+from syncer.supercluster.reporter import LastingEvents, Reporter, log_decision, single_event
 from syncer.tenant.status import Status
 
 
@@ -29,7 +29,7 @@ class OperatorEvents:
     ) -> None:
         self._id, self._about, self._policy_name = registration.id, registration.about, policy_name
         self._status, self._reporter, self._leadership, self._log = status, reporter, leadership, log
-        self._findings = Findings(reporter, log)
+        self._lasting = LastingEvents(reporter, log)
         # True after TenantUnhealthy, False after TenantRecovered, None if this leader has sent neither.
         self.was_unhealthy: bool | None = None
         self._connection: str | None = None  # the reason of the worst Connected condition
@@ -41,7 +41,7 @@ class OperatorEvents:
         """Only the leader keeps Events, and a new leader derives them all again."""
         try:
             with (
-                self._findings,
+                self._lasting,
                 self._status.changed.connected(self._changed),
                 self._leadership.changed.connected(self._leadership_changed),
             ):
@@ -123,4 +123,4 @@ class OperatorEvents:
             notice = derive.lasting_notice(self._id, self._policy_name(), self._status.conditions, type_)
         if notice and notice.reason == "TenantUnhealthy":
             self.was_unhealthy = True
-        self._findings.replace(type_, [(self._about, notice)] if notice else [])
+        self._lasting.replace(type_, [(self._about, notice)] if notice else [])

@@ -134,11 +134,11 @@ class Claim(NamedTuple):
 
 
 def _shared(text: str) -> str:
-    return _one_copy(text[:_LONGEST_NAME])
+    return _interned(text[:_LONGEST_NAME])
 
 
 @lru_cache(maxsize=1024)
-def _one_copy(text: str) -> str:
+def _interned(text: str) -> str:
     """Interns the text to save memory. Not `sys.intern`, which never frees strings in Python 3.12."""
     return text
 
