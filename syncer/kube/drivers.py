@@ -1,7 +1,7 @@
 """The CSI drivers that run in a tenant with its own nodes.
 
-A kubelet lists in its CSINode each driver that has registered with it. A CSIDriver object proves nothing:
-it may be our own copy.
+A kubelet lists in its CSINode each driver that has registered with it. A CSIDriver object does not prove that
+one runs. But while no node runs any, as in a tenant that is scaled to zero, it shows which will.
 """
 
 import asyncio
@@ -11,7 +11,7 @@ import structlog
 from structlog.typing import FilteringBoundLogger
 
 from syncer.kube.client import Client, Json
-from syncer.kube.errors import KubeError, OverLimit, parsing
+from syncer.kube.errors import ApiError, KubeError, OverLimit, parsing
 from syncer.kube.informer import Informer
 from syncer.kube.listing import Collection, read_all
 from syncer.runtime.scheduler import Priority, Scheduler
@@ -19,6 +19,7 @@ from syncer.runtime.signals import Signal, Wakeup
 
 _PATH = "/apis/storage.k8s.io/v1/csinodes"
 _NODES = Collection("CSINode objects", (_PATH,), limit=5000)
+_INSTALLED = Collection("CSIDriver objects", ("/apis/storage.k8s.io/v1/csidrivers",), limit=5000)
 MAX_DRIVERS = 32
 _LONGEST_NAME = 63
 _PACE = 1.0  # seconds between updates, since each has all of the tenant's classes judged again
@@ -42,10 +43,17 @@ def _union(nodes: Iterable[str]) -> frozenset[str]:
 
 class Drivers:
     def __init__(
-        self, client: Client, log: FilteringBoundLogger | None = None, scheduler: Scheduler | None = None
+        self,
+        client: Client,
+        copy_label: str,
+        log: FilteringBoundLogger | None = None,
+        scheduler: Scheduler | None = None,
     ) -> None:
+        """A CSIDriver object with `copy_label` is our copy of super's, and does not count."""
+        self._copy_label = copy_label
         self.names: frozenset[str] | None = None  # None while unknown, and in a tenant on super's nodes
-        self.changed: Signal[[]] = Signal()  # `names` or `is_pending`
+        self.idle: frozenset[str] = frozenset()  # the tenant's own CSIDriver objects, while `names` is empty
+        self.changed: Signal[[]] = Signal()  # `names`, `idle` or `is_pending`
         self.is_pending = False  # the first list is under way
         self._client, self._log, self._scheduler = client, log or structlog.get_logger(), scheduler
         self._has_warned = False
@@ -54,37 +62,64 @@ class Drivers:
         while True:
             await policy_changed.until(has_own_nodes)
             self.is_pending, wakeup = True, Wakeup()
-            informer = Informer(
-                self._client,
-                _NODES,
-                _project,
-                wakeup.set,
-                wakeup.set,
-                log=self._log,
-                scheduler=self._scheduler,
-                priority=Priority.HIGH,
-            )
+            nodes = self._informer(_NODES, _project, wakeup)
+            installed = self._informer(_INSTALLED, self._own_name, wakeup)
             with policy_changed.connected(wakeup.set):
                 async with asyncio.TaskGroup() as tasks:
-                    watching = tasks.create_task(informer.run())
+                    watching = [tasks.create_task(each.run()) for each in (nodes, installed)]
                     while has_own_nodes():
-                        if informer.has_answered:
-                            self._set(self._names_in(informer))
+                        if nodes.has_answered and installed.has_answered:
+                            self._set(self._names_in(nodes), installed.items)
                             await asyncio.sleep(_PACE)
                         await wakeup.wait()
-                    watching.cancel()
+                    for task in watching:
+                        task.cancel()
             self._set(None)
 
-    async def list_once(self) -> None:
-        informer = Informer(self._client, _NODES, _project)
-        await informer.list_once()
-        self._set(self._names_in(informer))
+    def _informer(
+        self, collection: Collection, project: Callable[[Json], str | None], wakeup: Wakeup
+    ) -> Informer[str]:
+        return Informer(
+            self._client,
+            collection,
+            project,
+            wakeup.set,
+            wakeup.set,
+            log=self._log,
+            scheduler=self._scheduler,
+            priority=Priority.HIGH,
+        )
 
-    async def read(self) -> frozenset[str]:
-        """From the server, and not from the watch."""
+    async def list_once(self) -> None:
+        nodes = Informer(self._client, _NODES, _project)
+        installed = Informer(self._client, _INSTALLED, self._own_name)
+        await nodes.list_once()
+        await installed.list_once()
+        self._set(self._names_in(nodes), installed.items)
+
+    async def read(self) -> tuple[frozenset[str], frozenset[str]]:
+        """`names` and `idle` from the server, and not from the watch."""
         nodes: list[str] = []
         await read_all(self._client, _NODES, _PATH, lambda node: nodes.append(_project(node)))
-        return _union(nodes)
+        if running := _union(nodes):
+            return running, frozenset()
+        installed: list[str | None] = []
+        try:
+            await read_all(
+                self._client,
+                _INSTALLED,
+                _INSTALLED.paths[0],
+                lambda obj: installed.append(self._own_name(obj)),
+            )
+        except ApiError as error:
+            if error.status not in (403, 404):  # the permission is optional
+                raise
+        return running, frozenset(filter(None, installed))
+
+    def _own_name(self, driver: Json) -> str | None:
+        with parsing():
+            metadata = driver["metadata"]
+            return None if self._copy_label in (metadata.get("labels") or ()) else str(metadata["name"])
 
     def _names_in(self, informer: Informer[str]) -> frozenset[str] | None:
         """Through an outage, the last list still counts. Every delete that rests on it calls `read`."""
@@ -101,7 +136,8 @@ class Drivers:
             self._log.warning(what, error=str(error))
         return None
 
-    def _set(self, names: frozenset[str] | None) -> None:
-        if self.is_pending or names != self.names:
-            self.is_pending, self.names = False, names
+    def _set(self, names: frozenset[str] | None, installed: Iterable[str] = ()) -> None:
+        idle = frozenset(installed if names == frozenset() else ())
+        if self.is_pending or (names, idle) != (self.names, self.idle):
+            self.is_pending, self.names, self.idle = False, names, idle
             self.changed.fire()

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
+from syncer.rules.classes import pass_through
 from syncer.rules.offer import Observed, Offer, Ownership
 
 _MOST_EXAMINED = 200
@@ -115,6 +116,8 @@ class AvailableClasses:
         offer = self.offer
         if not self.is_withdrawn(name) or offer.is_synced_to_super:
             return False
+        if offer.policy.traits.own_nodes and not pass_through.is_driver(self.provisioner(name)):
+            return False  # the tenant's own driver resizes it
         is_labelled = name in offer.published or name in offer.retired
         is_skipped = offer.policy.traits.syncs_only_selected_classes and not is_labelled
         return is_skipped or name not in self.in_super

@@ -74,11 +74,13 @@ class Offer:
     retired: Mapping[str, Published] = field(default_factory=dict)  # their `retire-on` has passed
     # The CSI drivers that run in one tenant with its own nodes. None if they are not known.
     drivers: frozenset[str] | None = None
+    # Its own CSIDriver objects, while no node runs any driver: it is new, or scaled to zero.
+    idle_drivers: frozenset[str] = frozenset()
 
-    def with_drivers(self, drivers: frozenset[str] | None) -> Self:
-        if drivers == self.drivers:
+    def with_drivers(self, drivers: frozenset[str] | None, idle: frozenset[str] = frozenset()) -> Self:
+        if (drivers, idle) == (self.drivers, self.idle_drivers):
             return self
-        offer = replace(self, drivers=drivers)
+        offer = replace(self, drivers=drivers, idle_drivers=idle)
         vars(offer)["objects"] = self.objects  # the tenants of one policy share their copies
         return offer
 
@@ -142,11 +144,18 @@ class Offer:
 
     def lacks_driver(self, provisioner: str) -> bool:
         """No node runs it. A name with a slash is no CSI driver's, so no node would list it."""
-        return self.drivers is not None and provisioner not in self.drivers and "/" not in provisioner
+        return (
+            self.policy.traits.own_nodes
+            and self.drivers is not None
+            and provisioner not in self.drivers
+            and "/" not in provisioner
+        )
 
     def _may_run_driver(self, provisioner: str) -> bool:
         """On the tenant's own nodes. Unknown is not empty."""
-        return self.policy.traits.own_nodes and (self.drivers is None or provisioner in self.drivers)
+        return self.policy.traits.own_nodes and (
+            self.drivers is None or provisioner in self.drivers or provisioner in self.idle_drivers
+        )
 
     def ownership(self, found: Observed) -> Ownership:
         wanted = self.objects.get(found.name)
@@ -162,7 +171,9 @@ class Offer:
                 return Ownership.ADOPTABLE
             return Ownership.NAME_CONFLICT if wanted else Ownership.ALLOWED
         if self.policy.mode == "allow" or self.policy.keeps(found.name, found.provisioner):
-            may_work = self.policy.traits.own_nodes and not self.lacks_driver(found.provisioner)
+            may_work = self._may_run_driver(found.provisioner) or (
+                self.policy.traits.own_nodes and not self.lacks_driver(found.provisioner)
+            )
             return Ownership.NAME_CONFLICT if wanted and not identical and not may_work else Ownership.ALLOWED
         if identical:  # `warn` adopts only another syncer's copy, which has the public label
             return Ownership.ADOPTABLE if found.public or self.policy.mode != "warn" else Ownership.ALLOWED

@@ -50,7 +50,7 @@ class Cache:
         self.defaults: dict[str, Observed] = {}
         self._client, self.catalog, self._policy = client, catalog, policy
         self._offer: Offer | None = None  # the catalog's latest, with this tenant's drivers
-        self.drivers = Drivers(client, log, scheduler)
+        self.drivers = Drivers(client, objects.MANAGED, log, scheduler)
         self.drivers.changed.connect(self.status_changed.fire)
         self.informer = Informer(
             client,
@@ -74,8 +74,8 @@ class Cache:
         shared, drivers = self.catalog.offer(self._policy()), self.drivers.names
         if drivers is None:
             return shared
-        if not self._offer or self._offer.published is not shared.published or self._offer.drivers != drivers:
-            self._offer = shared.with_drivers(drivers)
+        latest = self._offer if self._offer and self._offer.published is shared.published else shared
+        self._offer = latest.with_drivers(drivers, self.drivers.idle)
         return self._offer
 
     @property
@@ -105,7 +105,7 @@ class Cache:
         return self.informer.items.get(name)
 
     def available(self, offer: Offer | None = None) -> AvailableClasses:
-        offer = offer.with_drivers(self.drivers.names) if offer else self.offer
+        offer = offer.with_drivers(self.drivers.names, self.drivers.idle) if offer else self.offer
         return AvailableClasses(offer, self.observed, self.defaults, self.catalog.informer.items)
 
     async def load(self, name: str) -> Json | None:

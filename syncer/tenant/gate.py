@@ -25,7 +25,7 @@ class DeleteGate:
             requests = CopyRequests(tenant.client, offer.kind, self._cache.informer.path, tenant.signing_key)
             await requests.check_create(step.body)  # it makes way only for a copy that will be accepted
         if offer.drivers is not None and offer.is_tenant_made(found):
-            live = offer.with_drivers(await self._cache.drivers.read())
+            live = offer.with_drivers(*await self._cache.drivers.read())
             if live.ownership(found) is Ownership.ALLOWED:
                 raise Retryable("its driver runs in the tenant")
         listed = await tenant.usage.read(tenant.client, name, since) if needs_claims else None

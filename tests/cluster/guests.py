@@ -4,6 +4,7 @@ from tests.cluster import platforms
 from tests.support.objects import storage_class
 
 CSI_NODES = "/apis/storage.k8s.io/v1/csinodes"
+CSI_DRIVERS = "/apis/storage.k8s.io/v1/csidrivers"
 KUBEVIRT, HARVESTER = "csi.kubevirt.io", "driver.harvesterhci.io"
 GUEST = f"{platforms.HOME}/guest"
 SOURCES = ["cluster-api"]

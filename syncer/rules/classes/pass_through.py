@@ -32,6 +32,10 @@ def driver_of(policy: Policy) -> Driver | None:
     return DRIVERS.get(policy.rules.pass_through) if policy.traits.own_nodes else None
 
 
+def is_driver(provisioner: str) -> bool:
+    return any(driver.provisioner == provisioner for driver in DRIVERS.values())
+
+
 def rewrite(driver: Driver, item: Published) -> Published:
     """Of super's fields, only expansion carries over. The others apply to the claim in super."""
     spec = {
