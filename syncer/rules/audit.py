@@ -19,12 +19,13 @@ def _entry(kind: str, name: str) -> str:
 
 
 def offered_names(offers: Iterable[Offer]) -> list[str]:
-    """A class whose `retire-on` has passed was offered until then."""
+    """A class whose `retire-on` has passed was offered until then. One that cannot be copied is admitted."""
     return [
         _entry(offer.kind.name, name)
         for offer in offers
         for name in (
             *offer.objects,
+            *filter(offer.cannot_copy, offer.uncopyable),
             *(name for name, item in offer.retired.items() if offer.policy.offers(item.source)),
         )
     ]

@@ -158,3 +158,29 @@ def test_a_paused_policy_says_that_it_refuses_nothing_and_is_still_audited(sup, 
     volume_in_super(sup, "k3k", "red", "loot", "internal")
     audited(sup, "UnofferedVolume")
     assert not sup.events("ClaimsNotEnforced")
+
+
+def test_a_pause_does_not_forget_what_was_offered(sup, tenant, start):
+    install_crd(sup)
+    daemon = start(**SETTINGS, withdrawal="prompt")
+    volume_in_super(sup, "k3k", "red", "old", "slow")
+    audited(sup, "AsExpected")
+    sup.delete(CLASSES, "slow")
+    has_classes(tenant, "standard")
+    time.sleep(ALL_DELAYS)
+    for is_paused in (True, False):
+        daemon.stop()
+        daemon = start(**SETTINGS | {"policies": [{**ENFORCE, "paused": is_paused}]})
+        audited(sup, "AsExpected")
+    assert not sup.events("UnofferedVolume")
+
+
+def test_a_class_that_was_admitted_and_could_not_be_copied_counts_as_offered(sup, start):
+    install_crd(sup)
+    sup.create(CLASSES, {**published("vault", BASIC), "parameters": {"password": "hunter2-Xy9"}})
+    start(**SETTINGS)
+    sup.event("NotPublished", "vault")
+    volume_in_super(sup, "k3k", "red", "old", "vault")
+    audited(sup, "AsExpected")
+    sup.delete(CLASSES, "vault")
+    audited(sup, "AsExpected")

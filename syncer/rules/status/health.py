@@ -51,7 +51,7 @@ def with_conditions(stored: TenantStatus, seen: Observation, now: str) -> Tenant
         "mode": policy.mode if policy else "",
         "conditions": size.shortened(conditions, size.CONDITIONS),
     }
-    if policy and not enforcement.applies(policy):
+    if policy and not enforcement.is_asked_for(policy):
         status.pop("everOffered", None)
     elif seen.ever_offered is not None:
         status["everOffered"] = list(seen.ever_offered)
@@ -78,7 +78,7 @@ def _found_conditions(seen: Observation) -> dict[str, Condition | None]:
 def _is_checked(type_: str, seen: Observation) -> bool:
     """Whether this leader has looked for the problems of this type, so that none found means none exist."""
     conditions = seen.conditions
-    if type_ in IN_SUPER and enforcement.applies(seen.policy):
+    if type_ in IN_SUPER and enforcement.is_asked_for(seen.policy):
         return derive.first(conditions, Type(type_)) not in (None, PENDING)
     if seen.is_paused or seen.policy is None or Type.CONNECTED in conditions:
         return True  # no controller is going to look
