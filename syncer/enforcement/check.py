@@ -6,7 +6,7 @@ When in doubt it goes by what was last read: a platform retries a wrong refusal,
 import asyncio
 import contextlib
 import time
-from collections.abc import Mapping, Set
+from collections.abc import Collection, Mapping, Set
 from typing import NamedTuple
 
 import structlog
@@ -54,18 +54,21 @@ class ClaimCheck:
 
     async def refusal(self, review: Review) -> str | None:
         arrived, requested = time.monotonic(), self._requested(review)
+        origins = origins_of(review.new)
         if review.kind != CLAIM or not (pod := OwningPod.of(review.new)):
-            return await self._judge(review, origins_of(review.new), requested, arrived)
-        if not self._owners.suspects(pod, requested):
+            return await self._judge(review, origins, requested, arrived)
+        if not ((suspects := self._owners.suspects(pod, requested)) or origins):
             return None
         try:
             async with asyncio.timeout(timings.LIVE_READ_PATIENCE):
                 found = await self._owners.read(pod)
         except (KubeError, TimeoutError) as error:  # it may be super's own pod, which must not be held up
-            self.note_unjudged(review, f"its pod cannot be read: {str(error) or 'no answer'}")
-            return None
-        if found is None:
-            return None
+            refusal = await self._judge(review, origins, requested, arrived)
+            if suspects and not refusal:
+                self.note_unjudged(review, f"its pod cannot be read: {str(error) or 'no answer'}")
+            return refusal
+        if found is None:  # then the claim's own marks are all that shows whose it is
+            return await self._judge(review, origins, requested, arrived)
         volume = review.new["metadata"]["name"].removeprefix(f"{pod.name}-")
         # Admission has filled in the default by now. Only the pod shows whether the tenant named a class.
         named = {each[:2] for each in enforcement.requested_by_pod(found, ())}
@@ -86,7 +89,10 @@ class ClaimCheck:
         if review.old:
             return enforcement.requested_by_update(review.old, review.new)
         read = enforcement.requested_by_pod if review.kind == POD else enforcement.requested_by_claim
-        return read(review.new, self._owners.catalogs[STORAGE_CLASS.name].informer.items.values())
+        return read(review.new, self._super_classes())
+
+    def _super_classes(self) -> Collection[Json]:
+        return self._owners.catalogs[STORAGE_CLASS.name].informer.items.values()
 
     async def _judge(
         self, review: Review, origins: list[ClaimOrigin], requested: list[Requested], arrived: float
@@ -108,7 +114,10 @@ class ClaimCheck:
                 for origin, member in owners:
                     self._report(origin, member, refused, is_certain=len(origins) == len(owners) == 1)
             return enforcement.refusal(next(iter(refused.values())))
-        if requested and (why := self._why_unjudged(origins, served, kinds if policies else set())):
+        why = self._why_unjudged(origins, served, kinds if policies else set()) if requested else None
+        if policies and not review.old:
+            why = why or enforcement.why_no_class_decides(review.kind, review.new, self._super_classes())
+        if why:
             self.note_unjudged(review, why)
         elif policies and not review.is_dry_run:
             telemetry.ADMISSIONS.labels(review.kind, "allowed").inc()

@@ -44,7 +44,8 @@ class Enforcement:
         self._check = ClaimCheck(self._roster, self._owners, workers)
         self._endpoint: ClaimsEndpoint | None = None
         self._why_off: Condition | None = None
-        self._has_been_ready = False
+        self._has_been_ready = self._knows_tenants = False
+        self._roster.changed.connect(self._roster_changed)
         if not in_super.classes:
             self._why_off, address = enforcement.NO_CLASSES, None
         elif not address:
@@ -91,6 +92,11 @@ class Enforcement:
     def _is_answering(self) -> bool:
         return self._endpoint is not None and self._is_wanted()
 
+    def _roster_changed(self) -> None:
+        """Only now do its members agree with its sources. One with no claims in super is not waited for."""
+        platforms = (each for each in self._roster.platforms if each.has_counterparts)
+        self._knows_tenants = not any(each.unread(required_only=True) for each in platforms)
+
     def _knows_enough(self) -> bool:
         """Waiting does not cure a 403. What it hides is counted as unjudged."""
         members, catalogs = self._roster.members.values(), self._owners.catalogs.values()
@@ -98,7 +104,7 @@ class Enforcement:
             bool(self._address and self._address.ca_bundle is not None)
             and self._configuration.has_been_read
             and all(each.has_been_read or is_forbidden(each.informer) for each in catalogs)
-            and not self._roster.has_unread_source
+            and self._knows_tenants
             and all(each.policy for each in members if each.registration.claim_scope)
         )
 

@@ -25,7 +25,8 @@ _GAINS_A_CLASS = " || ".join(
 )
 _ASKS_FOR_A_CLASS = (
     "request.kind.kind == 'Pod' "
-    "? has(object.spec.volumes) && object.spec.volumes.exists(volume, has(volume.ephemeral)) "
+    "? has(object.spec.volumes) "
+    "&& object.spec.volumes.exists(volume, has(volume.ephemeral) || has(volume.csi)) "
     f": request.operation == 'CREATE' || {_GAINS_A_CLASS}"
 )
 

@@ -1,6 +1,6 @@
 """`claims: enforce`: which claims and pods super refuses, and whether that is working for a tenant."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
 from syncer.rules import objects
@@ -95,6 +95,33 @@ def requested_by_update(old: Json, new: Json) -> list[Requested]:
     if (name := new["spec"].get("volumeAttributesClassName")) and name not in had:
         found.append(Requested(ATTRIBUTES_CLASS, name))
     return found
+
+
+def why_no_class_decides(kind: str, obj: Json, super_classes: Collection[Json]) -> str | None:
+    """How a new claim or pod may get storage that is not of a class it asks for.
+
+    An operator may have meant it for the tenant, so it is reported and not refused. A driver that no class
+    has, such as one that mounts secrets, is not storage.
+    """
+    if kind != POD:
+        return _why_static(obj)
+    for volume in obj["spec"].get("volumes") or ():
+        driver = objects.dig(volume, "csi.driver")
+        if driver and any(each.get("provisioner") == driver for each in super_classes):
+            return f"it has an inline volume of the storage driver {driver}"
+        template = objects.dig(volume, "ephemeral.volumeClaimTemplate")
+        if template and (why := _why_static({"metadata": {}, **template})):
+            return why
+    return None
+
+
+def _why_static(claim: Json) -> str | None:
+    """Kubernetes does not compare the classes of a named volume and a claim that says it is bound already."""
+    if name := claim["spec"].get("volumeName"):
+        return f"it names the volume {name}"
+    if class_of(claim) == "" and claim["spec"].get("selector") is not None:
+        return "it selects a volume that has no class"
+    return None
 
 
 def refused(

@@ -17,6 +17,7 @@ from tests.cluster.enforcement import (
     unsaved,
 )
 from tests.cluster.helpers import uid
+from tests.cluster.stalls import marks
 from tests.faults.injections import anything, status
 from tests.support.objects import CLASSES, WEBHOOKS, published
 from tests.support.waiting import consistently, eventually
@@ -87,6 +88,52 @@ def test_whatever_is_admitted_unjudged_is_logged_and_counted(sup, start, behind_
     assert [line["name"] for line in lines] == list(causes)
     assert all(causes[line["name"]] in line["why"] for line in lines)
     assert unjudged(daemon) == 3
+
+
+def test_storage_that_no_class_decides_is_admitted_and_reported(sup, start):
+    def inline(name, driver):
+        made = pod(name)
+        made["spec"]["volumes"] = [{"name": "data", "csi": {"driver": driver}}]
+        return made
+
+    daemon = enforcing(start(**SETTINGS))
+    claims = {
+        "no-class": ("", {}),
+        "named": ("", {"volumeName": "nfs"}),
+        "selected": ("", {"selector": {"matchLabels": BASIC}}),
+        "named-with-class": ("standard", {"volumeName": "nfs"}),
+        "selected-with-class": ("standard", {"selector": {"matchLabels": BASIC}}),
+    }
+    driver = sup.get(CLASSES, "premium")["provisioner"]
+    for owner in ("red", "stranger"):
+        for name, (class_name, spec) in claims.items():
+            original = unsaved(name, class_name)
+            original["spec"] |= spec
+            assert not copy_up(sup, "k3k", owner, original)
+        assert uid(copy_pod_up(sup, "k3k", owner, inline("disk", driver)))
+        assert uid(copy_pod_up(sup, "k3k", owner, inline("secrets", "secrets-store.csi.k8s.io")))
+    lines = daemon.logs(event=UNJUDGED)
+    reported = ["named", "selected", "named-with-class", "disk"]
+    assert [line["name"] for line in lines] == [f"{name}-default-red" for name in reported]
+    assert driver in lines[-1]["why"]
+    assert unjudged(daemon) == 4
+
+
+@pytest.mark.parametrize("source", ["k3k", "vcluster"])
+def test_an_owner_that_is_no_pod_in_super_does_not_hide_a_tenants_claim(source, sup, start):
+    platforms.vcluster(sup, "blue", {})
+    enforcing(start(**SETTINGS | {"sources": [source]}))
+    in_tenant = pod("web", scratch={"storageClassName": "premium"})
+    namespace, _, *as_tenant = marks(source, "red" if source == "k3k" else "blue", unsaved("data", ""))
+    in_tenant["metadata"]["namespace"] = namespace
+    assert "not offered" in make_ephemeral_claim(sup, in_tenant, *as_tenant)
+
+
+def test_a_failing_source_whose_claims_never_reach_super_does_not_hold_up_readiness(sup, start, behind_proxy):
+    proxy = behind_proxy(sup)
+    fail(proxy, lambda exchange: "tenantcontrolplanes" in exchange.path)
+    enforcing(start(kubeconfig=proxy.config(), **SETTINGS | {"sources": ["k3k", "kamaji"]}))
+    assert is_refused(sup, "k3k", "red")
 
 
 @pytest.mark.parametrize("unread", ["validatingwebhookconfigurations", "clusters", "secrets", "namespaces"])
