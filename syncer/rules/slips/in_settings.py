@@ -14,6 +14,8 @@ from syncer.rules.text import plain, quoted
 from syncer.settings import ExceptionSettings, Keep, PolicySettings, Selector, Settings
 from syncer.spelling import closest
 
+_DEFAULT_SOURCES = frozenset(Settings().sources)
+
 
 def _slip(rule: Rule, reason: Reason, text: str) -> Slip:
     kind, name = rule
@@ -174,8 +176,11 @@ def _of_keep(census: Census, rule: Rule, keep: Keep) -> Iterator[Slip]:
 
 
 def wants_other_platforms(settings: Settings, has_tenants: bool) -> bool:
-    """Whoever has listed the sources and has tenants has chosen to leave the other platforms alone."""
-    return not has_tenants or "sources" not in settings.model_fields_set
+    """Whoever has added a source and has tenants has chosen to leave the other platforms alone.
+
+    A list of default sources shows no such choice, since the chart always writes one.
+    """
+    return not has_tenants or set(settings.sources) <= _DEFAULT_SOURCES
 
 
 def of_sources(settings: Settings, has_tenants: bool, present: Mapping[str, str]) -> Iterator[Slip]:
