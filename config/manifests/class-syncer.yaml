@@ -319,6 +319,11 @@ rules:
     resourceNames:
       - class-syncer
     verbs: [get, update]
+  # An Event about the settings needs their uid.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [class-syncer-settings]
+    verbs: [get]
   - apiGroups: [""]
     resources: [secrets]
     verbs: [list, watch]

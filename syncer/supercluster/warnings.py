@@ -8,6 +8,8 @@ from typing import Any
 import structlog
 
 from syncer import telemetry
+from syncer.kube.client import core
+from syncer.kube.errors import KubeError
 from syncer.kube.informer import Informer
 from syncer.rules import objects
 from syncer.rules.kinds import KINDS
@@ -22,6 +24,7 @@ from syncer.runtime import timings
 from syncer.runtime.controller import Controller, RequeueAfter, Result
 from syncer.runtime.signals import Signal
 from syncer.runtime.tasks import TimeSlice, forever
+from syncer.settings import Settings
 from syncer.supercluster.cluster import Super
 from syncer.supercluster.overlooked import Overlooked
 from syncer.supercluster.quotas import Quotas
@@ -53,6 +56,8 @@ class WarningController:
         self._census, self._counted = Census(self._roster.settings), dict[str, Member]()
         self._classes: dict[str, Mapping[str, Observed]] = {}  # of the connected tenants
         self._classes_changed: set[str] = set()
+        self._config_map_uid = ""
+        self._uid_read_for: Settings | None = None
         self._controller = Controller(
             "warnings", self._reconcile, log, failure_message="cannot look for sources that are off"
         )
@@ -128,12 +133,27 @@ class WarningController:
         if key == _QUOTAS:
             self._check_quotas()
             return None
+        await self._read_config_map_uid()
         had_tenants = bool(self._census.tenants)
         await self._count_tenants()
         if had_tenants and not self._census.tenants:
             self._controller.queue.add(_PLATFORMS)
         self.replace(_CHECK, self._current_check().slips(self._census, self._overlooked.platforms))
         return None
+
+    async def _read_config_map_uid(self) -> None:
+        """Once for each version of the settings. `kubectl describe` finds an object's Events by its uid."""
+        if (settings := self._roster.settings_of_members) is self._uid_read_for:
+            return
+        try:
+            found = await self._super.client.get(core("configmaps", self._namespace), SETTINGS_CONFIG_MAP)
+        except KubeError as error:
+            if self._uid_read_for is None:
+                what = "cannot read the settings' ConfigMap, so `kubectl describe` will not show its Events"
+                log.info(what, error=str(error))
+        else:
+            self._config_map_uid = found["metadata"]["uid"] if found else ""
+        self._uid_read_for = settings
 
     def _current_check(self) -> Check:
         settings, now, check = self._census.settings, self._super.client.now(), self._check
@@ -184,7 +204,9 @@ class WarningController:
     def _about(self, slip: Slip) -> Json | None:
         """The object that gets the Event. None if it has gone, and the next check will drop the slip."""
         if slip.kind in IN_SETTINGS:
-            return objects.reference("v1", "ConfigMap", SETTINGS_CONFIG_MAP, namespace=self._namespace)
+            return objects.reference(
+                "v1", "ConfigMap", SETTINGS_CONFIG_MAP, self._config_map_uid, self._namespace
+            )
         if slip.kind == TENANT:
             member = self._counted.get(slip.name)
             return member.registration.about if member else None

@@ -6,6 +6,7 @@ import time
 import pytest
 import yaml
 
+from syncer.rules.shards import Shard
 from syncer.rules.slips.census import Census
 from tests.cluster import platforms
 from tests.cluster.helpers import annotate, apply, copy_of, guarding, has_classes, label, labels
@@ -13,6 +14,8 @@ from tests.support.objects import (
     CLASSES,
     CRDS,
     DEFAULT,
+    NAMESPACE,
+    NAMESPACES,
     PUBLIC,
     SECRETS,
     crd,
@@ -121,6 +124,16 @@ def test_a_mistyped_selector_is_reported_once_by_two_shards_and_clears_with_the_
     eventually(lambda: "Warning" not in syncer("status").stdout)
 
 
+def test_an_event_on_the_settings_has_the_uid_by_which_kubectl_describe_finds_it(sup, tenant, start):
+    maps = f"{NAMESPACES}/{NAMESPACE}/configmaps"
+    sup.create(maps, {"metadata": {"name": "class-syncer-settings"}})
+    sup.register(tenant, labels={"plan": "std"})
+    daemon = start(policies=[SDT])
+    about = sup.event("PublishWarning")["involvedObject"]
+    assert about.get("uid") == sup.get(maps, "class-syncer-settings")["metadata"]["uid"]
+    assert len(daemon.logs(reason="PublishWarning")) == 1
+
+
 def test_a_slip_on_a_registration_is_named_on_its_secret(sup, tenant, other, start):
     sup.register(tenant, labels={"plan": "std"})
     sup.register(other, labels={"plan": "Std"})
@@ -147,6 +160,19 @@ def test_a_keep_entry_is_compared_with_the_tenants_classes(sup, tenant, start, s
     warns(daemon, NoMatch=1)
 
 
+def test_a_keep_entry_may_be_for_a_tenant_of_another_shard(sup, tenant, other, start):
+    names = [f"t{number}" for number in range(20)]
+    first, second = (
+        next(name for name in names if Shard(number, 2).serves(f"{NAMESPACE}/{name}")) for number in range(2)
+    )
+    other.create(CLASSES, local_storage("nfs"))
+    sup.register(tenant, first)
+    sup.register(other, second)
+    daemon = start("--shard=0/2", policies=[{"keep": {"names": ["nfs"]}}]).wait_for("synced")
+    time.sleep(30)
+    warns(daemon)
+
+
 @pytest.mark.parametrize("source", ["vcluster", "k3k", "kamaji"])
 def test_a_platform_whose_source_is_off_is_named(source, sup, tenant, start, syncer):
     daemon = start()
@@ -166,7 +192,28 @@ def test_a_platform_may_be_left_off_on_purpose(sup, tenant, other, syncer):
     platforms.vcluster(sup, "red", tenant.config())
     sup.register(other)
     assert [each["reason"] for each in planned(syncer)] == ["SourceOff"]
-    assert not planned(syncer, sources=["secret"])
+    assert not planned(syncer, sources=["secret", "k3k"])
+
+
+@pytest.mark.parametrize("sources", [["secret"], ["secret", "virtualcluster"]])
+def test_the_sources_that_the_chart_writes_by_default_are_no_choice(sources, sup, tenant, other, syncer):
+    platforms.vcluster(sup, "red", tenant.config())
+    sup.register(other)
+    assert [each["reason"] for each in planned(syncer, sources=sources)] == ["SourceOff"]
+
+
+def test_status_always_has_its_warnings_and_says_when_they_are_old(sup, start, syncer):
+    def shown():
+        result = syncer("status", "-o", "json")
+        return len(json.loads(result.stdout)["warnings"]), "No daemon is running" in result.stderr
+
+    install_crd(sup)
+    sup.create(CLASSES, storage_class("upper", {PUBLIC_KEY: "True"}))
+    assert shown() == (0, True)
+    daemon = start()
+    eventually(lambda: shown() == (1, False))
+    daemon.stop()
+    assert shown() == (1, True)
 
 
 def test_without_permission_it_does_not_look_for_platforms_and_says_so_once(sup, tenant, start):

@@ -62,6 +62,11 @@ rules:
       - {{ include "syncer.shardName" . }}
       {{- end }}
     verbs: [get, update]
+  # An Event about the settings needs their uid.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [class-syncer-settings]
+    verbs: [get]
   {{- if has "secret" $settings.sources }}
   - apiGroups: [""]
     resources: [secrets]
