@@ -47,7 +47,7 @@ rules:
     verbs: [list]
   # Only in a tenant with its own nodes: which storage drivers run there.
   - apiGroups: [storage.k8s.io]
-    resources: [csinodes]
+    resources: [csinodes, csidrivers]
     verbs: [list, watch]
   # RBAC cannot limit a create by name. Without admission, leave this rule out.
   - apiGroups: [admissionregistration.k8s.io]

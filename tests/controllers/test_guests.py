@@ -4,7 +4,9 @@ import time
 
 import pytest
 
+from syncer.rules.objects import MANAGED
 from tests.cluster.guests import (
+    CSI_DRIVERS,
     CSI_NODES,
     GUEST,
     HARVESTER,
@@ -158,3 +160,44 @@ def test_a_stale_view_of_the_drivers_removes_nothing(sup, tenant, start, behind_
     run_drivers(tenant, KUBEVIRT)
     time.sleep(40)
     assert tenant.get(CLASSES, "mine")
+
+
+def test_a_guest_that_is_scaled_to_zero_keeps_the_classes_of_its_installed_drivers(
+    sup, tenant, start, syncer
+):
+    install_crd(sup)
+    sup.create(CLASSES, published("replicated"))
+    register(sup, tenant, KUBEVIRT)
+    tenant.create(CSI_DRIVERS, {"metadata": {"name": KUBEVIRT}, "spec": {}})
+    kept = [tenant.create(CLASSES, own_class(name)) for name in ("replicated", "mine")]
+    daemon = start(**ENFORCE).wait_for("synced")
+    tenant.delete(CSI_NODES, "worker")
+    time.sleep(120)
+    assert [tenant.get(CLASSES, name) for name in ("replicated", "mine")] == kept
+    status_of(sup, GUEST, is_ready)
+    assert syncer("plan", **ENFORCE).returncode == 0
+    restart_writes_nothing(daemon, lambda: start(**ENFORCE), tenant)
+
+    # Neither a copy from super nor an object whose driver is on none of the working nodes is evidence.
+    tenant.create(CSI_DRIVERS, {"metadata": {"name": HARVESTER, "labels": {MANAGED: "true"}}, "spec": {}})
+    tenant.create(CLASSES, own_class("dead", HARVESTER))
+    tenant.event("Removed", "dead")
+    run_drivers(tenant, "other.example.com")
+    tenant.event("Removed", "mine")
+
+
+def test_the_summary_names_a_guests_own_classes_and_a_missing_driver(sup, tenant, start):
+    for name in ("fast", "replicated"):
+        sup.create(CLASSES, published(name))
+    register(sup, tenant, KUBEVIRT)
+    for name in ("replicated", "mine"):
+        tenant.create(CLASSES, own_class(name))
+    start(sources=SOURCES)
+    lines = (
+        "  fast: no node here runs its driver, csi.example.com; tell an administrator.",
+        "  replicated: your own class, in place of the offered one.",
+        "Your own classes: mine, replicated",
+    )
+    eventually(lambda: set(lines) <= set(tenant.summary().splitlines()))
+    run_drivers(tenant, KUBEVIRT, "csi.example.com")
+    eventually(lambda: "  fast: fixed size." in tenant.summary().splitlines())

@@ -36,6 +36,7 @@ BUILT_IN = [
     Kind("apps/v1", "Deployment", "deployments", has_status=True),
     Kind("storage.k8s.io/v1", "StorageClass", "storageclasses"),
     Kind("storage.k8s.io/v1", "VolumeAttributesClass", "volumeattributesclasses"),
+    Kind("storage.k8s.io/v1", "CSIDriver", "csidrivers"),
     Kind("storage.k8s.io/v1", "CSINode", "csinodes"),
     Kind("rbac.authorization.k8s.io/v1", "ClusterRole", "clusterroles"),
     Kind("rbac.authorization.k8s.io/v1", "Role", "roles"),

@@ -6,7 +6,9 @@ from dataclasses import replace
 import pytest
 from yarl import URL
 
+from syncer.rules import admission
 from syncer.rules.available import AvailableClasses
+from syncer.rules.claims.claim import Claim
 from syncer.rules.classes import copies, messages, pass_through
 from syncer.rules.classes.plan import Action, Step
 from syncer.rules.kinds import KINDS, STORAGE_CLASS
@@ -14,7 +16,7 @@ from syncer.rules.offer import Observed, Offer, Ownership
 from syncer.rules.policy import Traits
 from syncer.supercluster.platforms.cluster_api import correct_server
 from tests.cluster.guests import HARVESTER, KUBEVIRT, own_class
-from tests.support.objects import DEFAULT, PUBLIC, local_storage, published, storage_class
+from tests.support.objects import DEFAULT, PUBLIC, claim, local_storage, published, storage_class
 from tests.unit.builders import converged, defaults_of, offer_of, step_for
 
 IN_SUPER = {
@@ -196,3 +198,23 @@ def test_a_class_is_said_not_to_work_only_where_it_cannot(traits, cannot_work):
         assert ("cannot work" in text) == cannot_work
     conflict = messages.lasting_notice(offer, "fast", Step(Action.REPORT, "NameConflict")).message
     assert ("Delete yours" in conflict) != traits.own_classes_work
+
+
+def test_drivers_that_were_read_before_pass_through_was_turned_off_are_not_missed():
+    assert not offer_of(published("fast")).with_drivers(frozenset([KUBEVIRT])).lacks_driver("csi.example.com")
+
+
+@pytest.mark.parametrize(("setting", "can_resize"), [("none", True), ("kubevirt", False)])
+def test_only_a_copy_that_passes_through_needs_supers_class_for_a_resize(setting, can_resize):
+    tenant = converged(guest(published("fast", allowVolumeExpansion=True), passThrough=setting))
+    assert available(guest(passThrough=setting), tenant).can_resize("fast") == can_resize
+
+
+@pytest.mark.parametrize("name", ["fast", "mine"])
+def test_a_guests_claim_is_not_told_that_super_provisions_it_or_to_delete_its_class(name):
+    offer = guest(published("fast"), drivers=[KUBEVIRT], mode="warn")
+    classes = available(offer, {name: own_class(name, "rancher.io/local-path")})
+    [text] = admission.judge_claim(Claim.of(claim("data", storageClassName=name)), classes).warnings
+    assert "only if a node runs its CSI driver" in text
+    assert "provisions your volumes" not in text
+    assert "Delete that class" not in text

@@ -91,7 +91,7 @@ async def _preview_kind(
     """Returns what the tenant has now."""
     kind, cache = offer.kind, Cache(client, catalog, lambda: offer.policy)
     await cache.list_once()
-    offer = offer.with_drivers(cache.drivers.names)
+    offer = offer.with_drivers(cache.drivers.names, cache.drivers.idle)
     if cache.is_unsupported:
         return {}
     if cache.informer.error:

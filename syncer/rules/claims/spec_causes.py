@@ -49,11 +49,14 @@ def class_is_unsupported(facts: Facts) -> Diagnosis | None:
     if not (facts.needs_provisioning and facts.available.is_unsupported(facts.name)):
         return None
     uses = "gets the default" if facts.claim.defaulted_for else "asks for"
+    why = "the super cluster provisions your volumes"
+    if facts.traits.own_nodes:
+        why = "this cluster's policy allows that only if a node runs its CSI driver"
     cause = (
         f"{say.subject(facts)} {uses} StorageClass {quoted(facts.name)}, which was made here and is not "
-        "supported: the super cluster provisions your volumes."
+        f"supported: {why}."
     )
-    if not facts.available.is_blocked(facts.name):
+    if facts.traits.own_nodes or not facts.available.is_blocked(facts.name):
         return say.use_another_class(facts, "ClassNotSupported", cause)
     advice = "Delete that class, or have its owner do so, to get the offered one of the same name."
     names = say.alternatives(facts)
