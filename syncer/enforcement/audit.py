@@ -49,6 +49,7 @@ class Audit:
         self._pods: dict[OwningPod, tuple[str, ...]] = {}  # the claim scopes of those that have been read
         self._unread_pods: dict[str | None, Condition] = {}  # by the claim scope that they may be of
         self._loaded: weakref.WeakSet[Worker] = weakref.WeakSet()  # those whose `ever_offered` is complete
+        self._awaiting_copies: weakref.WeakSet[Worker] = weakref.WeakSet()  # loaded with nothing to go by
         self._controller = controller = Controller("audit", self._reconcile, log)
         for source in (counterparts.volumes_changed, self._roster.changed):
             controller.watch(source, _VOLUMES, after=timings.ENFORCEMENT_STATUS)
@@ -139,6 +140,9 @@ class Audit:
         if earlier is None:
             return None
         self._loaded.add(worker)
+        if worker in self._awaiting_copies and (withdrawn := _withdrawn_copies(worker)) is not None:
+            self._awaiting_copies.remove(worker)
+            earlier += withdrawn
         names = audit.remember(earlier, audit.offered_names(self._owners.offers(policy).values()))
         if names != worker.status.ever_offered:
             worker.status.ever_offered = names
@@ -152,8 +156,16 @@ class Audit:
         in_memory = worker.status.ever_offered  # from an earlier term as the leader
         if "everOffered" in stored or in_memory is not None:
             return (*stored.get("everOffered", ()), *(in_memory or ()))
-        available = worker.session.available if worker.session else None
-        if available is None and worker.state == "syncing":
+        withdrawn = _withdrawn_copies(worker)
+        if withdrawn is None and worker.state == "syncing":
             return None
+        if withdrawn is None and not stored.get("classes"):
+            self._awaiting_copies.add(worker)
         last_seen = (each["name"] for each in stored.get("classes", ()) if each["status"] != "tenant-made")
-        return (*last_seen, *(filter(available.is_withdrawn, available.present) if available else ()))
+        return (*last_seen, *(withdrawn or ()))
+
+
+def _withdrawn_copies(worker: Worker) -> tuple[str, ...] | None:
+    """None until the tenant's classes have been read."""
+    available = worker.session.available if worker.session else None
+    return None if available is None else tuple(filter(available.is_withdrawn, available.present))

@@ -184,3 +184,20 @@ def test_a_class_that_was_admitted_and_could_not_be_copied_counts_as_offered(sup
     audited(sup, "AsExpected")
     sup.delete(CLASSES, "vault")
     audited(sup, "AsExpected")
+
+
+def test_with_nothing_stored_a_retiring_class_counts_once_the_tenant_answers(sup, tenant, start):
+    daemon = start(**SETTINGS)
+    has_classes(tenant, "slow", "standard")
+    bind(tenant, tenant.create(CLAIMS, claim("old", storageClassName="slow")))
+    volume_in_super(sup, "k3k", "red", "old", "slow")
+    sup.patch(CLASSES, "slow", {"metadata": {"labels": {"tier": None}}})
+    time.sleep(ALL_DELAYS)
+    daemon.stop()
+    tenant.go_down()
+    daemon = start(**SETTINGS)
+    time.sleep(ALL_DELAYS)
+    tenant.come_up()
+    daemon.wait_for("synced", 1)
+    time.sleep(ALL_DELAYS)
+    assert [each.value for each in daemon.samples("syncer_tenant_only_offered_volumes")] == [1]
