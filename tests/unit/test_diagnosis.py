@@ -71,6 +71,9 @@ def resizing(report=None):
 MISSING, BOUND = Counterpart(Phase.MISSING), Counterpart(Phase.BOUND, GI)
 NAMED = pending("", static=True, has_volume=True, volume="nfs")
 GROWING = bound(size=2 * GI)
+CLONE = pending(source=Named("PersistentVolumeClaim", "dbb"))
+TOO_SMALL = "new PVC request must be greater than or equal in size to the specified PVC data source"
+NO_SUCH_CLASS = 'volumeattributesclasses.storage.k8s.io "fats" not found'
 FULL = [Limit("", False, 10 * GI, 10 * GI)]
 STALLED, RESIZE, QUOTA = "ProvisioningStalled", "ResizeStalled", "QuotaExceeded"
 TENANT, OPERATOR = "tenant", "operator"
@@ -102,6 +105,11 @@ def refusing(message):
         (SHARED, refusing("timeout: MULTI_NODE_MULTI_WRITER"), [], (STALLED, OPERATOR, "ReadWriteMany", 0)),
         (pending(), refusing("code = OutOfRange desc = no"), [], (STALLED, TENANT, "a size", 0)),
         (pending(), refusing("claim Selector is not supported"), [], (STALLED, TENANT, "spec.selector", 0)),
+        (CLONE, refusing('persistentvolumeclaims "dbb" not found'), [], (STALLED, TENANT, "that exists", 0)),
+        (CLONE, refusing('secrets "dbb" not found'), [], (STALLED, OPERATOR, "Show this", 0)),
+        (CLONE, refusing(TOO_SMALL), [], (STALLED, TENANT, "size of its source", 0)),
+        (pending(attributes_class="fats"), refusing(NO_SUCH_CLASS), [], (STALLED, TENANT, "that exists", 0)),
+        (GROWING, BOUND, [Limit("", False, GI, GI)], (QUOTA, OPERATOR, "raise the quota", 5)),
         (pending("lazy"), waiting(), [], None),
         (pending("lazy"), waiting(has_pod=True), [], (STALLED, OPERATOR, "provisioner is running", 120)),
         (pending("lazy"), MISSING, FULL, (QUOTA, TENANT, "1Gi asked, 10Gi used, 10Gi allowed", 5)),

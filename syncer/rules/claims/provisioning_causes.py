@@ -14,6 +14,8 @@ _REASON = "ProvisioningStalled"
 _NO_PROVISIONER = "kubernetes.io/no-provisioner"
 _REFUSES = re.compile(r"InvalidArgument|not support|unsupported", re.IGNORECASE)
 _ACCESS_MODE = re.compile(r"MULTI_NODE|(Write|Only)Many|access.?mode|volume ?capabilit", re.IGNORECASE)
+_SOURCE_IS_MISSING = re.compile(r'(persistentvolumeclaims?|volumesnapshots\S{0,32}) "[^"]{1,253}" not found')
+_SOURCE_IS_LARGER = re.compile(r"in size to the specified PVC data source|is less than the size \d+ for the")
 
 
 def _stalled(facts: Facts, actor: Actor, text: str) -> Diagnosis:
@@ -180,6 +182,12 @@ def _change_that_cures(facts: Facts, failure: str) -> str | None:
         return "Remove spec.selector"
     if "code = OutOfRange" in failure:
         return "Ask for a size that the class allows"
+    if facts.claim.source and _SOURCE_IS_MISSING.search(failure):
+        return "Name a data source that exists"
+    if facts.claim.source and _SOURCE_IS_LARGER.search(failure):
+        return "Ask for at least the size of its source"
+    if f'volumeattributesclasses.storage.k8s.io "{facts.claim.attributes_class}" not found' in failure:
+        return "Name a VolumeAttributesClass that exists"
     if facts.claim.is_multi_node and _REFUSES.search(failure) and _ACCESS_MODE.search(failure):
         return "Ask for the access mode ReadWriteOnce"
     return None

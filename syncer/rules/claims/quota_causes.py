@@ -44,7 +44,8 @@ def does_not_fit(facts: Facts, found: Shortfall) -> Diagnosis:
     """The operator is named as the actor only if the tenant can do nothing about it."""
     limit, is_new, maker = found.limit, facts.claim.pending, facts.claim.maker
     cause = f"{_subject(facts)} does not fit {_quota(facts, found)}."
-    if found.can_be_freed:
+    # Deleting other claims does not free what a growing claim itself has.
+    if found.can_be_freed and (is_new or facts.claim.size <= limit.hard):
         excess = _figure(found, found.asked - limit.left, ceil)
         room = f"{excess} of your claims" if limit.counts_claims else f"claims of {excess} or more"
         text = f"{cause} Delete {room} that you no longer need, or ask {say.whom(facts)} to raise the quota."
