@@ -40,6 +40,10 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [get, create, patch]
+  # Optional: finds the Warning of a claim whose trouble ended while the daemon was down.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
   # Optional: lets an Event name the owner behind a stuck claim. Without it, `syncer usage CLASS --users`
   # never calls a class safe to delete.
   - apiGroups: [apps]

@@ -397,3 +397,31 @@ def test_the_status_shows_the_events_diagnosis_and_an_outage_or_restart_changes_
     bind(tenant, original)
     told(tenant, "unserved", "Resolved")
     assert stuck(2).keys() == {"typo", "growing"}
+
+
+def test_a_trouble_that_ends_while_no_daemon_runs_is_resolved(hosted, sup, tenant, start):
+    red = hosted()
+    daemon = start(**red.settings).wait_for("synced")
+    cured = red.both("cured")
+    red.both("lasting")
+    for name in ("cured", "lasting"):
+        told(tenant, name, "ProvisioningStalled")
+    lasting = tenant.events(name="lasting")
+    daemon.kill()
+    bind(tenant, cured[0])
+    bind(sup, cured[1])
+    daemon = start(**red.settings).wait_for("synced")
+    told(tenant, "cured", "Resolved: What ProvisioningStalled reported")
+    restart_writes_nothing(daemon, lambda: start(**red.settings), tenant)
+    assert tenant.events(name="lasting") == lasting
+
+
+def test_a_withdrawal_takes_the_place_of_the_promise_of_a_resize(hosted, sup, tenant, start):
+    red = hosted()
+    retires = {"class-syncer/retire-on": "2999-01-01"}
+    sup.create(CLASSES, published("old", annotations=retires, allowVolumeExpansion=True))
+    red.bound("data", storageClassName="old")
+    start(**red.settings, withdrawal="prompt").wait_for("synced")
+    told(tenant, "data", "can still be resized")
+    sup.delete(CLASSES, "old")
+    told(tenant, "data", "ClassWithdrawn")

@@ -317,3 +317,25 @@ def test_seven_refused_claims_get_one_event_each_and_are_a_demand_of_seven(has_o
         assert [each["reason"] for each in tenant.events(name=original["metadata"]["name"])] == [
             "ClassNotOffered"
         ]
+
+
+@pytest.mark.parametrize("hard", ["20Gi", "2Gi"], ids=["raised", "still full"])
+def test_a_resize_whose_refusal_no_daemon_saw_gets_one_retry(hard, sup, tenant, start):
+    sup.create(CLASSES, published("standard", allowVolumeExpansion=True))
+    platforms.virtualcluster(sup, "red", tenant.config())
+    original = ask(tenant, size="1Gi")
+    bind(sup, reflect(sup, original, *marks("virtualcluster", "red", original)))
+    quota(sup, "root-red-default", "storage", {"requests.storage": hard}, {"requests.storage": "1Gi"})
+    resize(tenant, bind(tenant, original), "3Gi")
+    settings = {"sources": ["virtualcluster"], "stallAfter": "30s"}
+    daemon = start(**settings).wait_for("synced")
+    retried(tenant)
+    expected = ["data"] * (hard == "20Gi")
+    for annotation_is_stripped in (False, True, True):
+        time.sleep(35)
+        retried(tenant, *expected)
+        daemon.kill()
+        if annotation_is_stripped:
+            tenant.patch(CLAIMS, "data", annotate({RETRIED_AT: None}))
+        daemon = start(**settings).wait_for("synced")
+    assert len(tenant.events("Retried")) == len(expected)

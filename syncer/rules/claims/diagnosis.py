@@ -14,6 +14,7 @@ from syncer.rules.claims.claim import Claim
 from syncer.rules.claims.counterparts import Counterpart, Phase
 from syncer.rules.claims.facts import Diagnosis, Facts, Rule
 
+RESOLVED = "Resolved"
 _WITHOUT_VOLUME: Sequence[Rule] = (
     provisioning.waits_for_pod_on_supers_default,
     spec.no_default_class,
@@ -89,7 +90,7 @@ def warnings(facts: Facts) -> Iterator[Diagnosis]:
     return (found._replace(actor=None) for rule in _WARNINGS if (found := rule(facts)))
 
 
-def ended(earlier: Diagnosis) -> Diagnosis:
+def ended(reason: str) -> Diagnosis:
     """What takes the place of a diagnosis that no longer holds."""
-    text = f"What {earlier.reason} reported of this claim no longer applies."
-    return Diagnosis("Resolved", None, text, type="Normal")
+    text = f"What {reason} reported of this claim no longer applies."
+    return Diagnosis(RESOLVED, None, text, type="Normal")

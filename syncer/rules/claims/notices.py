@@ -9,7 +9,13 @@ from syncer.rules.claims.facts import Facts
 from syncer.rules.classes import deprecation_messages as deprecations
 from syncer.rules.text import Notice, contact, listed, quoted
 
-REASONS = ("ClassMismatch", "DefaultClassApplied", "ClassDeprecated", "ClassWithdrawn")
+# By reason, the one that its Event is named after. Each stage of a class's end rewrites the one before.
+EVENT_OF = {
+    "ClassMismatch": "ClassMismatch",
+    "DefaultClassApplied": "DefaultClassApplied",
+    "ClassDeprecated": "ClassDeprecated",
+    "ClassWithdrawn": "ClassDeprecated",
+}
 
 
 def may_surprise(claim: Claim) -> bool:
@@ -63,7 +69,6 @@ def deprecation(facts: Facts) -> Notice | None:
     text = f"{say.subject(facts)}'s {retirement}"
     if not deprecations.successor(facts.available.offer, facts.name):
         text += f" {say.choices(facts, say.alternatives(facts))}"
-    # One topic for every stage, so that each rewrites the Event of the one before.
     return Notice("Warning", "ClassDeprecated", text + contact(facts.available), "retiring")
 
 
@@ -73,4 +78,4 @@ def withdrawn(facts: Facts) -> Notice:
         "the volume keeps working, but it cannot be resized. To grow it, copy the data to a claim of another "
         f"class. {say.choices(facts, say.alternatives(facts))}{contact(facts.available)}"
     )
-    return Notice("Warning", "ClassWithdrawn", text, facts.name)
+    return Notice("Warning", "ClassWithdrawn", text, "retiring")

@@ -41,6 +41,7 @@ class Obstacles(NamedTuple):
     holds: Holds
     unseen: Holds = frozenset()  # those that cannot be checked
     quota_terms: int = 0  # a hash of the quotas without their usage
+    is_limited: bool = False  # a quota or a LimitRange applies to it, whether or not it fits
 
     @classmethod
     def of(
@@ -63,8 +64,13 @@ class Obstacles(NamedTuple):
             Hold.QUOTA: limits and quotas.shortfall(limits, offer, [request]),
         }
         unseen = {Hold.SIZE: sizes is None, Hold.QUOTA: limits is None}
-        terms = hash(tuple(sorted(limit._replace(used=0) for limit in limits or () if limit.covers(request))))
-        return cls(frozenset(filter(found.get, found)), frozenset(filter(unseen.get, unseen)), terms)
+        terms = tuple(sorted(limit._replace(used=0) for limit in limits or () if limit.covers(request)))
+        return cls(
+            frozenset(filter(found.get, found)),
+            frozenset(filter(unseen.get, unseen)),
+            hash(terms),
+            is_limited=bool(terms) or sizes not in (None, quotas.ANY_SIZE),
+        )
 
 
 def is_blocking(holds: Holds) -> bool:
@@ -100,8 +106,22 @@ def recalled(now: Obstacles, reason: str, told_at: float, retried_at: float) -> 
     return HoldHistory(now.holds | {hold} if hold and told_at > retried_at else now.holds)
 
 
+def may_have_been_refused(claim: Claim, history: HoldHistory, now: Obstacles) -> bool:
+    """For an overdue request: a limit that it now fits may have refused it while no daemon looked.
+
+    Only a resize can stay stuck after that. Every platform tries a new claim again by itself.
+    """
+    return not claim.pending and now.is_limited and not is_blocking(history.held_by)
+
+
 def notice(claim: Claim, ended: Holds) -> Notice:
+    """`ended` is empty if no refusal was seen."""
     what = "This claim" if claim.pending else f"This claim's resize to {quantities.render(claim.size)}"
+    if not ended:
+        text = (
+            f"{what} fits your limits, and had not reached the super cluster, so the platform has been asked"
+        )
+        return Notice("Normal", RETRIED, f"{text} to try it again.")
     why = next(hold.value for hold in Hold if hold in ended)
     text = f"{what} was held up. {why}, so the platform has been asked to try it again. You need do nothing."
     return Notice("Normal", RETRIED, text)

@@ -79,7 +79,7 @@ class ClaimController:
             scheduler=tenant.scheduler,
             priority=Priority.LOW,
         )
-        self._events = ClaimEvents(tenant)
+        self._events = ClaimEvents(tenant, self._informer.items, self._queue.add)
         self._notices = Notices(classes, self._events, self._facts)
         self._retries = Retries(tenant, quotas, self._events.read)
         self._stateful_sets = StatefulSets(tenant)
@@ -180,13 +180,17 @@ class ClaimController:
             return None
         if key in (_ALL, _WAITING):
             await self._sweep(list(self._informer.items if key == _ALL else self._waits))
-            self._has_swept |= key == _ALL
+            if key == _ALL and not self._has_swept:
+                self._has_swept = True
+                self._events.find_inherited()
             return None
         if not self._needs_diagnosis(key) or (facts := self._facts(key)) is None:
             return None
         claim = self._informer.items[key]
-        retry_in = await self._retries.follow(facts)
         found, maker = diagnosis.cause(facts), None
+        patience = found.patience if found else 0
+        is_overdue = 0 < patience <= time.time() - self._wait(claim, facts, found, None).began
+        retry_in = await self._retries.follow(facts, is_overdue=is_overdue)
         if found and found.actor == "tenant" and facts.claim is claim and claim.maker.kind == STATEFUL_SET:
             maker = await self._stateful_sets.maker_of(key, self._controller.queued_before)
         if claim is not self._informer.items.get(key):  # the change has queued it again
@@ -197,6 +201,8 @@ class ClaimController:
         wait = self._waits[key] = self._wait(claim, facts, found, maker)
         due_in = max(wait.began + found.patience - time.time(), 0) if found and found.patience else 0
         self._show(facts, None if due_in else found, may_be_due=bool(due_in) and facts.since is None)
+        if found is None:
+            self._end_inherited(key, claim, facts.in_super)
         delays = [each + 0.01 for each in (due_in, retry_in) if each]
         return RequeueAfter(min(delays)) if delays else None
 
@@ -222,7 +228,13 @@ class ClaimController:
         if wait:
             self._events.show(key, claim.uid, None)
             self._end_wait(key)
+        self._end_inherited(key, claim, counterpart)
         return False
+
+    def _end_inherited(self, key: str, claim: Claim, counterpart: Counterpart | None) -> None:
+        """For a claim with no cause. That proves nothing while super is out of sight."""
+        if counterpart or not self._scope or self._counterparts.is_forbidden:
+            self._events.end_inherited(key, claim.uid)
 
     def _wait(self, claim: Claim, facts: Facts, found: Diagnosis | None, maker: Maker | None) -> _LastLook:
         earlier, began = self._waits.get(facts.key), time.time()

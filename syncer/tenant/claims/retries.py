@@ -30,6 +30,7 @@ class _RetryState:
     next_usage_retry: float = 0.0
     stamp: str = ""  # kept over a failed write, so that one whose answer was lost is not made twice
     failures: int = 0
+    was_retried: bool = False  # at this size
 
 
 class Retries:
@@ -49,7 +50,7 @@ class Retries:
     def forget(self, key: str) -> None:
         self._states.pop(key, None)
 
-    async def follow(self, facts: Facts) -> float | None:
+    async def follow(self, facts: Facts, *, is_overdue: bool) -> float | None:
         """Makes the retry if one is owed. Returns the seconds to wait if it has to be put off."""
         tenant, key, claim = self._tenant, facts.key, facts.claim
         if facts.in_super is None or not facts.traits.passes_on.retry:
@@ -72,8 +73,16 @@ class Retries:
             state = self._states[key] = _RetryState(claim.size, wait)
         state.history = state.history.after(now)
         # `warn` writes nothing on claims. A paused tenant never gets here.
-        if not state.history.ended(now) or tenant.policy.mode == "warn":
+        if tenant.policy.mode == "warn":
             return None
+        if not state.history.ended(now):
+            if state.was_retried or not (
+                is_overdue and retries.may_have_been_refused(claim, state.history, now)
+            ):
+                return None
+            if not state.stamp and await self._last_retry(key, claim) > (claim.since or 0):
+                state.was_retried = True
+                return None
         not_before = max(self._off_until, state.next_usage_retry if state.history.only_usage_fell(now) else 0)
         if (delay := not_before - time.monotonic()) > 0:
             return delay
@@ -85,17 +94,25 @@ class Retries:
                 return HoldHistory()
             with parsing():
                 reason, told_at = told.get("reason", ""), _time_of(told)
-            if not (wait := retries.recalled(now, reason, told_at, claim.retried_at)).ended(now):
-                return wait
-            # The annotation may have been stripped since, as GitOps tools do.
-            name = Event(_about(key, claim), "Normal", retries.RETRIED, "", "").name
-            retried = await self._tenant.client.get(core("events", key.partition("/")[0]), name)
         except ApiError as error:
             if not error.is_refusal:
                 raise
             return HoldHistory()  # the claim controller reports that Events are refused
+        if not (wait := retries.recalled(now, reason, told_at, claim.retried_at)).ended(now):
+            return wait
+        return retries.recalled(now, reason, told_at, await self._last_retry(key, claim))
+
+    async def _last_retry(self, key: str, claim: Claim) -> float:
+        """By its Event too, since GitOps tools strip the annotation."""
+        name = Event(_about(key, claim), "Normal", retries.RETRIED, "", "").name
+        try:
+            retried = await self._tenant.client.get(core("events", key.partition("/")[0]), name)
+        except ApiError as error:
+            if not error.is_refusal:
+                raise
+            return claim.retried_at
         with parsing():
-            return retries.recalled(now, reason, told_at, _time_of(retried)) if retried else wait
+            return max(claim.retried_at, _time_of(retried or {}))
 
     async def _retry(self, key: str, claim: Claim, state: _RetryState, now: Obstacles) -> float | None:
         namespace, _, name = key.partition("/")
@@ -137,6 +154,7 @@ def _settle(state: _RetryState, now: Obstacles) -> None:
         state.usage_retries += 1
         state.next_usage_retry = time.monotonic() + _AFTER_USAGE_FELL.delay(state.usage_retries)
     state.history, state.stamp, state.failures = HoldHistory().after(now), "", 0
+    state.was_retried = True
 
 
 def _time_of(event: Json) -> float:
