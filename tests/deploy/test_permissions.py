@@ -167,5 +167,7 @@ def test_the_least_tenant_credential_is_enough(sup, tenant, start, syncer):
     seldom = {("delete", "configmaps"), ("get", "storageclasses.storage.k8s.io")}
     # For a platform that retries, a StatefulSet's claim, and a tenant with its own nodes.
     elsewhere = {("patch", "persistentvolumeclaims"), ("list", "statefulsets.apps")}
-    elsewhere |= {(verb, "csinodes.storage.k8s.io") for verb in ("list", "watch")}
+    elsewhere |= {
+        (verb, f"{kind}.storage.k8s.io") for verb in ("list", "watch") for kind in ("csinodes", "csidrivers")
+    }
     assert unused <= seldom | elsewhere
