@@ -226,6 +226,7 @@ def count_member(census: Census, roster: Roster, member: Member) -> None:
     found = member.registration
     if member.policy:
         census.count(found.id, member.policy, found.labels or {}, roster.namespace_labels(member) or {})
+        census.count_annotations(found.id, found.annotations, found.labels or {})
 
 
 def _export(slips: Iterable[Slip]) -> None:

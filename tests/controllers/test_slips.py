@@ -148,6 +148,17 @@ def test_a_slip_on_a_registration_is_named_on_its_secret(sup, tenant, other, sta
     warns(daemon)
 
 
+def test_a_selectors_label_that_one_secret_has_as_an_annotation_is_named(sup, tenant, other, start):
+    sup.register(tenant, labels={"plan": "std"})
+    sup.register(other)
+    sup.patch(SECRETS, other.name, annotate({"plan": "std", "owner": "blue"}))
+    daemon = start(policies=[STD])
+    warns(daemon, MistypedLabel=1)
+    assert "plan as an annotation" in sup.event("PublishWarning", other.name)["message"]
+    sup.patch(SECRETS, other.name, label(plan="std"))
+    warns(daemon)
+
+
 def test_a_keep_entry_is_compared_with_the_tenants_classes(sup, tenant, start, syncer):
     tenant.create(CLASSES, local_storage("nfs"))
     sup.register(tenant)

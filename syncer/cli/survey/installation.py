@@ -38,7 +38,7 @@ async def choose_settings(client: Client, namespace: str, given: SettingsFile | 
     except KubeError as error:
         if error.status != 403:
             raise Unusable(f"cannot read {origin} in the super cluster: {error}") from None
-        if MOUNTED.is_file():  # the daemon's own account has no need to read its ConfigMap
+        if MOUNTED.is_file():  # in the daemon's pod, with RBAC that is not the chart's
             return Chosen(settings.load(MOUNTED, KINDS, PLATFORMS).settings, str(MOUNTED))
         return Chosen(Settings(), f"the defaults (no --config, and no permission to read {origin})", True)
     if found is None or (text := (found.get("data") or {}).get(KEY)) is None:

@@ -35,6 +35,7 @@ class Census:
         self.policies = Counter[Policy]()  # the distinct ones
         self.tenant_labels = LabelUse(each.tenant_selector for each in settings.policies)
         self.namespace_labels = LabelUse(each.namespace_selector for each in settings.policies)
+        self.misplaced: dict[str, list[str]] = {}  # by tenant, the selectors' keys that it has as annotations
         self._named, self._exceptions = settings.named_policies(), dict(settings.named_exceptions())
         self._matches, self._classes = Tally(), Tally()
 
@@ -60,11 +61,17 @@ class Census:
         elif not policy.keep:
             self._classes.replace(id_, ())
 
+    def count_annotations(self, id_: str, annotations: Mapping[str, str], labels: Mapping[str, str]) -> None:
+        self.misplaced.pop(id_, None)
+        if keys := self.tenant_labels.among_annotations(annotations, labels):
+            self.misplaced[id_] = keys
+
     def count_classes(self, id_: str, present: Mapping[str, Observed]) -> None:
         self._classes.replace(id_, self._keep_entries(self.tenants[id_], present))
 
     def forget(self, id_: str) -> None:
         self._drop_policy(id_)
+        self.misplaced.pop(id_, None)
         self.tenant_labels.replace(id_, {})
         self.namespace_labels.replace(id_, {})
         self._matches.replace(id_, ())

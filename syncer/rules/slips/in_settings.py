@@ -79,6 +79,13 @@ def of_rules(in_super: InSuper, census: Census, idle: set[Rule]) -> Iterator[Sli
                 f"so it may have the wrong policy. Did you mean {term}?"
             )
             yield Slip(TENANT, id_, Reason.MISTYPED_LABEL, text)
+    for id_, keys in census.misplaced.items():
+        for key in keys:
+            text = (
+                f"Tenant {id_} has {key} as an annotation, which no tenantSelector reads, "
+                "so it may have the wrong policy. Make it a label."
+            )
+            yield Slip(TENANT, id_, Reason.MISTYPED_LABEL, text)
 
 
 def _near_misses(selector: Selector, use: LabelUse, field: str, what: str) -> list[str]:

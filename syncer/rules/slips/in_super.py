@@ -213,10 +213,9 @@ def _of_selected_labels(in_super: InSuper) -> Iterator[Slip]:
         )
         yield _slip(kind, name, Reason.MISTYPED_LABEL, text)
     for kind, name, obj in in_super.originals:
-        for key, value in objects.annotations(obj).items():
-            if in_super.labels.names(key, value) and key not in objects.labels(obj):
-                text = f"has {key} as an annotation, which no classSelector reads, {effect}. Make it a label."
-                yield _slip(kind, name, Reason.MISTYPED_LABEL, text)
+        for key in in_super.labels.among_annotations(objects.annotations(obj), objects.labels(obj)):
+            text = f"has {key} as an annotation, which no classSelector reads, {effect}. Make it a label."
+            yield _slip(kind, name, Reason.MISTYPED_LABEL, text)
 
 
 def _of_drop_metadata(in_super: InSuper) -> Iterator[Slip]:

@@ -70,8 +70,13 @@ class LabelUse:
             self._by_key.setdefault(term.key, []).append(term)
         self._tally = Tally()
 
-    def names(self, key: str, value: str) -> bool:
-        return Term(key, value) in self._terms or Term(key, None) in self._terms
+    def among_annotations(self, annotations: Mapping[str, str], labels: Mapping[str, str]) -> list[str]:
+        """The keys of the annotations that a selector names, and that are not labels too."""
+        return [
+            key
+            for key, value in annotations.items()
+            if key not in labels and (Term(key, value) in self._terms or Term(key, None) in self._terms)
+        ]
 
     def replace(self, owner: str, labels: Mapping[str, str]) -> None:
         self._tally.replace(owner, self._entries(owner, labels))

@@ -48,6 +48,8 @@ class Registration:
     kubeconfig: bytes | None = field(repr=False)  # None while it is being read, or if there is a `problem`
     problem: str | None = None
     traits: Traits = field(default_factory=Traits)
+    # Those that could have been meant as labels. Only where operators write the object by hand.
+    annotations: Mapping[str, str] = field(default_factory=dict, repr=False)
     asleep: bool = False
     leaving: bool = False  # the registering object is being deleted
     # Equals the ClaimOrigin.claim_scope of its claims in super. None if its claims never reach super.

@@ -11,11 +11,18 @@ from syncer.supercluster.platforms.kubeconfigs import kubeconfig_in, secret_with
 
 _KEY = "kubeconfig"
 _LABEL = "class-syncer/tenant"
+_LONGEST_LABEL_VALUE = 63
 _TRAITS = Traits(may_have_own_nodes=True)
 
 
 def _register(secret: Json) -> Registration:
-    return Registration.of(secret, "v1", "Secret", kubeconfig_in(secret, _KEY), traits=_TRAITS)
+    kubeconfig, annotations = kubeconfig_in(secret, _KEY), secret["annotations"]
+    return Registration.of(secret, "v1", "Secret", kubeconfig, traits=_TRAITS, annotations=annotations)
+
+
+def _label_like_annotations(secret: Json) -> dict[str, str]:
+    found = objects.annotations(secret)
+    return {key: value for key, value in found.items() if len(value) <= _LONGEST_LABEL_VALUE}
 
 
 class PlainSecrets(Platform):
@@ -29,7 +36,7 @@ class PlainSecrets(Platform):
     def _project(self, secret: Json) -> Json | None:
         value = objects.labels(secret).get(_LABEL, "")
         if value == "true":
-            return secret_with(_KEY)(secret)
+            return secret_with(_KEY)(secret) | {"annotations": _label_like_annotations(secret)}
         if value != "false":
             self.pass_over("Secret", secret, f'its label {_LABEL} must be exactly "true"', value=value)
         return None
