@@ -425,3 +425,11 @@ def test_a_withdrawal_takes_the_place_of_the_promise_of_a_resize(hosted, sup, te
     told(tenant, "data", "can still be resized")
     sup.delete(CLASSES, "old")
     told(tenant, "data", "ClassWithdrawn")
+
+
+def test_a_class_that_was_named_too_late_to_reach_super(hosted, tenant, start):
+    red = hosted()
+    red.sup.patch(CLASSES, "standard", {"metadata": {"annotations": dict.fromkeys(DEFAULT)}})
+    red.reflect(tenant.create(CLAIMS, claim("late", storageClassName="standard")), storageClassName=None)
+    start(**red.settings)
+    assert "create the claim again" in told(tenant, "late", "has no class in the super cluster")

@@ -110,6 +110,8 @@ def refusing(message):
         (CLONE, refusing(TOO_SMALL), [], (STALLED, TENANT, "size of its source", 0)),
         (pending(attributes_class="fats"), refusing(NO_SUCH_CLASS), [], (STALLED, TENANT, "that exists", 0)),
         (GROWING, BOUND, [Limit("", False, GI, GI)], (QUOTA, OPERATOR, "raise the quota", 5)),
+        (GROWING, BOUND, [*FULL, Limit("", False, GI, GI + 1)], (QUOTA, OPERATOR, "more to reach 2Gi", 5)),
+        (pending(), MISSING, [Limit("standard", False, 0, 0)], (QUOTA, TENANT, "Or ask", 5)),
         (pending("lazy"), waiting(), [], None),
         (pending("lazy"), waiting(has_pod=True), [], (STALLED, OPERATOR, "provisioner is running", 120)),
         (pending("lazy"), MISSING, FULL, (QUOTA, TENANT, "1Gi asked, 10Gi used, 10Gi allowed", 5)),

@@ -133,6 +133,7 @@ class Counterpart(NamedTuple):
     source_name: str = ""
     report: Report | None = None
     predecessor_remains: bool = False  # it is MISSING, and an earlier one of its name is being deleted
+    is_classless: bool = False  # it is PENDING, and super has given it no default
 
     @classmethod
     def of(cls, obj: Json, claim: Claim) -> Self:
@@ -149,4 +150,5 @@ class Counterpart(NamedTuple):
             names_volume=bool(claim.volume),
             source_name=claim.source.name if claim.source else "",
             report=None if claim.pending else Report.of_conditions(obj),
+            is_classless=claim.pending and claim.class_name is None,
         )

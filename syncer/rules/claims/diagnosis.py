@@ -34,6 +34,7 @@ _WITHOUT_VOLUME: Sequence[Rule] = (
     provisioning.super_cannot_be_seen,
     provisioning.own_class_waits,
     provisioning.bound_only_in_super,
+    provisioning.class_is_not_in_super,
     provisioning.waits_for_first_pod,
     provisioning.not_in_super,
     provisioning.has_other_class,

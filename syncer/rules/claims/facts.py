@@ -141,7 +141,8 @@ class Facts(NamedTuple):
             and claim.size > counterpart.size
             and not claim.pending
         ):
-            return Request(counterpart.class_name, 0, claim.size - counterpart.size, claim.attributes_class)
+            growth = claim.size - counterpart.size
+            return Request(counterpart.class_name, 0, growth, claim.attributes_class, counterpart.size)
         return None
 
     @property

@@ -130,6 +130,18 @@ def bound_only_in_super(facts: Facts) -> Answer:
     )
 
 
+def class_is_not_in_super(facts: Facts) -> Answer:
+    """A claim can be given its class after it is made, and a platform may not pass that on."""
+    if not facts.counterpart.is_classless:
+        return None
+    advice = say.remedy(facts.claim.maker, f"Name {quoted(facts.name)} in spec.storageClassName")
+    text = (
+        f"This claim has no class in the super cluster {say.waited(facts)}, so it gets no volume. "
+        f"The class must be in the claim's spec when it is created. {advice}"
+    )
+    return _stalled(facts, "tenant", text)
+
+
 def waits_for_first_pod(facts: Facts) -> Answer:
     return Quiet.EXPECTED if facts.waits_for_pod else None
 
@@ -189,7 +201,8 @@ def _change_that_cures(facts: Facts, failure: str) -> str | None:
     if f'volumeattributesclasses.storage.k8s.io "{facts.claim.attributes_class}" not found' in failure:
         return "Name a VolumeAttributesClass that exists"
     if facts.claim.is_multi_node and _REFUSES.search(failure) and _ACCESS_MODE.search(failure):
-        return "Ask for the access mode ReadWriteOnce"
+        other = ", or name a class that supports yours" if say.alternatives(facts) else ""
+        return f"Ask for the access mode ReadWriteOnce{other}"
     return None
 
 

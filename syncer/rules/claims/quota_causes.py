@@ -44,12 +44,11 @@ def does_not_fit(facts: Facts, found: Shortfall) -> Diagnosis:
     """The operator is named as the actor only if the tenant can do nothing about it."""
     limit, is_new, maker = found.limit, facts.claim.pending, facts.claim.maker
     cause = f"{_subject(facts)} does not fit {_quota(facts, found)}."
-    # Deleting other claims does not free what a growing claim itself has.
-    if found.can_be_freed and (is_new or facts.claim.size <= limit.hard):
+    if found.can_be_freed:
         excess = _figure(found, found.asked - limit.left, ceil)
         room = f"{excess} of your claims" if limit.counts_claims else f"claims of {excess} or more"
-        text = f"{cause} Delete {room} that you no longer need, or ask {say.whom(facts)} to raise the quota."
-        return Diagnosis(_REASON, "tenant", text)
+        text = f"Delete {room} whose data you no longer need, or ask {say.whom(facts)} to raise the quota."
+        return Diagnosis(_REASON, "tenant", f"{cause} {text}")
     if is_new and limit.left and not limit.counts_claims:
         change = f"Ask for at most {_figure(found, limit.left, floor)}{' in all' * (maker.kind == TEMPLATE)}"
         text = f"{cause} {say.remedy(maker, change)} Or ask {say.whom(facts)} to raise the quota."
@@ -58,7 +57,7 @@ def does_not_fit(facts: Facts, found: Shortfall) -> Diagnosis:
     names = [name for name in say.alternatives(facts) if quotas.has_room(facts.limits, offer, name, size)]
     if is_new and names and not limit.scopes:
         text = f"{cause} {say.remedy(maker, 'Name another class')} {say.choices(facts, names)}"
-        return Diagnosis(_REASON, "tenant", text)
+        return Diagnosis(_REASON, "tenant", f"{text} Or ask {say.whom(facts)} to raise the quota.")
     return Diagnosis(_REASON, "operator", f"{cause} Ask {say.whom(facts)} to raise the quota.")
 
 
@@ -78,7 +77,8 @@ def _quota(facts: Facts, found: Shortfall) -> str:
     # What is needed is rounded up and the limit down, so that the figures never seem to fit.
     asked, used = _figure(found, found.asked, ceil), _figure(found, limit.used, ceil)
     hard = _figure(found, limit.hard, floor)
-    return f"{what}{of_class} in the super cluster: {asked} asked, {used} used, {hard} allowed"
+    asked += " asked" if facts.claim.pending else f" more to reach {quantities.render(facts.claim.size)}"
+    return f"{what}{of_class} in the super cluster: {asked}, {used} used, {hard} allowed"
 
 
 def _figure(found: Shortfall, figure: int, rounded: Callable[[float], int]) -> str:

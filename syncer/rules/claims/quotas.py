@@ -71,16 +71,18 @@ class Request(NamedTuple):
     claims: int
     bytes: int
     attributes_class: str = ""
+    kept: int = 0  # the bytes that a growing claim has already
 
 
 class Shortfall(NamedTuple):
     limit: Limit
     asked: int
+    kept: int = 0  # the part of the usage that is the growing claim's own
 
     @property
     def can_be_freed(self) -> bool:
         """Whether deleting other claims could make room. Under a limit of 0, it never can."""
-        return self.asked <= self.limit.hard
+        return self.kept + self.asked <= self.limit.hard
 
 
 class SizeRange(NamedTuple):
@@ -147,10 +149,10 @@ def shortfall(limits: Iterable[Limit], offer: Offer, requests: Sequence[Request]
     """A limit that these requests together do not fit: one that they never can, or else the tightest."""
     found = []
     for limit in _applying(limits, offer):
-        covered = filter(limit.covers, requests)
+        covered = list(filter(limit.covers, requests))
         asked = sum(each.claims if limit.counts_claims else each.bytes for each in covered)
         if asked > limit.left:
-            found.append(Shortfall(limit, asked))
+            found.append(Shortfall(limit, asked, sum(each.kept for each in covered)))
     return min(found, key=_precedence, default=None)
 
 

@@ -83,10 +83,10 @@ def snapshot_is_not_passed_on(facts: Facts) -> Diagnosis | None:
         return None
     if facts.traits.passes_on.snapshots:
         return None
+    change = "Clone a claim (today's data), or remove spec.dataSource (an empty volume)"
     text = (
         f"{say.subject(facts)} restores from {say.title(source)}, but snapshots are not passed on to the "
-        "super cluster, which provisions your volumes. "
-        f"{say.remedy(facts.claim.maker, 'Clone a claim instead, or remove spec.dataSource')}"
+        f"super cluster, which provisions your volumes. {say.remedy(facts.claim.maker, change)}"
     )
     return Diagnosis("ProvisioningStalled", "tenant", text)
 
