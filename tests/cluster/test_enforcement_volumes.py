@@ -46,6 +46,8 @@ def webhook_calls(sup):
 def test_ephemeral_volumes_attributes_classes_and_a_late_default_are_no_way_around(sup, tenant, other, start):
     sup.create(ATTRIBUTES, attributes_class("silver", BASIC))
     sup.create(ATTRIBUTES, attributes_class("gold", {}))
+    for cluster in (tenant, other):
+        cluster.adopt(ATTRIBUTES, "silver")
     platforms.virtualcluster(sup, "red", tenant.config())
     platforms.k3k(sup, "blue", other.config())
     kinds = ["StorageClass", "VolumeAttributesClass"]
