@@ -1,28 +1,20 @@
 """buildah with no engine and no registry: the base image is made from this machine's Debian mirror."""
 
-import fcntl
 import os
 import resource
 import shutil
 import ssl
-import subprocess
-from pathlib import Path
 
 from syncer.sandbox import binaries
+from tests.deploy.debian import run, unpack
 
 BASE = "localhost/class-syncer-test-base"
-_PACKAGES = "python3-pip,python3-venv,python-is-python3"
-
-
-def run(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
-    assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-2000:]
-    return done.stdout.strip()
+_PACKAGES = ("base-files", "coreutils", "dash", "python3-pip", "python3-venv", "python-is-python3")
 
 
 def buildah_environment(folder):
     """Images and containers are kept in `folder`, apart from this machine's own."""
-    assert os.geteuid() == 0, "debootstrap, and buildah without an engine, need root"
+    assert os.geteuid() == 0, "buildah without an engine needs root"
     programs = binaries.fetch("buildah==1.43.0", "netavark==1.17.2")
     storage, policy = folder / "storage.conf", folder / ".config/containers/policy.json"
     storage.write_text(f'[storage]\ndriver = "vfs"\ngraphroot = "{folder}/graph"\nrunroot = "{folder}/run"\n')
@@ -54,31 +46,9 @@ def make_base(environment):
 
 
 def _root_filesystem():
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "class-syncer", "base-image")
-    cache.mkdir(parents=True, exist_ok=True)
-    root, complete = cache / "root", cache / ".complete"
-    with (cache / ".lock").open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not complete.exists():
-            shutil.rmtree(root, ignore_errors=True)
-            _debootstrap(cache, root)
-            complete.touch()
+    root = unpack(*_PACKAGES)
+    # The official base comes with bytecode, and a read-only filesystem cannot keep it later.
+    run("chroot", root, "/usr/bin/python", "-m", "compileall", "-q", "/usr/lib/python3.11")
     # pip in the build must trust what pip on this machine trusts.
     shutil.copy(ssl.get_default_verify_paths().cafile, root / "etc/ssl/certs/ca-certificates.crt")
     return root
-
-
-def _debootstrap(cache, root):
-    """It is unpacked into the cache, so that nothing is installed on the machine."""
-    (cache / "lists/partial").mkdir(parents=True, exist_ok=True)
-    apt = ("apt-get", f"--option=Dir::State::Lists={cache}/lists", f"--option=Dir::Cache={cache}")
-    subprocess.run([*apt, "update"], capture_output=True, check=False)  # another source may be out of reach
-    mirror = run(*apt, "download", "--print-uris", "debootstrap").split("'")[1].partition("/pool/")[0]
-    run(*apt, "download", "debootstrap", cwd=cache)
-    run("dpkg-deb", "--extract", max(cache.glob("debootstrap_*.deb")), cache / "tool")
-    run(
-        cache / "tool/usr/sbin/debootstrap",
-        *("--variant=minbase", f"--include={_PACKAGES}", "bookworm", root, mirror),
-        env={**os.environ, "DEBOOTSTRAP_DIR": f"{cache}/tool/usr/share/debootstrap"},
-    )
-    shutil.rmtree(root / "var/cache/apt/archives")
