@@ -20,9 +20,9 @@ _IN_SUPER = f"{NAMESPACES}/{platforms.HOME}/persistentvolumeclaims"
 _OF_RED = {"k3k.io/clusterName": "red"}
 
 
-def forbidden(fleet):
-    """`fleet` gives only super: the check reads no tenant."""
-    sup = fleet.sup
+def forbidden(fleets):
+    """It needs only super: the check reads no tenant."""
+    sup = fleets.sup
     sup.namespace(NAMESPACE)
     with contextlib.ExitStack() as stack:
         sup.create(CLASSES, published("forbidden"))

@@ -31,7 +31,7 @@ class RealFleet(contextlib.ExitStack):
             self.callback(tenant.plane.process.stop)
             self.callback(tenant.close)
             self.sup.register(tenant)
-        policies = [{"name": "all", "keep": {"names": ["floor-*"]}}]
+        policies = [{"name": "all", "keep": {"names": ["floor-*"]}, "withdrawal": "prompt"}]
         self.daemon = Daemon(self._planes.folder / "real", self.sup.config(), policies=policies)
         self.callback(self.daemon.kill)
         self.daemon.ready().wait_for("synced", len(names))

@@ -25,11 +25,11 @@ class Fleets(contextlib.ExitStack):
 
     def __init__(self, sup, folder, sizes, yardstick, *, plotting, with_statuses):
         super().__init__()
-        self._sup, self._folder, self.sizes, self.plotting = sup, folder, sizes, plotting
+        self.sup, self._folder, self.sizes, self.plotting = sup, folder, sizes, plotting
         self.yardstick, self.points, self._with_statuses = yardstick, [], with_statuses
 
     def new(self, size, classes=None, *flags, **settings):
-        fleet = Fleet(self._sup, self._folder, size, classes or self.sizes.classes, *flags, **settings)
+        fleet = Fleet(self.sup, self._folder, size, classes or self.sizes.classes, *flags, **settings)
         fleet.has_statuses = self._with_statuses
         return fleet
 
