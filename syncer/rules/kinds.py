@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-from syncer.rules.crds import upgrades
+from syncer.rules import crds
 from syncer.rules.objects import Json, annotations, dig, digest, reference
 
 _NOT_SPEC = frozenset({"apiVersion", "kind", "metadata", "status"})
@@ -129,8 +129,8 @@ _ROWS = (
         immutable=("spec.scope", "spec.names.kind"),
         copied_by_go_syncer=True,
         deletable=False,
-        why_unpublishable=upgrades.why_unpublishable,
-        why_upgrade_is_risky=upgrades.data_at_risk,
+        why_unpublishable=crds.why_unpublishable,
+        why_upgrade_is_risky=crds.data_at_risk,
     ),
 )
 KINDS = {kind.name: kind for kind in _ROWS}

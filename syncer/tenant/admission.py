@@ -21,8 +21,7 @@ from syncer.supercluster.quotas import Quotas
 from syncer.tenant.cache import Cache
 from syncer.tenant.conflicts import Repeats
 from syncer.tenant.context import Tenant
-from syncer.tenant.reporting.events import TenantEvents
-from syncer.tenant.reporting.operator_events import OperatorEvents
+from syncer.tenant.reporting.events import OperatorEvents, TenantEvents
 
 _TAKEN_FOR_A_SYNCER_AT = 3  # refusals of one class that super has
 

@@ -8,8 +8,7 @@ from syncer.rules.status import operator_messages
 from syncer.runtime import timings
 from syncer.supercluster.catalog import Catalog
 from syncer.tenant.context import Tenant
-from syncer.tenant.reporting.events import TenantEvents
-from syncer.tenant.reporting.operator_events import OperatorEvents
+from syncer.tenant.reporting.events import OperatorEvents, TenantEvents
 
 _EVENT_EVERY = 10  # rounds; at the longest backoff, that is a little less than an Event lives
 _REMEMBERED_NAMES = 5000

@@ -30,8 +30,7 @@ from syncer.tenant.copies.withdrawal import WithdrawalTracker
 from syncer.tenant.copies.writer import CopyWriter
 from syncer.tenant.removal import RemovalController
 from syncer.tenant.reporting import catalogue
-from syncer.tenant.reporting.events import TenantEvents
-from syncer.tenant.reporting.operator_events import OperatorEvents
+from syncer.tenant.reporting.events import OperatorEvents, TenantEvents
 from syncer.tenant.reporting.record import Record
 from syncer.tenant.reporting.summary import Summary
 

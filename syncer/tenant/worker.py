@@ -22,7 +22,7 @@ from syncer.supercluster.identity import ClusterId
 from syncer.supercluster.platforms.base import Registration
 from syncer.supercluster.roster import Member
 from syncer.tenant.context import Tenant
-from syncer.tenant.reporting.operator_events import OperatorEvents
+from syncer.tenant.reporting.events import OperatorEvents
 from syncer.tenant.session import Dependencies, Session
 from syncer.tenant.status import Status
 

@@ -17,7 +17,7 @@ from cryptography import x509
 from cryptography.exceptions import InvalidSignature
 from cryptography.x509.oid import ExtendedKeyUsageOID
 
-from syncer import pem, pki
+from syncer import pki
 from syncer.kube.errors import OverLimit
 from syncer.pki import KeyPair
 
@@ -40,7 +40,7 @@ def is_usable(pair: KeyPair) -> bool:
     try:
         pki.load_into(ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), pair)
         return bool(pair.certificate.not_valid_after_utc)
-    except (ssl.SSLError, *pem.MALFORMED):
+    except (ssl.SSLError, *pki.MALFORMED):
         return False
 
 
@@ -85,8 +85,8 @@ def renewed(data: Mapping[str, bytes], host: str, now: datetime) -> dict[str, by
 def _is_ours(serving: KeyPair) -> bool:
     return (
         serving.certificate.subject.rfc4514_string() == f"CN={_SERVING_NAME}"
-        and not _has_more(serving.key, pem.keys(serving.key)[:1])
-        and not _has_more(serving.cert, pem.certificates(serving.cert)[:1])
+        and not _has_more(serving.key, pki.keys(serving.key)[:1])
+        and not _has_more(serving.cert, pki.certificates(serving.cert)[:1])
     )
 
 
@@ -116,7 +116,7 @@ def _kept(data: Mapping[str, bytes], pair: str, reason: str) -> dict[str, bytes]
 
 def _authorities(data: Mapping[str, bytes], now: datetime) -> list[KeyPair]:
     """The usable CAs. Every key is tried with each, so that one stray entry does not invalidate the rest."""
-    certs, keys = pem.certificates(data.get("ca.crt", b"")), pem.keys(data.get("ca.key", b""))
+    certs, keys = pki.certificates(data.get("ca.crt", b"")), pki.keys(data.get("ca.key", b""))
     if data.get("ca.crt") and not 0 < len(certs) <= _MAX_AUTHORITIES:
         reason = f"it holds {len(certs)} PEM certificates, not 1 to {_MAX_AUTHORITIES}"
         log.warning("rewriting ca.crt in the webhook's Secret", reason=reason)
@@ -133,8 +133,8 @@ def _authorities(data: Mapping[str, bytes], now: datetime) -> list[KeyPair]:
 
 def _has_its_key(pair: KeyPair) -> bool:
     try:
-        return pem.private_key(pair.key).public_key() == pair.certificate.public_key()
-    except pem.MALFORMED:
+        return pki.private_key(pair.key).public_key() == pair.certificate.public_key()
+    except pki.MALFORMED:
         return False
 
 
@@ -144,22 +144,22 @@ def _problem(pair: KeyPair, now: datetime, *, is_authority: bool) -> str | None:
         certificate = pair.certificate
         starts, ends = certificate.not_valid_before_utc, certificate.not_valid_after_utc
         extensions, subject = certificate.extensions, certificate.subject
-    except pem.MALFORMED:
+    except pki.MALFORMED:
         return "it is not a well-formed certificate"
     if not _has_its_key(pair) or not is_usable(pair):
         return "its key is missing, encrypted, too weak or of an unsupported type"
     if starts > now + pki.CLOCK_SKEW or ends <= now:
         return "it has expired, or is not valid yet"
-    purposes = pem.extension(certificate, x509.ExtendedKeyUsage)
+    purposes = pki.extension(certificate, x509.ExtendedKeyUsage)
     if purposes is not None and ExtendedKeyUsageOID.SERVER_AUTH not in purposes:
         return "it is not for servers"
-    if pem.extension(certificate, x509.NameConstraints) or any(
+    if pki.extension(certificate, x509.NameConstraints) or any(
         extension.critical and not isinstance(extension.value, _UNDERSTOOD) for extension in extensions
     ):
         return "it has name constraints, or an unknown critical extension"
     if is_authority:
-        basic = pem.extension(certificate, x509.BasicConstraints)
-        usage = pem.extension(certificate, x509.KeyUsage)
+        basic = pki.extension(certificate, x509.BasicConstraints)
+        usage = pki.extension(certificate, x509.KeyUsage)
         if not (subject and basic and basic.ca) or (usage and not usage.key_cert_sign):
             return "it is not a CA"
         if not _can_sign(pair, now):
@@ -170,14 +170,14 @@ def _problem(pair: KeyPair, now: datetime, *, is_authority: bool) -> str | None:
 def _can_sign(authority: KeyPair, now: datetime) -> bool:
     try:
         return _signed(pki.issue("trial", now, SERVING_LIFETIME, signer=authority), authority)
-    except pem.MALFORMED:
+    except pki.MALFORMED:
         return False
 
 
 def _signed(pair: KeyPair, authority: KeyPair) -> bool:
     try:
         pair.certificate.verify_directly_issued_by(authority.certificate)
-    except (InvalidSignature, *pem.MALFORMED):
+    except (InvalidSignature, *pki.MALFORMED):
         return False
     return True
 

@@ -1,6 +1,6 @@
 import pytest
 
-from syncer.rules.crds.upgrades import data_at_risk, risks
+from syncer.rules.crds import data_at_risk, risks
 from tests.support.objects import crd
 from tests.support.schemas import OPEN, PRUNING, TEXT, fields, version, widgets
 

@@ -19,7 +19,7 @@ def in_source(pattern, *paths):
 
 REASON = r'(?:warning\(|Notice\(\s*"\w+",\s|Action\.\w+, |case )\s*"([A-Z]\w+)"'
 CLAIM_REASON = r'(?:Diagnosis\(|another_class\(facts, |(?:_REASON|RETRIED) = )"(\w+)"'
-FOR_TENANTS = ("plan.py", "messages.py", "deprecation_messages.py")
+FOR_TENANTS = ("plan.py", "messages.py", "retirement.py")
 NAMES = {
     "tenants.md": in_source(REASON, "rules/claims/*.py", *(f"rules/classes/{name}" for name in FOR_TENANTS))
     | in_source(CLAIM_REASON, "rules/claims/*.py"),

@@ -4,7 +4,6 @@ import pytest
 
 from syncer.rules.available import AvailableClasses
 from syncer.rules.classes import copies, retirement
-from syncer.rules.classes import deprecation_messages as say
 from syncer.rules.classes.retirement import UNUSED, Fate, Use
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.offer import Observed
@@ -69,7 +68,7 @@ def test_a_class_in_use_may_be_replaced_under_its_name(found):
 def test_resizing_is_promised_only_for_a_class_that_allows_it(expandable):
     tenant = converged(offer_of(published("old", allowVolumeExpansion=expandable)))
     available = AvailableClasses(SAFE, {"old": Observed.of(STORAGE_CLASS, tenant["old"])}, {}, {"old"})
-    notices = say.retiring(available, "old"), say.deprecated(available, "old", 0)
+    notices = retirement.retiring(available, "old"), retirement.deprecated(available, "old", 0)
     assert {"can still be resized" in each.message for each in notices} == {expandable}
 
 
@@ -84,5 +83,5 @@ def test_a_retiring_copy_is_not_the_default_and_comes_back_as_it_was():
 @pytest.mark.parametrize(("offered", "named"), [([published("new")], '"new"'), ([], "another class")])
 def test_a_successor_is_named_and_copied_only_where_it_is_offered(offered, named):
     offer = offer_of(published("old", annotations={"class-syncer/successor": "new"}), *offered)
-    assert say.instead(offer, "old") == named
+    assert retirement.instead(offer, "old") == named
     assert "new" not in str(converged(offer)["old"])

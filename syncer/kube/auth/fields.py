@@ -8,7 +8,7 @@ from typing import Any
 
 from yarl import URL
 
-from syncer import pem, pki
+from syncer import pki
 from syncer.kube.endpoint import tls_context
 from syncer.kube.errors import Expired, Unusable
 
@@ -91,29 +91,29 @@ def checked_token(token: str) -> str:
     return token
 
 
-def identity(cert: bytes, key: bytes, max_rsa_bits: int = pem.MAX_RSA_BITS) -> pki.KeyPair | None:
+def identity(cert: bytes, key: bytes, max_rsa_bits: int = pki.MAX_RSA_BITS) -> pki.KeyPair | None:
     """The client certificate with its chain, and its key, without whatever else their PEM holds."""
     if not cert:
         return None
-    pair = pki.KeyPair(b"".join(pem.certificates(cert)), b"".join(pem.keys(key)[:1]))
+    pair = pki.KeyPair(b"".join(pki.certificates(cert)), b"".join(pki.keys(key)[:1]))
     try:
         ends = pair.certificate.not_valid_after_utc
-    except pem.MALFORMED:
+    except pki.MALFORMED:
         raise Unusable("the kubeconfig's client certificate is not a PEM certificate") from None
     if ends < datetime.now(UTC):
         raise Expired(f"the kubeconfig's client certificate expired at {ends:%Y-%m-%dT%H:%M:%SZ}")
     if not key:
         raise Unusable("the kubeconfig has a client certificate and no client key")
     try:
-        pem.private_key(pair.key, max_rsa_bits)
-    except pem.BadKey as error:
+        pki.private_key(pair.key, max_rsa_bits)
+    except pki.BadKey as error:
         raise Unusable(f"the kubeconfig's client key {error}") from None
     return pair
 
 
 def authority(bundle: bytes) -> str:
     """The certificates in a bundle. Empty for no bundle, which means the system's."""
-    found = b"".join(pem.certificates(bundle)).decode("ascii", "ignore")
+    found = b"".join(pki.certificates(bundle)).decode("ascii", "ignore")
     if bundle and not found:
         raise Unusable("the kubeconfig's certificate authority is not PEM, or holds no certificate")
     return found

@@ -6,7 +6,7 @@ from syncer.rules.available import AvailableClasses
 from syncer.rules.claims import messages as say
 from syncer.rules.claims.claim import BETA_CLASS, Claim
 from syncer.rules.claims.facts import Facts
-from syncer.rules.classes import deprecation_messages as deprecations
+from syncer.rules.classes import retirement as deprecations
 from syncer.rules.text import Notice, contact, listed, quoted
 
 # By reason, the one that its Event is named after. Each stage of a class's end rewrites the one before.

@@ -1,6 +1,6 @@
 """What an operator reads about an object in super, as Events on it."""
 
-from syncer.rules.classes.deprecation_messages import moment
+from syncer.rules.classes.retirement import moment
 from syncer.rules.objects import ALIAS, PUBLIC, RETIRE_ON
 from syncer.rules.text import Notice, plain, quoted
 

@@ -8,7 +8,7 @@ from syncer.rules import objects, quantities
 from syncer.rules.available import AvailableClasses
 from syncer.rules.claims import quotas
 from syncer.rules.claims.quotas import ClaimNamespaces, Limit
-from syncer.rules.classes import deprecation_messages
+from syncer.rules.classes import retirement
 from syncer.rules.classes.copies import Published
 from syncer.rules.offer import Offer, waits_for_consumer
 from syncer.rules.policy import Policy
@@ -141,8 +141,8 @@ def _entry(item: Published, available: AvailableClasses, limits: Sequence[Limit]
     if source := marks.get(objects.ALIAS_OF):
         facts.append(f"alias of {source}" if source in offered else "alias")
     if item.retire_on is not None:
-        facts.append(f"deprecated, retires on {deprecation_messages.moment(item.retire_on)}")
-        if other := deprecation_messages.successor(available.offer, name):
+        facts.append(f"deprecated, retires on {retirement.moment(item.retire_on)}")
+        if other := retirement.successor(available.offer, name):
             facts.append(f"use {other} instead")
     if not item.spec.get("allowVolumeExpansion"):
         facts.append("fixed size")

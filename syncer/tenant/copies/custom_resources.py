@@ -5,8 +5,7 @@ from collections.abc import Sequence
 from syncer.kube.client import DRY_RUN, Client, Json, path_to
 from syncer.kube.errors import ApiError, OverLimit, parsing
 from syncer.kube.listing import Collection, read_all
-from syncer.rules import objects
-from syncer.rules.crds import upgrades
+from syncer.rules import crds, objects
 
 MAX_OBJECTS = 10_000  # a held upgrade reads them again at every check
 _LARGEST_CHECKED = 256 * 1024  # walking a larger object would block the event loop
@@ -20,9 +19,9 @@ class _ObjectAtRisk(Exception):
 
 async def why_hold(client: Client, installed: Json, upgrade: Json) -> str | None:
     """Why the upgrade must wait, as a clause, or None if no object could lose data. It only reads."""
-    by_version: dict[str | None, list[upgrades.Risk]] = {}
+    by_version: dict[str | None, list[crds.Risk]] = {}
     with parsing():
-        for risk in upgrades.risks(installed, upgrade):
+        for risk in crds.risks(installed, upgrade):
             by_version.setdefault(risk.version, []).append(risk)
     for version, risks in by_version.items():
         if version is None:
@@ -32,9 +31,7 @@ async def why_hold(client: Client, installed: Json, upgrade: Json) -> str | None
     return None
 
 
-async def _check_objects(
-    client: Client, crd: Json, version: str, risks: Sequence[upgrades.Risk]
-) -> str | None:
+async def _check_objects(client: Client, crd: Json, version: str, risks: Sequence[crds.Risk]) -> str | None:
     def check(obj: Json) -> None:
         if objects.as_text(obj, _LARGEST_CHECKED) is None:
             raise _ObjectAtRisk(f"{risks[0].summary}, an object is past the 256 KiB that can be checked")
@@ -65,12 +62,12 @@ async def prepare(client: Client, installed: Json, upgrade: Json) -> bool:
     between the two finds an object that was created just before the first, which would become unreadable.
     """
     with parsing():
-        if not upgrades.removed_stored_versions(installed, upgrade):
+        if not crds.removed_stored_versions(installed, upgrade):
             return False
         current = {**installed, **_TYPE}  # its resourceVersion is the precondition of either write
         status = path_to(_CRDS, current["metadata"]["name"]) + "/status"
-        moved = upgrades.with_storage_moved(current, upgrade)
-        trimmed = upgrades.with_stored_versions_trimmed(current, upgrade)
+        moved = crds.with_storage_moved(current, upgrade)
+        trimmed = crds.with_stored_versions_trimmed(current, upgrade)
     if moved:
         await client.request("update", status, DRY_RUN, current)  # do not begin what RBAC would stop halfway
         await client.update(_CRDS, moved)

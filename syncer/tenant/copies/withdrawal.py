@@ -3,7 +3,6 @@
 import time
 from collections.abc import Collection
 
-from syncer.rules.classes import deprecation_messages as say
 from syncer.rules.classes import retirement
 from syncer.rules.offer import Observed, Offer
 from syncer.rules.status.conditions import Condition, Type
@@ -24,7 +23,7 @@ class WithdrawalTracker:
         """A change in super may begin or end a hold, or concern the successor of a deprecated class."""
         offer = self._cache.offer
         deprecated = self._tenant.status.conditions.get(Type.NOT_DEPRECATED, ())
-        succeeded = [name for name in deprecated if say.named_successor(offer, name) == changed]
+        succeeded = [name for name in deprecated if retirement.named_successor(offer, name) == changed]
         return [*succeeded, *(self._held if offer.objects else self._since)]
 
     def affected_by_private_class(self) -> list[str]:
@@ -83,9 +82,9 @@ class WithdrawalTracker:
     def _report(self, offer: Offer, name: str, copy: Observed | None, uid: str, wait: float) -> None:
         tenant, item, notice, pending = self._tenant, offer.objects.get(name), None, None
         if copy and item and item.retire_on is not None:
-            notice = say.deprecated(self._cache.available(offer), name, item.retire_on)
+            notice = retirement.deprecated(self._cache.available(offer), name, item.retire_on)
         elif copy and copy.retiring and not item:
-            notice = say.retiring(self._cache.available(offer), name)
+            notice = retirement.retiring(self._cache.available(offer), name)
         self._stranded.discard(name)
         if self._cache.available(offer).is_stranded(name):
             self._stranded.add(name)

@@ -1,1 +1,0 @@
-"""Whether a shared CustomResourceDefinition can be upgraded without losing a tenant's data."""
