@@ -1,7 +1,7 @@
 """The settings: their shape, and reading them from a file."""
 
 from syncer.settings.fields import OBJECT_NAME
-from syncer.settings.file import SettingsError, SettingsFile, load, parse, read
+from syncer.settings.file import CONFIG_MAP, KEY, SettingsError, SettingsFile, load, parse, read
 from syncer.settings.model import (
     ExceptionSettings,
     Keep,
@@ -13,6 +13,8 @@ from syncer.settings.model import (
 )
 
 __all__ = [
+    "CONFIG_MAP",
+    "KEY",
     "OBJECT_NAME",
     "ExceptionSettings",
     "Keep",

@@ -10,8 +10,6 @@ from typing import Annotated, Any, TypeVar, get_args
 from pydantic import AfterValidator, BeforeValidator, GetPydanticSchema, ValidationInfo, WithJsonSchema
 
 from syncer.moments import MOMENT, parse_moment
-from syncer.settings import patterns
-from syncer.settings.durations import DURATION, PERHAPS_MONTHS, parse_duration
 from syncer.spelling import closest
 from syncer.yamltext import Retyped
 
@@ -24,6 +22,45 @@ OBJECT_NAME = _NAME_LENGTH + _DNS_NAME
 _SPACE = r"[\s\pZ]"
 # The daemon reads every scalar as text, but Helm turns `1` into a number and `yes` into a boolean.
 _SCALAR = ["string", "number", "boolean"]
+
+# A pattern can match something only if it is a valid name, with each wildcard counted as a letter.
+_LETTERS = r"(?:[a-z0-9*?]|\[[^\[\] ]+\])+"
+_CLASS_PATTERN = rf"{_LETTERS}(?:(?:-+|\.){_LETTERS})*"
+# Kubernetes holds provisioners and annotation keys to the rule for label keys, but in any letter case.
+_KEY_PATTERN = rf"(?i:(?:{_CLASS_PATTERN}/)?{_LETTERS}(?:[-_.]+{_LETTERS})*)"
+_NAMESPACE = r"[a-z0-9*?]+(?:-+[a-z0-9*?]+)*"
+_NAME = rf"{_NAMESPACE}(?:\.{_NAMESPACE})*"
+# In the second form, the first * covers the slash.
+_TENANT_PATTERN = rf"{_NAMESPACE}/{_NAME}|(?:[a-z0-9?][-a-z0-9?]*)?\*(?:(?:-+|\.)?{_NAME})?"
+_LONGEST_PATTERN = 512
+_PATTERN_REPAIRS = {
+    r"(?<!\\)\.[*+]": "*",  # a regular expression's wildcard
+    r"[\\^$(){}]|^\[|\]$": "",
+    r"(?<=[-./])$": "*",  # a prefix
+}
+
+_UNIT_SPELLINGS = {
+    1e-9: "ns",
+    1e-6: "us \N{GREEK SMALL LETTER MU}s",
+    1e-3: "ms msec msecs millisecond milliseconds",
+    1: "s sec secs second seconds",
+    60: "m min mins minute minutes",
+    3600: "h hr hrs hour hours",
+    86400: "d day days",
+    7 * 86400: "w wk wks week weeks",
+}
+_UNITS = {unit: seconds for seconds, units in _UNIT_SPELLINGS.items() for unit in units.split()}
+_LONGEST_DURATION = 3650 * 86400
+_NUMBER = r"(?:\d{1,12}(?:\.\d{0,12})?|\.\d{1,12})"
+_PART = rf"{_NUMBER}\s*(?:{'|'.join(_UNITS)})"
+_THEN = r",?(?:\s+(?:and\s+)?)?"
+_DURATION = rf"0|{_PART}(?:{_THEN}{_PART})*"  # in lower case
+# A capital M, alone or before days or weeks. In 1H30M and 1M30S it can only mean minutes.
+_PERHAPS_MONTHS = rf"{_NUMBER}\s*M(?:{_THEN}{_NUMBER}\s*[dDwW].*)?"
+_WHY_NO_DURATION = {
+    rf"(?:{_PART}{_THEN})*{_NUMBER}": ": a number has no unit",
+    rf"{_NUMBER}\s*(?:mo|mth|y).*": ": months and years differ in length, so count the days",
+}
 
 
 class UnknownWord(ValueError):
@@ -91,19 +128,49 @@ def _matching(pattern: str, allowed: str, types: str | list[str] = _SCALAR) -> G
 
 def _pattern(valid: str, what: str, types: str | list[str] = _SCALAR) -> GetPydanticSchema:
     def check(text: str) -> str:
-        if len(text) > patterns.LONGEST_PATTERN:
-            raise ValueError(f"the longest pattern has {patterns.LONGEST_PATTERN} characters")
+        if len(text) > _LONGEST_PATTERN:
+            raise ValueError(f"the longest pattern has {_LONGEST_PATTERN} characters")
         if re.fullmatch(valid, text, re.ASCII):
             return text
-        hint = f" (did you mean {meant}?)" if (meant := patterns.meant(text, valid)) else ""
+        hint = f" (did you mean {meant}?)" if (meant := _meant_pattern(text, valid)) else ""
         raise ValueError(
             f"{text!r:.100} can never match{hint}: {what}. "
             "An entry is one pattern with * and ?, and not a regular expression"
         )
 
-    return _checked(
-        AfterValidator(check), type=types, pattern=_in_go(valid), maxLength=patterns.LONGEST_PATTERN
-    )
+    return _checked(AfterValidator(check), type=types, pattern=_in_go(valid), maxLength=_LONGEST_PATTERN)
+
+
+def _meant_pattern(text: str, valid: str) -> str | None:
+    """The pattern, or list of patterns, that the writer of `text` probably had in mind."""
+    for slip, repair in _PATTERN_REPAIRS.items():
+        text = re.sub(slip, repair, text)
+    found = []
+    for word in re.findall(r"[^\s,;|]+", text):
+        guesses = (word, word.lower(), word.lower().replace("_", "-"), f"*/{word.lower()}")
+        if not (guess := next((each for each in guesses if re.fullmatch(valid, each, re.ASCII)), None)):
+            return None
+        found.append(guess)
+    return f"[{', '.join(found)}]" if len(found) > 1 else next(iter(found), None)
+
+
+def _parse_duration(given: object) -> float:
+    """In seconds. Raises ValueError."""
+    typed = " ".join(given.split()) if isinstance(given, str) else ""
+    if re.fullmatch(_PERHAPS_MONTHS, typed):
+        raise ValueError(
+            f"{given!r:.100} is ambiguous: M may be minutes or months; write one such as 1m or 30d"
+        )
+    text = typed.casefold()
+    if not re.fullmatch(_DURATION, text):
+        cause = next((cause for form, cause in _WHY_NO_DURATION.items() if re.fullmatch(form, text)), "")
+        raise ValueError(
+            f"{given!r:.100} is not a duration{cause}; write one such as 90s, 5m, 1h30m, 7d or 2w"
+        )
+    parts = re.findall(rf"({_NUMBER})\s*([^\W\d]+)", text)
+    if (seconds := sum(float(number) * _UNITS[unit] for number, unit in parts)) > _LONGEST_DURATION:
+        raise ValueError("the longest duration is 3650d (87600h)")
+    return float(seconds)
 
 
 ListOf = Annotated[
@@ -125,12 +192,12 @@ Flag = Annotated[
 Duration = Annotated[
     float,
     _checked(
-        BeforeValidator(parse_duration),
+        BeforeValidator(_parse_duration),
         type=["string", "integer"],
-        pattern="(?i)" + _in_go(DURATION).replace(r"\d", r"\p{Nd}"),
+        pattern="(?i)" + _in_go(_DURATION).replace(r"\d", r"\p{Nd}"),
         minimum=0,
         maximum=0,
-        **{"not": {"type": "string", "pattern": _in_go(PERHAPS_MONTHS)}},
+        **{"not": {"type": "string", "pattern": _in_go(_PERHAPS_MONTHS)}},
     ),
 ]
 Moment = Annotated[
@@ -157,17 +224,15 @@ ClassName = Annotated[str, _matching(OBJECT_NAME, _A_CLASS_NAME)]
 ClassNameOrEmpty = Annotated[str, _matching(rf"(?:{OBJECT_NAME})?", _A_CLASS_NAME)]
 ClassPattern = Annotated[
     str,
-    _pattern(
-        patterns.CLASS_PATTERN, "a class's name has lower-case letters and digits, joined by '-' and '.'"
-    ),
+    _pattern(_CLASS_PATTERN, "a class's name has lower-case letters and digits, joined by '-' and '.'"),
 ]
 _QUALIFIED = "has letters and digits, joined by '-', '_', '.' and at most one '/'"
-ProvisionerPattern = Annotated[str, _pattern(patterns.KEY_PATTERN, f"a provisioner's name {_QUALIFIED}")]
-KeyPattern = Annotated[str, _pattern(patterns.KEY_PATTERN, f"the key of a label or annotation {_QUALIFIED}")]
+ProvisionerPattern = Annotated[str, _pattern(_KEY_PATTERN, f"a provisioner's name {_QUALIFIED}")]
+KeyPattern = Annotated[str, _pattern(_KEY_PATTERN, f"the key of a label or annotation {_QUALIFIED}")]
 TenantPattern = Annotated[
     str,
     _pattern(
-        patterns.TENANT_PATTERN,
+        _TENANT_PATTERN,
         "a tenant's id is NAMESPACE/NAME in lower case, such as team-blue/blue",
         "string",
     ),

@@ -1,1 +1,0 @@
-"""One-time reads of super and visits to tenants, for `plan`, `status`, `usage` and `uninstall`."""
