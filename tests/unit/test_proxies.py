@@ -1,7 +1,7 @@
 import pytest
 from yarl import URL
 
-from syncer.kube.auth import proxies
+from syncer.kube.auth.own_kubeconfig import proxy_for
 
 PROXY = "http://proxy.example:3128"
 
@@ -32,5 +32,5 @@ PROXY = "http://proxy.example:3128"
     ],
 )
 def test_no_proxy_is_read_as_go_reads_it(server, no_proxy, is_direct):
-    chosen = proxies.choose(URL(f"https://{server}"), "", {"HTTPS_PROXY": PROXY, "no_proxy": no_proxy})
+    chosen = proxy_for(URL(f"https://{server}"), "", {"HTTPS_PROXY": PROXY, "no_proxy": no_proxy})
     assert chosen == (None if is_direct else PROXY)

@@ -19,7 +19,7 @@ import orjson
 import structlog
 
 from syncer import pki
-from syncer.kube.auth import exec_plugin, fields, own_kubeconfig, proxies
+from syncer.kube.auth import exec_plugin, fields, own_kubeconfig
 from syncer.kube.auth.fields import Section
 from syncer.kube.endpoint import Endpoint
 from syncer.kube.errors import KubeError, Unusable
@@ -76,7 +76,7 @@ async def _from_kubeconfig(chosen: own_kubeconfig.Context) -> Endpoint:
     cluster, user = chosen.cluster, chosen.user
     server = fields.server(cluster)
     address = str(server).rstrip("/")
-    proxy = proxies.choose(server, fields.text(cluster, "proxy-url"), os.environ)
+    proxy = own_kubeconfig.proxy_for(server, fields.text(cluster, "proxy-url"), os.environ)
     for key in fields.IMPERSONATION:
         if user.get(key):
             raise Unusable(f"the kubeconfig's {key} asks for impersonation, which is not supported")

@@ -1,11 +1,16 @@
-"""Choosing a cluster and a user from the operator's kubeconfig files, as kubectl does.
+"""Choosing a cluster, a user and a proxy from the operator's kubeconfig files, as kubectl does.
 
 kubernetes_asyncio merges files too, but takes the last current-context where kubectl takes the first.
+Python's own rules for proxies differ from kubectl's too, and know no CIDR ranges.
 """
 
+import ipaddress
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+
+from yarl import URL
 
 from syncer import yamltext
 from syncer.kube.auth import fields
@@ -84,3 +89,57 @@ def _resolved(section: Section, folder: Path) -> Section:
     if isinstance(plugin, dict) and os.sep in (command := fields.text(plugin, "command")):
         changes["exec"] = {**plugin, "command": str(folder / command)}
     return section | changes
+
+
+def proxy_for(server: URL, proxy_url: str, environment: Mapping[str, str]) -> str | None:
+    """The kubeconfig's proxy-url, else the environment's proxy unless the server is exempt."""
+    if proxy_url:
+        return _checked_proxy(proxy_url, "the kubeconfig's proxy-url")
+    variable = f"{server.scheme.upper()}_PROXY"
+    proxy, no_proxy = (
+        environment.get(name) or environment.get(name.lower(), "") for name in (variable, "NO_PROXY")
+    )
+    exempt = ["127.0.0.0/8", "::1", *(entry.strip() for entry in no_proxy.lower().split(","))]
+    if (
+        not proxy
+        or server.host == "localhost"
+        or any(_is_exempted_by(entry, server) for entry in exempt if entry)
+    ):
+        return None
+    return _checked_proxy(proxy if "://" in proxy else f"http://{proxy}", variable)
+
+
+def _checked_proxy(proxy: str, source: str) -> str:
+    """No error quotes the URL, which may hold a password."""
+    try:
+        url = URL(proxy)
+        host = url.host
+    except ValueError:
+        raise Unusable(f"{source} is not a URL") from None
+    if url.scheme.startswith("socks"):
+        raise Unusable(f"{source} names a SOCKS proxy, which is not supported; use an http or https proxy")
+    if url.scheme not in ("http", "https") or not host:
+        raise Unusable(f"{source} must be http://host[:port] or https://host[:port]")
+    return proxy
+
+
+def _is_exempted_by(entry: str, server: URL) -> bool:
+    """An entry is *, a CIDR range, or an address or domain with an optional port."""
+    if entry == "*":
+        return True
+    name, colon, port = entry.rpartition(":")
+    if not colon or (":" in name and not name.endswith("]")):
+        name, port = entry, ""
+    if port and port != str(server.port):
+        return False
+    host = server.raw_host or ""
+    try:
+        address = ipaddress.ip_address(host)
+    except ValueError:
+        # example.com covers itself and its subdomains; .example.com and *.example.com only the subdomains.
+        domain = name[1:] if name.startswith("*.") else name
+        return host.endswith(domain) if domain.startswith(".") else f".{host}".endswith(f".{domain}")
+    try:
+        return address in ipaddress.ip_network(name.strip("[]"), strict=False)
+    except ValueError:  # a domain, which no address matches
+        return False
