@@ -4,13 +4,12 @@ import click
 
 from syncer import __version__
 from syncer.cli.claims import claims
-from syncer.cli.plan import plan
+from syncer.cli.plan import plan, validate
 from syncer.cli.run import run
 from syncer.cli.sandbox import sandbox
 from syncer.cli.status import status
 from syncer.cli.uninstall import uninstall
 from syncer.cli.usage import usage
-from syncer.cli.validate import validate
 
 
 @click.group(

@@ -23,7 +23,6 @@ from syncer.rules.kinds import KINDS
 from syncer.rules.text import plain
 from syncer.settings import Settings, SettingsError, SettingsFile
 from syncer.supercluster.platforms import PLATFORMS
-from syncer.supercluster.roster import Member, Roster
 
 T = TypeVar("T")
 # DNS lookups run on threads. With only a few, tenants with slow DNS would hold up the rest.
@@ -61,13 +60,6 @@ def load_settings(path: Path) -> SettingsFile:
         return settings.load(path, KINDS, PLATFORMS)
     except SettingsError as error:
         raise CommandError(plain(str(error), 2000)) from None
-
-
-def members_named(roster: Roster, only: str | None) -> list[Member]:
-    """All the tenants, or the one that --tenant names."""
-    if only is not None and only not in roster.members:
-        raise CommandError(f"--tenant: {only!r} is not registered. An id is NAMESPACE/NAME.")
-    return [member for id_, member in sorted(roster.members.items()) if only in (None, id_)]
 
 
 def with_target(command: Callable[..., None]) -> Callable[..., None]:

@@ -3,6 +3,7 @@
 from collections.abc import Container
 from datetime import UTC, datetime
 
+from syncer.cli.visits import TenantReport
 from syncer.kube.client import Client, Json
 from syncer.kube.errors import ApiError, parsing
 from syncer.kube.informer import Informer
@@ -11,6 +12,8 @@ from syncer.rules import objects
 from syncer.rules.classes import copies
 from syncer.rules.kinds import KINDS, Kind
 from syncer.rules.policy import Policy
+from syncer.supercluster.roster import Member
+from syncer.tenant import webhook
 from syncer.tenant.cache import MAX_OBJECTS
 from syncer.tenant.copy_requests import CopyRequests
 from syncer.tenant.reporting import catalogue, record
@@ -19,8 +22,32 @@ _OUR_PREFIX = "class-syncer/"
 _UNINSTALLED = "class-syncer was uninstalled from this cluster"
 
 
-async def remove_catalogue(client: Client, policy: Policy | None) -> bool:
-    """True if there was one. Call it before `delete_record`, since the record shows whether there may be."""
+async def offboard(
+    client: Client, member: Member, report: TenantReport, *, purge: bool, kinds: Container[str]
+) -> None:
+    done, forbidden = [], None
+    try:
+        try:
+            done.append("webhook removed" if await webhook.remove(client) else "had no webhook")
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            forbidden = error  # a credential with no rights to webhooks can still do the rest
+        if await _remove_catalogue(client, member.policy):
+            done.append("shared catalogue removed")
+        if await (_delete_record if purge else _close_summary)(client):
+            done.append("record deleted" if purge else "its summary says that it was uninstalled")
+        if purge:
+            count = await _unmark_copies(client, kinds, member.registration.about["uid"])
+            done.append(f"copies unmarked: {count}")
+    finally:
+        report.outcome = "; ".join(done)
+    if forbidden:
+        raise forbidden
+
+
+async def _remove_catalogue(client: Client, policy: Policy | None) -> bool:
+    """True if there was one. Call it before `_delete_record`, since the record shows whether there may be."""
     found = await client.get(record.CONFIG_MAPS, record.NAME)
     with parsing():
         was_shared = found is not None and record.CATALOGUE_SHARED in objects.annotations(found)
@@ -34,7 +61,7 @@ async def remove_catalogue(client: Client, policy: Policy | None) -> bool:
         return False
 
 
-async def close_summary(client: Client) -> bool:
+async def _close_summary(client: Client) -> bool:
     """Replace the tenant's summary with a notice of the uninstall. True if this changed it."""
     if (found := await client.get(record.CONFIG_MAPS, record.NAME)) is None:
         return False
@@ -51,7 +78,7 @@ async def close_summary(client: Client) -> bool:
     return True
 
 
-async def delete_record(client: Client) -> bool:
+async def _delete_record(client: Client) -> bool:
     """True if there was one."""
     if (found := await client.get(record.CONFIG_MAPS, record.NAME)) is None:
         return False
@@ -61,7 +88,7 @@ async def delete_record(client: Client) -> bool:
     return True
 
 
-async def unmark_copies(client: Client, synced_kinds: Container[str], signing_key: str) -> int:
+async def _unmark_copies(client: Client, synced_kinds: Container[str], signing_key: str) -> int:
     """Remove our labels and annotations, and count the copies. It covers kinds that are no longer synced."""
     count = 0
     for kind in KINDS.values():

@@ -1,7 +1,8 @@
 """How the commands print: tables for people, and JSON for programs."""
 
+import json
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 
 import click
@@ -10,6 +11,8 @@ from rich.table import Table
 from rich.text import Text
 
 from syncer.rules.text import plain
+
+Row = Sequence[object]
 
 output_option = click.option(
     "-o", "--output", type=click.Choice(["table", "json"], False), default="table", show_default=True
@@ -24,13 +27,22 @@ def age(moment: str) -> str:
     return f"{seconds}s"
 
 
-def print_table(headings: str, rows: Sequence[Sequence[object]]) -> None:
+def warn(text: str) -> None:
+    click.secho(text, fg="yellow", err=True)
+
+
+def print_json(document: object) -> None:
+    json.dump(document, sys.stdout, indent=2)  # piece by piece: it may be tens of megabytes
+    click.echo()
+
+
+def print_table(headings: str, rows: Iterable[Row]) -> None:
     """Only the last column wraps, and only on a terminal: in a pipe, one row is one line."""
-    if not rows:
+    cells = [["-" if cell in (None, "") else plain(str(cell), 2000) for cell in row] for row in rows]
+    if not cells:
         return
     console = Console(width=None if sys.stdout.isatty() else 100_000)
     table, names = Table(box=None, pad_edge=False), headings.split()
-    cells = [["-" if cell in (None, "") else plain(str(cell), 2000) for cell in row] for row in rows]
     widths = [max(map(len, column)) + 2 for column in zip(names, *cells, strict=True)]
     has_room = sum(widths[:-1]) + 20 <= console.width  # if not, every column folds, and none is cut
     for name in names:

@@ -1,25 +1,40 @@
-"""syncer plan"""
+"""syncer validate and syncer plan, which show what settings would do before they are used."""
 
-import json
 import sys
-from collections import Counter
-from collections.abc import Sequence
+import time
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import click
+import structlog
 
-from syncer.cli.common import Target, members_named, run_async, with_target
-from syncer.cli.output import output_option, print_table
-from syncer.cli.survey import installation, slips
-from syncer.cli.survey.preview import Preview
-from syncer.cli.survey.visits import TenantReport, read_super, visit_all
+from syncer.cli.common import Target, load_settings, run_async, with_target
+from syncer.cli.output import output_option, print_json, print_table
+from syncer.cli.preview import Preview
+from syncer.cli.snapshot import daemon_is_running
+from syncer.cli.visits import TenantReport, choose_settings, members_named, read_super, visit_all
+from syncer.kube.client import Client, Json
+from syncer.kube.errors import KubeError
+from syncer.kube.listing import Collection, read_all
+from syncer.rules.claims import quotas
 from syncer.rules.kinds import KINDS
+from syncer.rules.offer import Observed
+from syncer.rules.slips import in_settings
+from syncer.rules.slips.census import Census
+from syncer.rules.slips.check import Check, in_order
 from syncer.rules.slips.model import EXCEPTION, Reason, Slip, no_tenants
 from syncer.rules.text import listed, plain
+from syncer.supercluster.cluster import Super
+from syncer.supercluster.overlooked import Overlooked
 from syncer.supercluster.platforms import PLATFORMS
+from syncer.supercluster.warnings import count_member
 
 _FIELDS = ("id", "state", "policy", "mode", "error", "changes", "notes", "ready", "exceptions")
 _READY = {True: "yes", False: "no", None: None}
+_INCOMPLETE = "cannot read super, so some warnings may be missing"
+log = structlog.get_logger()
 
 
 class _Plan(NamedTuple):
@@ -29,6 +44,21 @@ class _Plan(NamedTuple):
     tenants: list[TenantReport]
     sources: Sequence[str]
     warnings: list[Slip]
+
+
+@click.command()
+@click.option(
+    "--config", type=click.Path(path_type=Path), required=True, metavar="FILE", help="The settings file."
+)
+def validate(config: Path) -> None:
+    """Check a settings file, with no cluster. Exits 0 if it is valid, even with warnings, and 2 if not."""
+    found = load_settings(config).settings
+    for slip in in_settings.of_file(found, time.time()):
+        click.echo(f"Warning: {slip.message}", err=True)
+    click.echo(
+        f"{plain(str(config), 2000)} is valid. Mode: {found.mode}. Withdrawal: {found.withdrawal}. "
+        f"Policies: {len(found.policies)}. Exceptions: {len(found.exceptions)}."
+    )
 
 
 @click.command()
@@ -50,7 +80,7 @@ def plan(target: Target, output: str, tenant: str | None) -> None:
             "tenants": [{key: getattr(report, key) for key in _FIELDS} for report in tenants],
             "warnings": [slip._asdict() for slip in found.warnings],
         }
-        click.echo(json.dumps(document, indent=2))
+        print_json(document)
     else:
         _print(in_super, tenants)
         if not tenants:
@@ -66,15 +96,53 @@ def plan(target: Target, output: str, tenant: str | None) -> None:
 
 async def _survey(target: Target, only: str | None) -> _Plan:
     async with target.connect() as client:
-        settings, origin, _ = await installation.choose_settings(
-            client, target.namespace, target.settings_file
-        )
+        settings, origin, _ = await choose_settings(client, target.namespace, target.settings_file)
         async with read_super(client, settings, target.namespace) as in_super:
             members, preview = members_named(in_super.roster, only), Preview(in_super, settings)
-            is_running = await installation.is_running(client, target.namespace)
+            is_running = await daemon_is_running(client, target.namespace)
             tenants = await visit_all(in_super, members, preview.visit)
-            warnings = await slips.find(in_super, target.namespace, preview.classes)
+            warnings = await _find_slips(in_super, target.namespace, preview.classes)
             return _Plan(origin, is_running, preview.in_super, tenants, settings.sources, warnings)
+
+
+async def _find_slips(
+    in_super: Super, namespace: str, classes: Mapping[str, Mapping[str, Observed]]
+) -> list[Slip]:
+    """`classes` has those of each tenant that was visited. A failed read does not fail the command."""
+    roster, overlooked = in_super.roster, Overlooked(in_super, namespace)
+    for kind, informer in overlooked.informers.items():
+        await informer.list_once()
+        if informer.error and not informer.is_absent:
+            log.warning(_INCOMPLETE, resource=kind, error=str(informer.error))
+    if in_settings.wants_other_platforms(roster.settings, bool(roster.members)):
+        try:
+            await overlooked.look_for_platforms()
+        except KubeError as error:
+            log.warning(_INCOMPLETE, resource="sources that are off", error=str(error))
+    census = Census(roster.settings)
+    for id_, member in roster.members.items() if roster.knows_every_tenant else ():
+        count_member(census, roster, member)
+        if id_ in classes:
+            census.count_classes(id_, classes[id_])
+    check = Check(overlooked.view(roster.settings))
+    limited = await _classes_in_quotas(in_super.client) if check.in_super.twins.wanted else {}
+    return in_order([*check.slips(census, overlooked.platforms), *check.of_quotas(limited)])
+
+
+async def _classes_in_quotas(client: Client) -> Mapping[str, set[str]]:
+    """By namespace. Empty without the permission, which is optional."""
+    found = defaultdict[str, set[str]](set)
+
+    def take(quota: Json) -> None:
+        found[quota["metadata"]["namespace"]] |= {limit.class_name for limit in quotas.limits_of(quota)}
+
+    try:
+        await read_all(client, Collection("resourcequotas", ()), "/api/v1/resourcequotas", take)
+    except KubeError as error:
+        if error.status != 403:
+            log.warning(_INCOMPLETE, resource="resourcequotas", error=str(error))
+        return {}
+    return found
 
 
 def _as_notes(warnings: list[Slip]) -> list[dict[str, str]]:

@@ -5,7 +5,7 @@ import dataclasses
 import time
 from collections.abc import Mapping
 
-from syncer.cli.survey.visits import TenantReport
+from syncer.cli.visits import TenantReport
 from syncer.kube import discovery
 from syncer.kube.client import Client, Json
 from syncer.kube.errors import ApiError, OverLimit, Unusable

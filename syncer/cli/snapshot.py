@@ -1,18 +1,20 @@
 """Reads the fleet from super alone: the TenantStatus objects, and whether a daemon is keeping them."""
 
+from collections import Counter
 from typing import NamedTuple
 
-import click
-
 from syncer.cli.common import CommandError
-from syncer.cli.output import age
+from syncer.cli.output import age, warn
 from syncer.kube import discovery
 from syncer.kube.client import Client, Json
 from syncer.kube.errors import ApiError
 from syncer.kube.listing import Collection, read_all
 from syncer.rules import objects
 from syncer.rules.kinds import STORAGE_CLASS
-from syncer.rules.status.model import GROUP, PLURAL, TenantStatus
+from syncer.rules.slips.model import did_you_mean
+from syncer.rules.status.model import GROUP, PLURAL, TenantStatus, is_counted, object_name
+from syncer.rules.text import listed, quoted
+from syncer.spelling import closest
 from syncer.status import heartbeat, store
 from syncer.status.heartbeat import Liveness
 from syncer.supercluster.platforms import is_reflected
@@ -22,6 +24,7 @@ class Snapshot(NamedTuple):
     namespace: str
     tenants: list[TenantStatus]
     shards: list[Liveness]
+    is_one_tenant: bool = False
 
     @property
     def is_running(self) -> bool:
@@ -37,15 +40,47 @@ class Snapshot(NamedTuple):
         ]
         return {"running": self.is_running, "shards": shards}
 
+    def has_counts(self, status: TenantStatus) -> bool:
+        return is_counted(status) and not self.is_stale(status)
+
     def why_incomplete(self) -> str | None:
-        if not self.is_running:
+        if self.is_one_tenant or not self.is_running:
             return None
         if any(each.tenants is None for each in self.shards):
             return "The daemon has not read all registrations, so tenants may be missing. Its log says why."
         missing = sum(each.tenants or 0 for each in self.shards) - len(self.tenants)
         return f"Tenants that are registered and have no status yet: {missing:,}." if missing > 0 else None
 
-    def warn_if_stopped(self) -> None:
+    def warn_if_unreliable(self) -> None:
+        self._warn_if_stopped()
+        if why := self.why_incomplete():
+            warn(why)
+
+    def only(self, wanted: str | None) -> "Snapshot":
+        """Narrowed to one tenant, if one is wanted."""
+        if wanted is None:
+            return self
+        found = self._find(wanted)
+        shards = [each for each in self.shards if each.shard.serves(found["tenant"])]
+        return Snapshot(self.namespace, [found], shards, is_one_tenant=True)
+
+    def _find(self, wanted: str) -> TenantStatus:
+        """By its id, by its object's name, or by its name alone if no other tenant has that."""
+        by_id = {each["tenant"]: each for each in self.tenants}
+        matches = [id_ for id_ in by_id if wanted in (id_, object_name(id_))] or [
+            id_ for id_ in by_id if id_.partition("/")[2] == wanted
+        ]
+        if len(matches) == 1:
+            return by_id[matches[0]]
+        if matches:
+            raise CommandError(f"{quoted(wanted)} is the name of several tenants: {listed(matches)}.")
+        self._warn_if_stopped()
+        hint = did_you_mean(closest(wanted[:320], by_id)) or " An id is NAMESPACE/NAME."
+        raise CommandError(
+            f"Tenant {quoted(wanted)} has no TenantStatus in namespace {self.namespace}.{hint}"
+        )
+
+    def _warn_if_stopped(self) -> None:
         for shard, is_running, last_seen, _ in self.shards:
             if is_running:
                 continue
@@ -53,27 +88,46 @@ class Snapshot(NamedTuple):
             when = (
                 f"It was last seen {age(last_seen)} ago" if last_seen else "None was ever seen (--namespace?)"
             )
-            text = (
+            warn(
                 f"No daemon is running{which} in namespace {self.namespace}, or it cannot write statuses. "
                 f"{when}, so what is shown of its tenants is old or missing."
             )
-            click.secho(text, fg="yellow", err=True)
 
 
-async def read(client: Client, namespace: str) -> Snapshot:
-    found: list[Json] = []
-    paths = store.collection(namespace).paths
-    try:
-        await read_all(client, Collection(PLURAL, paths), paths[0], found.append)
-    except ApiError as error:
-        if error.status != 404 or await discovery.serves_any(client, paths):
-            raise
+async def read_snapshot(client: Client, namespace: str) -> Snapshot:
+    if (found := await read_statuses(client, namespace)) is None:
         raise CommandError(
             f"This cluster lacks the CRD {PLURAL}.{GROUP}. If it is the super cluster, upgrade the chart or "
             "apply the manifests again. `syncer plan` works without it."
-        ) from None
-    tenants = sorted((obj["status"] for obj in found if obj.get("status")), key=lambda each: each["tenant"])
+        )
+    tenants = sorted((obj["status"] for obj in found), key=lambda each: each["tenant"])
     return Snapshot(namespace, tenants, await heartbeat.read_liveness(client, namespace))
+
+
+async def read_statuses(client: Client, namespace: str) -> list[Json] | None:
+    """The TenantStatus objects that have been filled in. None if super lacks the CRD."""
+    found: list[Json] = []
+    [path] = store.collection(namespace).paths
+    try:
+        await read_all(client, Collection(PLURAL, ()), path, found.append)
+    except ApiError as error:
+        if error.status != 404 or await discovery.serves_any(client, [path]):
+            raise
+        return None
+    return [obj for obj in found if obj.get("status")]
+
+
+async def daemon_is_running(client: Client, namespace: str) -> bool | None:
+    """Whether every shard has a daemon. None if we may not list Leases."""
+    try:
+        processes = await heartbeat.read_processes(client, namespace)
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return None
+    if not (shards := {each.shard for each in processes if each.shard}):
+        return bool(processes)
+    return any(running == count for count, running in Counter(shard.of for shard in shards).items())
 
 
 async def read_classes(client: Client) -> dict[str, Json]:

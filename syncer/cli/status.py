@@ -1,16 +1,14 @@
 """syncer status"""
 
-import json
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import click
 
-from syncer.cli.common import CommandError, Target, run_async, with_target
-from syncer.cli.output import age, output_option, print_table
-from syncer.cli.survey import snapshot as statuses
-from syncer.cli.survey.snapshot import Snapshot
+from syncer.cli.common import Target, run_async, with_target
+from syncer.cli.output import Row, age, output_option, print_json, print_table
+from syncer.cli.snapshot import Snapshot, read_snapshot
 from syncer.rules import quantities
 from syncer.rules.slips.model import Warnings, no_tenants
 from syncer.rules.status import operator_messages
@@ -19,12 +17,9 @@ from syncer.rules.status.model import (
     StatusCondition,
     TenantStatus,
     condition,
-    is_counted,
     is_true,
-    object_name,
 )
-from syncer.rules.text import listed, plain, quoted
-from syncer.spelling import closest
+from syncer.rules.text import plain
 from syncer.status import heartbeat
 from syncer.supercluster.platforms import PLATFORMS
 
@@ -42,54 +37,27 @@ def status(target: Target, tenant: str | None, output: str) -> None:
     Exits 0 if all are ready or paused, 1 if not or if no daemon is running, 2 for an error.
     """
     snapshot, warnings = run_async(_read(target))
-    if tenant is not None:
-        snapshot = only_tenant(snapshot, tenant)
+    snapshot = snapshot.only(tenant)
     if output == "json":
         tenants = [{**each, "stale": snapshot.is_stale(each)} for each in snapshot.tenants]
         slips = [each._asdict() for each in warnings.slips]
         document = {"daemon": snapshot.daemon(), "tenants": tenants, "warnings": slips}
-        click.echo(json.dumps(document | {"omittedWarnings": warnings.omitted}, indent=2))
+        print_json(document | {"omittedWarnings": warnings.omitted})
     else:
         if tenant is None:
             _print_fleet(snapshot, warnings.sources)
         else:
             _print_tenant(snapshot, snapshot.tenants[0])
         _print_slips(warnings)
-    snapshot.warn_if_stopped()
-    if why_incomplete := snapshot.why_incomplete() if tenant is None else None:
-        click.secho(why_incomplete, fg="yellow", err=True)
+    snapshot.warn_if_unreliable()
     is_well = all(_health(snapshot, each) in ("ready", "paused") for each in snapshot.tenants)
-    sys.exit(0 if is_well and snapshot.is_running and not why_incomplete else 1)
+    sys.exit(0 if is_well and snapshot.is_running and not snapshot.why_incomplete() else 1)
 
 
 async def _read(target: Target) -> tuple[Snapshot, Warnings]:
     async with target.connect() as client:
-        snapshot = await statuses.read(client, target.namespace)
+        snapshot = await read_snapshot(client, target.namespace)
         return snapshot, await heartbeat.read_warnings(client, target.namespace)
-
-
-def only_tenant(snapshot: Snapshot, wanted: str) -> Snapshot:
-    found = _find(snapshot, wanted)
-    shards = [each for each in snapshot.shards if each.shard.serves(found["tenant"])]
-    return snapshot._replace(tenants=[found], shards=shards)
-
-
-def _find(snapshot: Snapshot, wanted: str) -> TenantStatus:
-    """By its id, by its object's name, or by its name alone if no other tenant has that."""
-    by_id = {each["tenant"]: each for each in snapshot.tenants}
-    matches = [id_ for id_ in by_id if wanted in (id_, object_name(id_))] or [
-        id_ for id_ in by_id if id_.partition("/")[2] == wanted
-    ]
-    if len(matches) == 1:
-        return by_id[matches[0]]
-    if matches:
-        raise CommandError(f"{quoted(wanted)} is the name of several tenants: {listed(matches)}.")
-    snapshot.warn_if_stopped()
-    near = closest(wanted[:320], by_id)
-    hint = f"Did you mean {plain(near)}?" if near else "An id is NAMESPACE/NAME."
-    raise CommandError(
-        f"Tenant {quoted(wanted)} has no TenantStatus in namespace {snapshot.namespace}. {hint}"
-    )
 
 
 def _health(snapshot: Snapshot, tenant: TenantStatus) -> str:
@@ -123,7 +91,7 @@ def _retiring(tenant: TenantStatus, about: StatusCondition) -> str:
 
 
 def _stuck(snapshot: Snapshot, tenant: TenantStatus) -> int | None:
-    return tenant.get("stuck") if is_counted(tenant) and not snapshot.is_stale(tenant) else None
+    return tenant.get("stuck") if snapshot.has_counts(tenant) else None
 
 
 def _print_slips(warnings: Warnings) -> None:
@@ -133,22 +101,22 @@ def _print_slips(warnings: Warnings) -> None:
         click.echo(f"There are {warnings.omitted:,} more warnings. `syncer plan` lists them all.")
 
 
+def _row(snapshot: Snapshot, tenant: TenantStatus) -> Row:
+    ready, stuck = condition(tenant, READY), _stuck(snapshot, tenant)
+    return (
+        tenant["tenant"],
+        "Unknown" if snapshot.is_stale(tenant) else ready and ready["status"],
+        tenant["state"],
+        age(ready["lastTransitionTime"]) if ready else None,
+        "?" if stuck is None else stuck,
+        tenant.get("policy"),
+        plain(_why(tenant), _LONGEST_WHY),
+    )
+
+
 def _print_fleet(snapshot: Snapshot, sources: Sequence[str]) -> None:
-    rows = []
-    for each in sorted(snapshot.tenants, key=lambda each: _HEALTH.index(_health(snapshot, each))):
-        ready, stuck = condition(each, READY), _stuck(snapshot, each)
-        rows.append(
-            (
-                each["tenant"],
-                "Unknown" if snapshot.is_stale(each) else ready and ready["status"],
-                each["state"],
-                age(ready["lastTransitionTime"]) if ready else None,
-                "?" if stuck is None else stuck,
-                each.get("policy"),
-                plain(_why(each), _LONGEST_WHY),
-            )
-        )
-    print_table("TENANT READY STATE SINCE STUCK POLICY WHY", rows)
+    worst_first = sorted(snapshot.tenants, key=lambda each: _HEALTH.index(_health(snapshot, each)))
+    print_table("TENANT READY STATE SINCE STUCK POLICY WHY", [_row(snapshot, each) for each in worst_first])
     if total := sum(_stuck(snapshot, each) or 0 for each in snapshot.tenants):
         click.echo(f"Stuck claims: {total:,}. `syncer claims` says why.")
     counts = Counter(_health(snapshot, each) for each in snapshot.tenants)
@@ -159,6 +127,7 @@ def _print_fleet(snapshot: Snapshot, sources: Sequence[str]) -> None:
 
 def _print_tenant(snapshot: Snapshot, tenant: TenantStatus) -> None:
     by, stuck = tenant.get("registeredBy"), _stuck(snapshot, tenant)
+    hint = " (see `syncer claims`)" if stuck else ""
     for label, value in (
         ("Tenant", tenant["tenant"]),
         ("Registered by", by and f"{by['kind']} {by['namespace']}/{by['name']}"),
@@ -166,58 +135,43 @@ def _print_tenant(snapshot: Snapshot, tenant: TenantStatus) -> None:
         ("Policy", tenant.get("policy")),
         ("Mode", tenant.get("mode")),
         ("Default class", tenant.get("defaultClass")),
-        (
-            "Stuck claims",
-            "not known" if stuck is None else f"{stuck:,}" + " (see `syncer claims`)" * bool(stuck),
-        ),
+        ("Stuck claims", "not known" if stuck is None else f"{stuck:,}{hint}"),
     ):
         click.echo(f"{label + ':':15}{plain(value or '-', 400)}")
     click.echo()
-    print_table(
-        "CONDITION STATUS SINCE REASON MESSAGE",
-        [
-            (
-                each["type"],
-                each["status"],
-                age(each["lastTransitionTime"]),
-                each["reason"],
-                _retiring(tenant, each) or each["message"],
-            )
-            for each in tenant.get("conditions", [])
-        ],
-    )
-    classes: list[tuple[object, ...]] = []
-    for entry in (*tenant.get("classes", []), *tenant.get("missingClasses", [])):
-        size = quantities.render(entry["bytes"]) if "bytes" in entry else None
-        classes.append(
-            (
-                entry["name"],
-                entry["status"],
-                entry.get("claims"),
-                size,
-                entry.get("boundClaims"),
-                entry.get("stuck"),
-            )
+    print_table("CONDITION STATUS SINCE REASON MESSAGE", _condition_rows(tenant))
+    print_table("CLASS STATUS CLAIMS SIZE BOUND STUCK", _class_rows(tenant))
+    print_table("REQUESTED REFUSALS CLAIMS LAST", _request_rows(tenant))
+    print_table("TIME DECISION OBJECT MESSAGE", _decision_rows(tenant))
+
+
+def _condition_rows(tenant: TenantStatus) -> Iterator[Row]:
+    for each in tenant.get("conditions", []):
+        message = _retiring(tenant, each) or each["message"]
+        yield each["type"], each["status"], age(each["lastTransitionTime"]), each["reason"], message
+
+
+def _class_rows(tenant: TenantStatus) -> Iterator[Row]:
+    for each in (*tenant.get("classes", []), *tenant.get("missingClasses", [])):
+        size = quantities.render(each["bytes"]) if "bytes" in each else None
+        yield (
+            each["name"],
+            each["status"],
+            each.get("claims"),
+            size,
+            each.get("boundClaims"),
+            each.get("stuck"),
         )
     if omitted := tenant.get("omittedClasses"):
-        classes.append((f"({omitted:,} more)", None, tenant.get("omittedClaims"), None, None, None))
-    print_table("CLASS STATUS CLAIMS SIZE BOUND STUCK", classes)
-    print_table(
-        "REQUESTED REFUSALS CLAIMS LAST",
-        [
-            (each["name"], each.get("refusals", 0), each.get("claims", 0), f"{age(each['last'])} ago")
-            for each in tenant.get("requests", [])
-        ],
-    )
-    print_table(
-        "TIME DECISION OBJECT MESSAGE",
-        [
-            (
-                f"{each['time'][:19]}Z",
-                each["reason"] + (f" (x{each['count']})" if "count" in each else ""),
-                f"{each['kind']} {each['name']}",
-                each["message"],
-            )
-            for each in tenant.get("recent", [])
-        ],
-    )
+        yield f"({omitted:,} more)", None, tenant.get("omittedClaims"), None, None, None
+
+
+def _request_rows(tenant: TenantStatus) -> Iterator[Row]:
+    for each in tenant.get("requests", []):
+        yield each["name"], each.get("refusals", 0), each.get("claims", 0), f"{age(each['last'])} ago"
+
+
+def _decision_rows(tenant: TenantStatus) -> Iterator[Row]:
+    for each in tenant.get("recent", []):
+        reason = each["reason"] + (f" (x{each['count']})" if "count" in each else "")
+        yield f"{each['time'][:19]}Z", reason, f"{each['kind']} {each['name']}", each["message"]

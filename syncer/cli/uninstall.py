@@ -1,22 +1,31 @@
 """syncer uninstall"""
 
+import asyncio
 import functools
 import sys
-from collections.abc import Collection
+import time
 
 import click
 
-from syncer.cli.common import CommandError, Target, members_named, run_async, with_target
-from syncer.cli.survey import installation, offboarding
-from syncer.cli.survey.installation import Chosen
-from syncer.cli.survey.visits import TenantReport, read_super, visit_all
+from syncer.cli.common import CommandError, Target, run_async, with_target
+from syncer.cli.offboarding import offboard
+from syncer.cli.snapshot import read_statuses
+from syncer.cli.visits import (
+    ChosenSettings,
+    TenantReport,
+    choose_settings,
+    members_named,
+    read_super,
+    visit_all,
+)
 from syncer.enforcement.removal import remove_all
 from syncer.kube.client import Client
 from syncer.kube.errors import ApiError, KubeError
 from syncer.rules import claims_webhook, enforcement
 from syncer.rules.status.model import object_name
 from syncer.rules.text import plain
-from syncer.status import heartbeat
+from syncer.runtime import timings
+from syncer.status import heartbeat, store
 from syncer.supercluster.platforms import PLATFORMS
 from syncer.supercluster.roster import Member
 from syncer.tenant import webhook
@@ -62,13 +71,13 @@ def uninstall(target: Target, tenant: str | None, purge: bool, yes: bool) -> Non
 
 async def _uninstall(
     target: Target, only: str | None, purge: bool
-) -> tuple[Chosen, list[TenantReport], list[str]]:
+) -> tuple[ChosenSettings, list[TenantReport], list[str]]:
     """Also returns a sentence for each place where something may be left."""
     namespace = target.namespace
     async with target.connect() as client:
         if only is None and (daemon := await _running_daemon(client, namespace)):
             raise _beside(daemon, namespace, "Stop the daemon first.")
-        chosen = await installation.choose_settings(client, namespace, target.settings_file)
+        chosen = await choose_settings(client, namespace, target.settings_file)
         if chosen.is_guess:  # they may have been pruned with the release, so any source may have been on
             everywhere = chosen.settings.model_copy(update={"sources": tuple(PLATFORMS)})
             chosen = chosen._replace(settings=everywhere)
@@ -77,23 +86,23 @@ async def _uninstall(
             members = members_named(in_super.roster, only)
             if only is not None:
                 await _refuse_unless_paused(client, namespace, members[0], chosen.origin)
-            visit = functools.partial(_offboard, purge=purge, kinds=chosen.settings.kinds)
+            visit = functools.partial(offboard, purge=purge, kinds=chosen.settings.kinds)
             reports = await visit_all(in_super, members, visit, even_if_paused=only is not None)
         if only is None:
             doubts += await _not_found(client, namespace, chosen, {each.id for each in reports})
         return chosen, reports, doubts
 
 
-async def _not_found(client: Client, namespace: str, chosen: Chosen, found: set[str]) -> list[str]:
+async def _not_found(client: Client, namespace: str, chosen: ChosenSettings, found: set[str]) -> list[str]:
     """The signs of tenants that the daemon served, and whose registrations are gone or were not read."""
     by_hand = f"kubectl delete validatingwebhookconfiguration {webhook.NAME}"
     doubts = [
         f"{plain(id_)}: not reached. It has a status, and none of these sources registers it. Register it "
         f"again, or run there: {by_hand}. Once that is done, or if the cluster is gone: "
         f"kubectl -n {namespace} delete tenantstatus {plain(object_name(id_))}"
-        for id_ in sorted(await installation.served_tenants(client, namespace) - found)
+        for id_ in sorted(await _served_tenants(client, namespace) - found)
     ]
-    if "secret" in chosen.settings.sources and await installation.lacks_namespace(client, namespace):
+    if "secret" in chosen.settings.sources and await _lacks_namespace(client, namespace):
         doubts.append(
             f"The namespace {namespace} does not exist, so tenants that its Secrets registered cannot be "
             f"found. Register them again, or run in each: {by_hand}. If there were none, pass a --config "
@@ -104,6 +113,25 @@ async def _not_found(client: Client, namespace: str, chosen: Chosen, found: set[
     return doubts
 
 
+async def _served_tenants(client: Client, namespace: str) -> set[str]:
+    """Those that have a TenantStatus. Statuses outlive the daemon, and some installations keep none."""
+    try:
+        return {obj["status"]["tenant"] for obj in await read_statuses(client, namespace) or ()}
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return set()
+
+
+async def _lacks_namespace(client: Client, namespace: str) -> bool:
+    try:
+        return await client.get("/api/v1/namespaces", namespace) is None
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return False
+
+
 async def _refuse_unless_paused(client: Client, namespace: str, member: Member, origin: str) -> None:
     """Both the settings and the TenantStatus must say so: the daemon may not have reloaded them yet."""
     id_ = member.registration.id
@@ -112,9 +140,24 @@ async def _refuse_unless_paused(client: Client, namespace: str, member: Member, 
     if not member.is_paused:
         advice = f"First give {id_} a policy with `paused: true`; it has none in {origin}."
         raise _beside(daemon, namespace, advice)
-    if not await installation.becomes_paused(client, namespace, id_):
+    if not await _becomes_paused(client, namespace, id_):
         advice = f"The daemon has not paused {id_}, although {origin} does. See `syncer status {id_}`."
         raise _beside(daemon, namespace, advice)
+
+
+async def _becomes_paused(client: Client, namespace: str, tenant: str) -> bool:
+    """Wait for its TenantStatus to say so. Without a daemon that keeps one, there is nothing to wait for."""
+    [path] = store.collection(namespace).paths
+    deadline = time.monotonic() + timings.PAUSE_PATIENCE
+    shards = await heartbeat.read_liveness(client, namespace)
+    while any(each.is_running and each.shard.serves(tenant) for each in shards):
+        found = await client.get(path, object_name(tenant))
+        if found and found["status"].get("state") == "paused":
+            break
+        if time.monotonic() > deadline:
+            return False
+        await asyncio.sleep(timings.SETTINGS_POLL)
+    return True
 
 
 async def _running_daemon(client: Client, namespace: str) -> heartbeat.RunningDaemon | None:
@@ -134,7 +177,7 @@ def _beside(daemon: heartbeat.RunningDaemon, namespace: str, advice: str) -> Com
     return CommandError(f"A daemon is running, and would undo this: {plain(daemon.name)} {sign}. {advice}")
 
 
-async def _remove_from_super(client: Client, namespace: str, chosen: Chosen) -> list[str]:
+async def _remove_from_super(client: Client, namespace: str, chosen: ChosenSettings) -> list[str]:
     """Remove the webhook of `claims: enforce`, or say that it may remain. A 403 is fine if it is unused."""
     try:
         names = await remove_all(client, namespace)
@@ -148,27 +191,3 @@ async def _remove_from_super(client: Client, namespace: str, chosen: Chosen) -> 
     for name in names:
         click.echo(f"super: webhook configuration {name} removed")
     return []
-
-
-async def _offboard(
-    client: Client, member: Member, report: TenantReport, *, purge: bool, kinds: Collection[str]
-) -> None:
-    done, forbidden = [], None
-    try:
-        try:
-            done.append("webhook removed" if await webhook.remove(client) else "had no webhook")
-        except ApiError as error:
-            if error.status != 403:
-                raise
-            forbidden = error  # a credential with no rights to webhooks can still do the rest
-        if await offboarding.remove_catalogue(client, member.policy):
-            done.append("shared catalogue removed")
-        if await (offboarding.delete_record if purge else offboarding.close_summary)(client):
-            done.append("record deleted" if purge else "its summary says that it was uninstalled")
-        if purge:
-            count = await offboarding.unmark_copies(client, kinds, member.registration.about["uid"])
-            done.append(f"copies unmarked: {count}")
-    finally:
-        report.outcome = "; ".join(done)
-    if forbidden:
-        raise forbidden

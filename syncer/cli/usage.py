@@ -1,6 +1,5 @@
 """syncer usage"""
 
-import json
 import sys
 import time
 
@@ -8,13 +7,11 @@ import click
 
 from syncer.cli import users
 from syncer.cli.common import Target, run_async, with_target
-from syncer.cli.output import age, output_option, print_table
-from syncer.cli.survey import snapshot as statuses
-from syncer.cli.survey.snapshot import Snapshot
+from syncer.cli.output import Row, age, output_option, print_json, print_table
+from syncer.cli.snapshot import Snapshot, read_classes, read_snapshot
 from syncer.kube.client import Json
 from syncer.rules import quantities
 from syncer.rules.status import usage as derive
-from syncer.rules.status.model import is_counted
 from syncer.rules.status.users import aliases_of
 from syncer.rules.text import listed, quoted
 
@@ -36,38 +33,34 @@ def usage(target: Target, name: str | None, output: str, with_users: bool) -> No
         if not name:
             raise click.UsageError("--users needs a CLASS.")
         sys.exit(int(users.show(target, name, output)))
-    snapshot, in_super = run_async(_read(target))
+    snapshot, classes = run_async(_read(target))
     tenants = snapshot.tenants
-    rows = derive.by_class(tenants, in_super) if name is None else derive.by_tenant(tenants, name)
-    demand = [each for each in derive.demand(tenants, in_super, time.time()) if name in (None, each["name"])]
+    rows = derive.by_class(tenants, classes) if name is None else derive.by_tenant(tenants, name)
+    demand = [each for each in derive.demand(tenants, classes, time.time()) if name in (None, each["name"])]
     uncounted = [
-        each["tenant"]
-        for each in tenants
-        if snapshot.is_stale(each) or not is_counted(each) or derive.may_omit(each, name)
+        each["tenant"] for each in tenants if not snapshot.has_counts(each) or derive.may_omit(each, name)
     ]
     if output == "json":
         used = {"classes": rows} if name is None else {"class": name, "tenants": rows}
         document = {"daemon": snapshot.daemon(), **used, "demand": demand, "uncounted": uncounted}
-        click.echo(json.dumps(document, indent=2))
+        print_json(document)
     else:
         if name is None:
             _print_classes(rows)
         else:
-            _print_tenants(name, rows, in_super)
+            _print_tenants(name, rows, classes)
         _print_demand(demand)
         if uncounted:
             click.echo(
                 f"Counts are old, partial or missing for {len(uncounted)} of the tenants: "
                 f"{listed(uncounted)}. `syncer usage CLASS --users` asks them."
             )
-    snapshot.warn_if_stopped()
-    if why := snapshot.why_incomplete():
-        click.secho(why, fg="yellow", err=True)
+    snapshot.warn_if_unreliable()
 
 
 async def _read(target: Target) -> tuple[Snapshot, dict[str, Json]]:
     async with target.connect() as client:
-        return await statuses.read(client, target.namespace), await statuses.read_classes(client)
+        return await read_snapshot(client, target.namespace), await read_classes(client)
 
 
 def _sizes(row: Json) -> tuple[str, str]:
@@ -91,7 +84,7 @@ def _print_classes(rows: list[Json]) -> None:
         click.echo("No class is published, and no claim names one.")
 
 
-def _print_tenants(name: str, rows: list[Json], in_super: dict[str, Json]) -> None:
+def _print_tenants(name: str, rows: list[Json], classes: dict[str, Json]) -> None:
     print_table(
         "TENANT STATUS CLAIMS BOUND WAITING STUCK",
         [(row["tenant"], row["status"], row["claims"], *_sizes(row), row["stuck"]) for row in rows],
@@ -102,27 +95,18 @@ def _print_tenants(name: str, rows: list[Json], in_super: dict[str, Json]) -> No
         f"Class {quoted(name)}. Tenants: {len(rows)}. Claims: {total['claims']}. "
         f"Bound: {bound}. Waiting: {waiting}."
     )
-    if aliases := aliases_of(name, in_super):
+    if aliases := aliases_of(name, classes):
         click.echo(f"Its aliases are counted under their own names: {listed(aliases)}.")
-    if not rows and name not in in_super:
-        click.echo(derive.no_such_class(name, in_super))
+    if not rows and name not in classes:
+        click.echo(derive.no_such_class(name, classes))
     click.echo()
 
 
 def _print_demand(demand: list[Json]) -> None:
-    print_table(
-        "REQUESTED BY REFUSALS CLAIMS LAST SUGGESTION",
-        [
-            (
-                each["name"],
-                listed(each["tenants"], 1),
-                each["refusals"],
-                each["claims"],
-                f"{age(each['last'])} ago",
-                each["suggestion"],
-            )
-            for each in demand[:_MOST_DEMAND_SHOWN]
-        ],
-    )
+    def row(each: Json) -> Row:
+        by, last = listed(each["tenants"], 1), f"{age(each['last'])} ago"
+        return each["name"], by, each["refusals"], each["claims"], last, each["suggestion"]
+
+    print_table("REQUESTED BY REFUSALS CLAIMS LAST SUGGESTION", map(row, demand[:_MOST_DEMAND_SHOWN]))
     if len(demand) > _MOST_DEMAND_SHOWN:
         click.echo(f"{len(demand) - _MOST_DEMAND_SHOWN} more names are requested; -o json lists them all.")

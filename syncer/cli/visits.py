@@ -1,23 +1,36 @@
-"""Reading super once, and visiting each tenant once."""
+"""For commands that go to the tenants: find the daemon's settings, read super once, and visit each."""
 
 import asyncio
 import contextlib
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.progress import Progress
 
-from syncer.kube.client import Client, Json
+from syncer.cli.common import CommandError
+from syncer.kube.client import Client, Json, core
 from syncer.kube.errors import KubeError, Unusable
+from syncer.rules.kinds import KINDS
 from syncer.runtime import scheduler
 from syncer.runtime.tasks import scoped_tasks
-from syncer.settings import Settings
+from syncer.settings import CONFIG_MAP, KEY, Settings, SettingsFile, load, parse
 from syncer.supercluster.cluster import Super
-from syncer.supercluster.roster import Member
+from syncer.supercluster.platforms import PLATFORMS
+from syncer.supercluster.roster import Member, Roster
 from syncer.tenant.status import connection_condition
 from syncer.tenant.worker import endpoint_of
+
+MOUNTED = Path("/etc/class-syncer") / KEY  # where the chart's pods see the settings
+
+
+class ChosenSettings(NamedTuple):
+    settings: Settings
+    origin: str  # as shown in messages
+    is_guess: bool = False  # no settings were found, and these are the defaults
 
 
 @dataclass
@@ -50,6 +63,26 @@ class TenantReport:
         return change
 
 
+async def choose_settings(client: Client, namespace: str, given: SettingsFile | None) -> ChosenSettings:
+    """The given file, else the installed settings, else the defaults. Raises SettingsError if invalid."""
+    if given:
+        return ChosenSettings(given.settings, str(given.path))
+    origin = f"ConfigMap {namespace}/{CONFIG_MAP}"
+    try:
+        found = await client.get(core("configmaps", namespace), CONFIG_MAP)
+    except KubeError as error:
+        if error.status != 403:
+            raise Unusable(f"cannot read {origin} in the super cluster: {error}") from None
+        if MOUNTED.is_file():  # in the daemon's pod, with RBAC that is not the chart's
+            return ChosenSettings(load(MOUNTED, KINDS, PLATFORMS).settings, str(MOUNTED))
+        lacking = f"no permission to read {origin}"
+    else:
+        if found and (text := (found.get("data") or {}).get(KEY)) is not None:
+            return ChosenSettings(parse(text.encode(), origin, KINDS, PLATFORMS), origin)
+        lacking = f"no {origin} with the key {KEY}"
+    return ChosenSettings(Settings(), f"the defaults (no --config, and {lacking})", is_guess=True)
+
+
 @contextlib.asynccontextmanager
 async def read_super(client: Client, settings: Settings, namespace: str) -> AsyncIterator[Super]:
     async with scoped_tasks() as tasks:
@@ -62,6 +95,13 @@ async def read_super(client: Client, settings: Settings, namespace: str) -> Asyn
             for name, failure in catalog.controller.failures.items():
                 raise Unusable(f"cannot work out the copy of {catalog.kind.name} {name}: {failure.error}")
         yield in_super
+
+
+def members_named(roster: Roster, only: str | None) -> list[Member]:
+    """All the tenants, or the one that --tenant names."""
+    if only is not None and only not in roster.members:
+        raise CommandError(f"--tenant: {only!r} is not registered. An id is NAMESPACE/NAME.")
+    return [member for id_, member in sorted(roster.members.items()) if only in (None, id_)]
 
 
 async def visit_all(

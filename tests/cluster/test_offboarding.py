@@ -5,7 +5,7 @@ import time
 
 import yaml
 
-from syncer.cli.survey import installation
+from syncer.cli.snapshot import daemon_is_running
 from syncer.kube.auth import kubeconfig
 from syncer.kube.client import Client
 from tests.cluster.helpers import annotations, guarding, has_classes, label, labels, uid
@@ -160,10 +160,10 @@ async def test_a_crashed_daemon_is_forgotten_and_a_standby_counts_whatever_our_c
     }
     sup.create(LEASES, {"metadata": {"name": "class-syncer"}, "spec": spec})  # a standby waits out its term
     async with Client(kubeconfig.parse(yaml.safe_dump(sup.config()).encode()), "super") as client:
-        assert await installation.is_running(client, NAMESPACE) is False
+        assert await daemon_is_running(client, NAMESPACE) is False
         standby = start("--leader-elect")
         eventually(lambda: crashed not in annotations(sup.get(LEASES, "class-syncer-status")))
         right = time.time
         monkeypatch.setattr(time, "time", lambda: right() + 3600)
-        assert await installation.is_running(client, NAMESPACE) is True
+        assert await daemon_is_running(client, NAMESPACE) is True
     assert not standby.leads()

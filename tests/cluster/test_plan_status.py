@@ -4,7 +4,7 @@ import json
 
 import yaml
 
-from syncer.cli.survey import installation
+from syncer.cli import visits
 from syncer.kube.auth import kubeconfig
 from syncer.kube.client import Client
 from syncer.sandbox.process import free_port
@@ -63,12 +63,12 @@ def test_it_uses_the_given_settings_else_the_installed_ones_and_says_which(sup, 
 
 
 async def test_in_the_daemons_pod_it_uses_the_mounted_file(sup, tmp_path, monkeypatch):
-    monkeypatch.setattr(installation, "MOUNTED", tmp_path / "settings.yaml")
-    installation.MOUNTED.write_text("mode: allow")
+    monkeypatch.setattr(visits, "MOUNTED", tmp_path / "settings.yaml")
+    visits.MOUNTED.write_text("mode: allow")
     endpoint = kubeconfig.parse(yaml.safe_dump(sup.grant("pod", [([""], ["secrets"], ["list"])])).encode())
     async with Client(endpoint, "super") as client:
-        chosen = await installation.choose_settings(client, NAMESPACE, None)
-    assert (chosen.settings.mode, chosen.origin) == ("allow", str(installation.MOUNTED))
+        chosen = await visits.choose_settings(client, NAMESPACE, None)
+    assert (chosen.settings.mode, chosen.origin) == ("allow", str(visits.MOUNTED))
 
 
 def test_a_conflict_a_held_upgrade_and_a_refused_copy_are_not_ready(sup, tenant, start, syncer):
