@@ -24,6 +24,7 @@ from syncer.rules.offer import Observed
 from syncer.rules.slips import in_settings
 from syncer.rules.slips.census import Census
 from syncer.rules.slips.check import Check, in_order
+from syncer.rules.slips.in_super import of_quotas
 from syncer.rules.slips.model import EXCEPTION, Reason, Slip, no_tenants
 from syncer.rules.text import listed, plain
 from syncer.supercluster.cluster import Super
@@ -125,8 +126,8 @@ async def _find_slips(
         if id_ in classes:
             census.count_classes(id_, classes[id_])
     check = Check(overlooked.view(roster.settings))
-    limited = await _classes_in_quotas(in_super.client) if check.in_super.twins.wanted else {}
-    return in_order([*check.slips(census, overlooked.platforms), *check.of_quotas(limited)])
+    limited = await _classes_in_quotas(in_super.client) if check.view.twins.wanted else {}
+    return in_order([*check.slips(census, overlooked.platforms), *of_quotas(check.view, limited)])
 
 
 async def _classes_in_quotas(client: Client) -> Mapping[str, set[str]]:

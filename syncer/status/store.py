@@ -16,7 +16,7 @@ from syncer.rules.status.model import API_VERSION, KIND, PLURAL, TenantStatus
 from syncer.runtime import timings
 from syncer.runtime.retry import Retryable
 from syncer.runtime.signals import Signal
-from syncer.supercluster.watches import Watches
+from syncer.supercluster.reads import Watches
 
 T = TypeVar("T")
 _REGISTRATION, _CLUSTER = "class-syncer/registration-uid", "class-syncer/cluster"

@@ -20,9 +20,8 @@ from syncer.runtime import timings
 from syncer.runtime.controller import Controller, Failure, RequeueAfter, Result
 from syncer.runtime.signals import Signal
 from syncer.settings import Settings
-from syncer.supercluster.live import LiveRead
 from syncer.supercluster.platforms import is_reflected
-from syncer.supercluster.watches import Watches
+from syncer.supercluster.reads import LiveRead, Watches
 
 _PUBLIC_ONLY = {"labelSelector": f"{objects.PUBLIC}=true"}
 _END_OF_LIST, _DATES = "/list", "/dates"  # queue keys that cannot be an object's name
@@ -57,7 +56,8 @@ class Catalog:
         self._ready_since = 0.0
         # When names were withdrawn, and their uids; oldest first.
         self._gone: dict[str, tuple[float, str]] = {}
-        self._behind: dict[tuple[str, str | None], float] = {}  # since when the cache has been stale
+        # By name and cached version, when a live read first disagreed with the cache.
+        self._behind: dict[tuple[str, str | None], float] = {}
         # Aliases need the names of private classes. Private objects of other kinds are not read.
         collection = Collection(kind.plural, kind.paths, {} if kind.is_storage_class else _PUBLIC_ONLY)
         self.informer = watches.start(
@@ -217,6 +217,7 @@ class Catalog:
         return source if source and copies.asks_to_be_published(self.kind, source) else None
 
     def _agrees(self, live: Mapping[str, Json], name: str) -> bool:
+        """Whether a live read has the version that was last reconciled."""
         return _version(live.get(name)) == _version(self._sources.get(name))
 
     async def _recent_read(self, since: float) -> Mapping[str, Json] | None:

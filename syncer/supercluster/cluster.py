@@ -7,8 +7,8 @@ from syncer.rules.kinds import KINDS
 from syncer.settings import Settings
 from syncer.supercluster.catalog import Catalog
 from syncer.supercluster.identity import SuperIdentity
+from syncer.supercluster.reads import Watches
 from syncer.supercluster.roster import Roster
-from syncer.supercluster.watches import Watches
 
 
 class Super:

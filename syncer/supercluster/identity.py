@@ -7,8 +7,8 @@ from syncer.kube import discovery
 from syncer.kube.client import Client
 from syncer.kube.errors import ApiError, Unreachable, Unusable
 from syncer.runtime import timings
-from syncer.supercluster.live import LiveRead
 from syncer.supercluster.platforms.base import Registration
+from syncer.supercluster.reads import LiveRead
 
 IS_SUPER = "its kubeconfig points at the super cluster itself"
 
@@ -64,7 +64,7 @@ class SuperIdentity:
         # Without both uids: only super holds the object that registers this tenant.
         collection, _, name = registration.path.rpartition("/")
         try:
-            twin = await tenant.get(collection, name)
+            same_name = await tenant.get(collection, name)
         except ApiError as error:
             if error.status == 404 and not await discovery.serves_any(tenant, [collection]):
                 return False
@@ -73,4 +73,4 @@ class SuperIdentity:
             where = "the tenant" if found.uid is None else "super"
             lacking = f"User cannot get namespace kube-system in {where}, which tells a tenant from super"
             raise ApiError(403, f"it is forbidden: {lacking}", reason=error.reason) from None
-        return twin is not None and twin["metadata"].get("uid") == registration.about["uid"]
+        return same_name is not None and same_name["metadata"].get("uid") == registration.about["uid"]

@@ -1,47 +1,38 @@
 """What the catalogs and the roster do not read, since it lacks their label or its source is off.
 
-Some of it was meant for them. Only metadata is asked for.
+An operator may have meant it to be read, which is a slip. Only metadata is asked for.
 """
 
-from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 import structlog
 
 from syncer.kube import discovery
-from syncer.kube.client import DRY_RUN, Json, core
-from syncer.kube.errors import parsing
+from syncer.kube.client import Json, core
 from syncer.kube.informer import Informer
 from syncer.kube.listing import Collection, key_of, read_all
 from syncer.rules import objects
+from syncer.rules.kinds import KINDS
 from syncer.rules.slips import marks
-from syncer.rules.slips.in_super import InSuper
+from syncer.rules.slips.in_super import SuperView
 from syncer.runtime import timings
+from syncer.runtime.signals import Signal
 from syncer.settings import Settings
 from syncer.supercluster.cluster import Super
-from syncer.supercluster.platforms import is_reflected
+from syncer.supercluster.platforms import PLATFORMS, is_reflected
+from syncer.supercluster.reads import may
 
-_ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-# For each source, a kind of which super has one object for each of that platform's clusters.
-SIGNS = {
-    "virtualcluster": Collection("VirtualCluster", ("/apis/tenancy.x-k8s.io/v1alpha1/virtualclusters",)),
-    "vcluster": Collection("Secret", ("/api/v1/secrets",), {"labelSelector": "app=vcluster,vcluster-name"}),
-    "k3k": Collection("Cluster", ("/apis/k3k.io/v1beta1/clusters",)),
-    "cluster-api": Collection(
-        "Cluster", tuple(f"/apis/cluster.x-k8s.io/{version}/clusters" for version in ("v1beta2", "v1beta1"))
-    ),
-    "kamaji": Collection("TenantControlPlane", ("/apis/kamaji.clastix.io/v1alpha1/tenantcontrolplanes",)),
-}
 log = structlog.get_logger()
 
 
 class Overlooked:
-    def __init__(self, in_super: Super, namespace: str, on_change: Callable[[], None] = lambda: None) -> None:
+    def __init__(self, in_super: Super, namespace: str) -> None:
+        self.changed: Signal[[]] = Signal()  # an object in `informers`
         self.informers: dict[str, Informer[Json]] = {}  # by kind
         self.platforms: dict[str, str] = {}  # by source that is off, one of its objects
         self.sources = [platform.name for platform in in_super.roster.platforms]
-        self._super, self._client = in_super, in_super.client
-        self._namespace, self._on_change = namespace, on_change
-        self._said_to_be_hidden: set[str] = set()
+        self._super, self._client, self._namespace = in_super, in_super.client, namespace
+        self._logged_as_forbidden: set[str] = set()  # sources
         for catalog in in_super.catalogs:
             if not catalog.kind.is_storage_class:  # that catalog reads them all
                 self._add_informer(catalog.kind.name, catalog.kind.paths, objects.PUBLIC)
@@ -58,14 +49,14 @@ class Overlooked:
             self._client,
             Collection(kind, paths, {"labelSelector": f"{label}!=true"}, is_metadata_only=True),
             project,
-            lambda *_: self._on_change(),
+            lambda *_: self.changed.fire(),
             watch_seconds=timings.LONG_WATCH,
         )
 
-    def view(self, settings: Settings) -> InSuper:
+    def view(self, settings: Settings) -> SuperView:
         """These objects together with the catalogs', as they are now."""
         read = [catalog for catalog in self._super.catalogs if catalog.has_been_read]
-        return InSuper(
+        return SuperView(
             settings,
             self._client.now(),
             {catalog.kind.name: dict(catalog.informer.items) for catalog in read},
@@ -73,40 +64,43 @@ class Overlooked:
             {catalog.kind.name: dict(catalog.unpublishable) for catalog in read},
         )
 
+    def reference(self, kind: str, name: str) -> Json | None:
+        """To an object that is in `view`. None if it has gone since."""
+        informers = [each.informer for each in self._super.catalogs if each.kind.name == kind]
+        informers += filter(None, [self.informers.get(kind)])
+        if (obj := next((each.items[name] for each in informers if name in each.items), None)) is None:
+            return None
+        if kind == marks.SECRET:
+            return objects.reference(
+                "v1", kind, name.partition("/")[2], obj["metadata"]["uid"], self._namespace
+            )
+        return KINDS[kind].reference(name, obj["metadata"]["uid"])
+
     async def look_for_platforms(self) -> None:
         found = {}
-        for source, sign in SIGNS.items():
-            if source not in self.sources and (names := await self._list(source, sign)):
-                found[source] = f"the {sign.name} {min(names)}"
-        if "secret" not in self.sources:
-            path, labelled = core("secrets", self._namespace), {"labelSelector": f"{marks.TENANT_LABEL}=true"}
-            if names := await self._list("secret", Collection("Secret", (path,), labelled), self._namespace):
-                found["secret"] = f"the Secret {min(names)}"
+        for source, platform in PLATFORMS.items():
+            if source in self.sources:
+                continue
+            if (names := await self._names(platform.clusters)) is None:
+                if source not in self._logged_as_forbidden:
+                    self._logged_as_forbidden.add(source)
+                    log.info("no permission to look for the clusters of a source that is off", source=source)
+            elif namespaced := [name for name in names if "/" in name]:  # as every platform's objects are
+                found[source] = f"the {platform.kind} {min(namespaced)}"
         self.platforms = found
 
-    async def _list(self, source: str, sign: Collection, namespace: str = "") -> Iterable[str]:
+    async def _names(self, collection: Collection) -> list[str] | None:
+        """None without the permission. The chart grants none for what the settings leave off."""
         names: list[str] = []
 
         def take(obj: Json) -> None:
-            if obj["metadata"].get("namespace") and not is_reflected(obj) and not objects.is_deleting(obj):
+            if not is_reflected(obj) and not objects.is_deleting(obj):
                 names.append(key_of(obj))
 
-        for path in sign.paths:
-            if not await discovery.serves_any(self._client, [path]):
-                continue
-            if await self._may_list(path, namespace):
-                await read_all(self._client, sign, path, take, metadata_only=True)
-            elif source not in self._said_to_be_hidden:
-                self._said_to_be_hidden.add(source)
-                log.info("no permission to look for the clusters of a source that is off", source=source)
-            break
+        for path in (each.format(namespace=self._namespace) for each in collection.paths):
+            if await discovery.serves_any(self._client, [path]):
+                if not await may(self._client, "list", path):
+                    return None
+                await read_all(self._client, replace(collection, is_metadata_only=True), path, take)
+                break
         return names
-
-    async def _may_list(self, path: str, namespace: str) -> bool:
-        """The chart grants nothing for a source that is off. Asking first keeps 403s out of the audit log."""
-        group = path.split("/")[2] if path.startswith("/apis/") else ""
-        asked = {"verb": "list", "group": group, "resource": path.rpartition("/")[2], "namespace": namespace}
-        question = {"spec": {"resourceAttributes": asked}}
-        answer = await self._client.request("create", _ACCESS_REVIEWS, DRY_RUN, question)
-        with parsing():
-            return bool(answer["status"]["allowed"])

@@ -18,9 +18,9 @@ from syncer.runtime.signals import Signal
 from syncer.settings import Settings
 from syncer.supercluster.platforms import PLATFORMS, is_reflected
 from syncer.supercluster.platforms.base import PassedOver, Platform, Registration
-from syncer.supercluster.watches import Watches
+from syncer.supercluster.reads import Watches
 
-_TENANTS = "tenants"  # one key for all, since the source that gets an id depends on the other sources
+_TENANTS = "tenants"  # one key for all, since two sources may want the same id
 _EXPIRY = "expiry"
 _NAMESPACES = Collection("namespaces", ("/api/v1/namespaces",))
 log = structlog.get_logger()
@@ -72,7 +72,6 @@ class Roster:
             )
         elif self._namespaces and not needs_namespaces:  # the chart takes the permission away too
             self._watches.stop(self._namespaces)
-            self._watches.forget(_NAMESPACES.name)
             self._namespaces = None
         self._renew_policies(self._watches.client.now())
         self.controller.queue.add_now(_EXPIRY)
@@ -166,7 +165,7 @@ class Roster:
         return is_labelled and member.policy is not None
 
     def _is_current(self, platform: Platform) -> bool:
-        # A source that has left the settings runs until a restart, and its policies may have left too.
+        # A source that was taken out of the settings runs until a restart. Its policies may be gone.
         is_configured = platform.name in self.settings.sources
         return is_configured and platform.is_current and (not self._namespaces or self._namespaces.is_current)
 

@@ -12,29 +12,28 @@ from syncer.kube.client import core
 from syncer.kube.errors import KubeError
 from syncer.kube.informer import Informer
 from syncer.rules import objects
-from syncer.rules.kinds import KINDS
 from syncer.rules.objects import Json
 from syncer.rules.offer import Observed
-from syncer.rules.slips import in_settings, marks
+from syncer.rules.slips import in_settings
 from syncer.rules.slips.census import Census
 from syncer.rules.slips.check import Check, in_order
+from syncer.rules.slips.in_super import of_quotas
 from syncer.rules.slips.model import IN_SETTINGS, TENANT, Reason, Slip, Warnings
 from syncer.rules.text import Notice
 from syncer.runtime import timings
 from syncer.runtime.controller import Controller, RequeueAfter, Result
 from syncer.runtime.signals import Signal
 from syncer.runtime.tasks import TimeSlice, forever
-from syncer.settings import Settings
+from syncer.settings import CONFIG_MAP, Settings
 from syncer.supercluster.cluster import Super
 from syncer.supercluster.overlooked import Overlooked
 from syncer.supercluster.quotas import Quotas
 from syncer.supercluster.reporter import LastingEvents, Reporter
 from syncer.supercluster.roster import Member, Roster
 
-SETTINGS_CONFIG_MAP = "class-syncer-settings"  # as the chart names it
 _CHECK, _QUOTAS, _PLATFORMS = "check", "quotas", "platforms"  # the controller's keys
 _SETTLE = 2.0  # objects that refer to each other are often applied one after the other
-_LOOK_AGAIN = 60.0
+_LOOK_AGAIN = 60.0  # for platforms whose source is off
 log = structlog.get_logger()
 
 
@@ -44,16 +43,14 @@ class WarningController:
     def __init__(self, in_super: Super, namespace: str, quotas: Quotas, reporter: Reporter) -> None:
         self.annotation: str | None = None  # the list, for `syncer status`; None until the first check
         self.changed: Signal[[]] = Signal()
-        self._super, self._roster, self._namespace, self._quotas = (
-            in_super,
-            in_super.roster,
-            namespace,
-            quotas,
-        )
-        self._lasting, self._found = LastingEvents(reporter), dict[str, list[Slip]]()
-        self._overlooked = Overlooked(in_super, namespace, self._super_changed)
+        self._super, self._roster = in_super, in_super.roster
+        self._namespace, self._quotas = namespace, quotas
+        self._lasting = LastingEvents(reporter)
+        self._found: dict[str, list[Slip]] = {}  # by finder
+        self._overlooked = Overlooked(in_super, namespace)
         self._check: Check | None = None  # None once super has changed
-        self._census, self._counted = Census(self._roster.settings), dict[str, Member]()
+        self._census = Census(self._roster.settings)
+        self._counted: dict[str, Member] = {}  # the members as `_census` has them
         self._classes: dict[str, Mapping[str, Observed]] = {}  # of the connected tenants
         self._classes_changed: set[str] = set()
         self._config_map_uid = ""
@@ -64,6 +61,7 @@ class WarningController:
         for catalog in in_super.catalogs:
             self._controller.watch(catalog.touched, self._forget_view, after=_SETTLE)
             self._controller.watch(catalog.status_changed, self._forget_view, after=_SETTLE)
+        self._controller.watch(self._overlooked.changed, self._forget_view, after=_SETTLE)
         self._controller.watch(self._roster.changed, _CHECK, after=_SETTLE)
         self._controller.watch(quotas.changed, _QUOTAS, after=timings.QUOTA_SETTLE)
 
@@ -103,9 +101,9 @@ class WarningController:
         finally:
             del self._classes[id_]
 
-    def replace(self, finder: str, slips: list[Slip]) -> None:
-        """Also for another controller that finds slips, as by a write that super refuses."""
-        self._found[finder] = slips
+    def replace(self, finder: str, slips: Iterable[Slip]) -> None:
+        """The slips that one finder has now. Another controller may be one: super can refuse its write."""
+        self._found[finder] = list(slips)
         if _CHECK not in self._found:
             return
         found = in_order(slip for each in self._found.values() for slip in each)
@@ -119,9 +117,6 @@ class WarningController:
         before, self.annotation = self.annotation, Warnings(self._overlooked.sources, found).to_annotation()
         if before != self.annotation:
             self.changed.fire()
-
-    def _super_changed(self) -> None:
-        self._controller.queue.add_after(*self._forget_view(), _SETTLE)
 
     def _forget_view(self) -> tuple[str]:
         self._check = None
@@ -146,7 +141,7 @@ class WarningController:
         if (settings := self._roster.settings_of_members) is self._uid_read_for:
             return
         try:
-            found = await self._super.client.get(core("configmaps", self._namespace), SETTINGS_CONFIG_MAP)
+            found = await self._super.client.get(core("configmaps", self._namespace), CONFIG_MAP)
         except KubeError as error:
             if self._uid_read_for is None:
                 what = "cannot read the settings' ConfigMap, so `kubectl describe` will not show its Events"
@@ -157,16 +152,16 @@ class WarningController:
 
     def _current_check(self) -> Check:
         settings, now, check = self._census.settings, self._super.client.now(), self._check
-        if check is None or check.in_super.settings is not settings or check.is_outdated(now):
+        if check is None or check.view.settings is not settings or check.is_outdated(now):
             check = self._check = Check(self._overlooked.view(settings))
             self._controller.queue.add_after(_QUOTAS, timings.QUOTA_SETTLE)
         return check
 
     def _check_quotas(self) -> None:
         check = self._current_check()
-        if check.in_super.twins.wanted:
+        if check.view.twins.wanted:
             self._quotas.need()
-            self.replace(_QUOTAS, check.of_quotas(self._quotas.classes_by_namespace()))
+            self.replace(_QUOTAS, of_quotas(check.view, self._quotas.classes_by_namespace()))
         elif self._found.get(_QUOTAS):
             self.replace(_QUOTAS, [])
 
@@ -204,29 +199,18 @@ class WarningController:
     def _about(self, slip: Slip) -> Json | None:
         """The object that gets the Event. None if it has gone, and the next check will drop the slip."""
         if slip.kind in IN_SETTINGS:
-            return objects.reference(
-                "v1", "ConfigMap", SETTINGS_CONFIG_MAP, self._config_map_uid, self._namespace
-            )
+            return objects.reference("v1", "ConfigMap", CONFIG_MAP, self._config_map_uid, self._namespace)
         if slip.kind == TENANT:
             member = self._counted.get(slip.name)
             return member.registration.about if member else None
-        informers = [each.informer for each in self._super.catalogs if each.kind.name == slip.kind]
-        informers += filter(None, [self._overlooked.informers.get(slip.kind)])
-        if (
-            obj := next((each.items[slip.name] for each in informers if slip.name in each.items), None)
-        ) is None:
-            return None
-        uid, name = obj["metadata"]["uid"], slip.name.rpartition("/")[2]
-        if slip.kind == marks.SECRET:
-            return objects.reference("v1", slip.kind, name, uid, self._namespace)
-        return KINDS[slip.kind].reference(name, uid)
+        return self._overlooked.reference(slip.kind, slip.name)
 
 
 def count_member(census: Census, roster: Roster, member: Member) -> None:
     found = member.registration
     if member.policy:
-        census.count(found.id, member.policy, found.labels or {}, roster.namespace_labels(member) or {})
-        census.count_annotations(found.id, found.annotations, found.labels or {})
+        labels, of_namespace = found.labels or {}, roster.namespace_labels(member) or {}
+        census.count(found.id, member.policy, labels, of_namespace, found.annotations)
 
 
 def _export(slips: Iterable[Slip]) -> None:

@@ -19,11 +19,10 @@ from syncer.rules.policy import Policies, Traits
 from syncer.rules.slips import marks
 from syncer.rules.slips.census import Census
 from syncer.rules.slips.check import Check, in_order
-from syncer.rules.slips.in_super import InSuper
-from syncer.rules.slips.likeness import is_near
+from syncer.rules.slips.in_super import SuperView
 from syncer.rules.slips.model import ANNOTATION, Slip, Warnings
 from syncer.settings import Settings
-from syncer.supercluster.overlooked import SIGNS
+from syncer.spelling import is_near
 from syncer.supercluster.platforms import PLATFORMS
 
 ROOT = Path(__file__).parents[2]
@@ -115,10 +114,10 @@ def examine(settings=None, objects=None, tenants=None, traits=Traits()):  # noqa
                 read[kind][name] = obj
             elif kept := marks.relevant_part(kind, obj):
                 others.setdefault(kind, {})[name] = kept
-    in_super, census, policies = InSuper(parsed, NOW, read, others), Census(parsed), Policies(parsed, NOW)
+    in_super, census, policies = SuperView(parsed, NOW, read, others), Census(parsed), Policies(parsed, NOW)
     for id_, tenant in (tenants or {}).items():
         labels = tenant.get("labels", {}), tenant.get("namespace", {})
-        census.count(id_, policies.of(id_, traits, *labels), *labels)
+        census.count(id_, policies.of(id_, traits, *labels), *labels, {})
         own = [built(name, fields={"provisioner": by}) for name, by in tenant.get("classes", {}).items()]
         census.count_classes(
             id_, {each["metadata"]["name"]: Observed.of(STORAGE_CLASS, each) for each in own}
@@ -336,7 +335,7 @@ def test_a_reserved_name_with_the_public_label_is_named():
 
 
 def test_every_platform_can_be_looked_for():
-    assert {"secret", *SIGNS} == PLATFORMS.keys()
+    assert all(each.kind and each.clusters.paths for each in PLATFORMS.values())
 
 
 def test_the_stored_list_is_bounded_and_counts_what_it_leaves_out():

@@ -3,16 +3,14 @@
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 
-from syncer.rules.objects import PUBLIC, selects
-from syncer.rules.slips import selectors
-from syncer.rules.slips.census import Census, Rule, entries_of
-from syncer.rules.slips.in_super import InSuper
-from syncer.rules.slips.likeness import has_wildcard
+from syncer.rules.objects import PUBLIC, labels, selects
+from syncer.rules.slips.census import Census, LabelUse, Rule, entries_of
+from syncer.rules.slips.in_super import SuperView, WhyNot
 from syncer.rules.slips.model import EXCEPTION, POLICY, SETTINGS, TENANT, Reason, Slip, did_you_mean
-from syncer.rules.slips.selectors import LabelUse, covers, terms_of
+from syncer.rules.slips.selectors import contradiction, covers, part, terms_of
 from syncer.rules.text import plain, quoted
 from syncer.settings import ExceptionSettings, Keep, PolicySettings, Selector, Settings
-from syncer.spelling import closest
+from syncer.spelling import closest, has_wildcard
 
 _DEFAULT_SOURCES = frozenset(Settings().sources)
 
@@ -26,9 +24,7 @@ def of_file(settings: Settings, now: float) -> Iterator[Slip]:
     """What needs no cluster. A policy or an exception that is named here has no effect at all."""
     policies = settings.named_policies()
     for index, (name, policy) in enumerate(policies):
-        if key := selectors.contradiction(policy.tenant_selector) or selectors.contradiction(
-            policy.namespace_selector
-        ):
+        if key := contradiction(policy.tenant_selector) or contradiction(policy.namespace_selector):
             text = (
                 f"never applies: no value of the label {key} meets all that it asks. "
                 "To match one of several values, list them under one operator In."
@@ -51,12 +47,11 @@ def of_file(settings: Settings, now: float) -> Iterator[Slip]:
 
 
 def _shadows(earlier: PolicySettings, later: PolicySettings) -> bool:
-    return covers(earlier.tenant_selector, later.tenant_selector) and covers(
-        earlier.namespace_selector, later.namespace_selector
-    )
+    by_tenant = covers(earlier.tenant_selector, later.tenant_selector)
+    return by_tenant and covers(earlier.namespace_selector, later.namespace_selector)
 
 
-def of_rules(in_super: InSuper, census: Census, idle: set[Rule]) -> Iterator[Slip]:
+def of_rules(view: SuperView, census: Census, idle: set[Rule]) -> Iterator[Slip]:
     """What the policies and exceptions refer to. The `idle` ones have been named by `of_file`.
 
     Settings may be written before the tenants and classes that they are for. So until there are tenants,
@@ -65,12 +60,12 @@ def of_rules(in_super: InSuper, census: Census, idle: set[Rule]) -> Iterator[Sli
     for name, policy in census.settings.named_policies():
         if (rule := (POLICY, name)) not in idle:
             yield from _of_tenant_selectors(census, rule, policy)
-            yield from _of_class_selector(in_super, census, rule, policy.class_selector)
-            yield from _of_default_class(in_super, census, rule, policy)
+            yield from _of_class_selector(view, census, rule, policy.class_selector)
+            yield from _of_default_class(view, census, rule, policy)
             yield from _of_keep(census, rule, policy.keep)
     for name, exception in census.settings.named_exceptions():
         if (rule := (EXCEPTION, name)) not in idle:
-            yield from _of_exception(in_super, census, rule, exception)
+            yield from _of_exception(view, census, rule, exception)
             yield from _of_keep(census, rule, exception.keep)
     for use, whose in ((census.tenant_labels, "has"), (census.namespace_labels, "is in a namespace with")):
         for id_, found, term in use.mistyped():
@@ -118,7 +113,7 @@ def _of_tenant_selectors(census: Census, rule: Rule, policy: PolicySettings) -> 
     )
     for miss in misses:
         yield _slip(rule, Reason.NO_MATCH, f"{'matches no tenant. It ' * is_unmatched}{miss}. {effect}")
-    # A policy that pauses is a switch, which is off most of the time.
+    # A policy that pauses is meant to match no tenant most of the time.
     if is_unmatched and census.tenants and not misses and not policy.paused:
         hint = _suggestion(policy.tenant_selector, census.tenant_labels) or _suggestion(
             policy.namespace_selector, census.namespace_labels
@@ -126,36 +121,34 @@ def _of_tenant_selectors(census: Census, rule: Rule, policy: PolicySettings) -> 
         yield _slip(rule, Reason.NO_MATCH, f"matches no tenant.{hint} {effect}")
 
 
-def _of_class_selector(in_super: InSuper, census: Census, rule: Rule, selector: Selector) -> Iterator[Slip]:
-    if not in_super.has_all_kinds:
+def _of_class_selector(view: SuperView, census: Census, rule: Rule, selector: Selector) -> Iterator[Slip]:
+    if not view.has_all_kinds:
         return
-    misses = _near_misses(selector, in_super.labels, "classSelector", "published object")
+    misses = _near_misses(selector, view.labels, "classSelector", "published object")
     for miss in misses:
         yield _slip(rule, Reason.NO_MATCH, f"{miss}, so its tenants may be offered the wrong classes.")
-    is_deliberate = not selects(selectors.part(selector, PUBLIC), {PUBLIC: "true"})
-    is_empty = rule[1] in in_super.policies_offering_nothing
+    is_deliberate = not selects(part(selector, PUBLIC), {PUBLIC: "true"})
+    is_empty = rule[1] in view.policies_offering_nothing
     if is_empty and census.applies(rule) and not misses and not is_deliberate:
         text = "offers its tenants nothing: its classSelector matches no published object."
-        yield _slip(rule, Reason.NO_MATCH, text + _suggestion(selector, in_super.labels))
+        yield _slip(rule, Reason.NO_MATCH, text + _suggestion(selector, view.labels))
 
 
-def _of_default_class(
-    in_super: InSuper, census: Census, rule: Rule, policy: PolicySettings
-) -> Iterator[Slip]:
-    if not (name := policy.default_class) or not (census.applies(rule) or in_super.class_near(name)):
+def _of_default_class(view: SuperView, census: Census, rule: Rule, policy: PolicySettings) -> Iterator[Slip]:
+    if not (name := policy.default_class) or not (census.applies(rule) or view.class_near(name)):
         return
-    why = in_super.why_not_offered(name)
-    source = in_super.public.get("StorageClass", {}).get(name)
-    if not why and source and not selects(policy.class_selector, source["metadata"].get("labels") or {}):
+    why = view.why_not_offered(name)
+    source = view.public.get("StorageClass", {}).get(name)
+    if not why and source and not selects(policy.class_selector, labels(source)):
         is_granted = any(name in each.offer for each in census.settings.exceptions)
-        why = None if is_granted else ("its classSelector leaves out", "")
+        why = None if is_granted else WhyNot("its classSelector leaves out")
     if why:
-        text = f"has the defaultClass {quoted(name)}, which {why[0]}, so its tenants have no default.{why[1]}"
-        yield _slip(rule, Reason.UNKNOWN_CLASS, text)
+        text = f"has the defaultClass {quoted(name)}, which {why.cause}, so its tenants have no default."
+        yield _slip(rule, Reason.UNKNOWN_CLASS, text + why.hint)
 
 
 def _of_exception(
-    in_super: InSuper, census: Census, rule: Rule, exception: ExceptionSettings
+    view: SuperView, census: Census, rule: Rule, exception: ExceptionSettings
 ) -> Iterator[Slip]:
     for pattern in exception.tenants:
         if census.tenants and not census.has_id_like(pattern):
@@ -163,13 +156,13 @@ def _of_exception(
             text = f"matches no tenant with {quoted(pattern)}, so that entry grants nothing.{hint}"
             yield _slip(rule, Reason.EXCEPTION_UNUSED, text)
     for name in exception.offer:
-        if (why := in_super.why_not_offered(name)) and (census.tenants or in_super.class_near(name)):
-            text = f"cannot offer {name} to its tenants: {name} {why[0]}.{why[1]}"
+        if (why := view.why_not_offered(name)) and (census.tenants or view.class_near(name)):
+            text = f"cannot offer {name} to its tenants: {name} {why.cause}.{why.hint}"
             yield _slip(rule, Reason.UNKNOWN_CLASS, text)
 
 
 def _of_keep(census: Census, rule: Rule, keep: Keep) -> Iterator[Slip]:
-    """A pattern is a standing permission, and may well match nothing today. A name is of one class."""
+    """A wildcard may be there for future classes, and match nothing today. A plain name should match."""
     for entry in entries_of(keep):
         if census.keeps_any(rule, entry):
             continue

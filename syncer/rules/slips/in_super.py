@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from functools import cached_property
+from typing import NamedTuple
 
 from syncer.moments import parse_moment
 from syncer.rules import objects
@@ -13,18 +14,23 @@ from syncer.rules.kinds import KINDS, STORAGE_CLASS
 from syncer.rules.objects import ALIAS, ALIAS_FINGERPRINT, ALIAS_OF, PUBLIC, RETIRE_ON, SUCCESSOR, Json
 from syncer.rules.policy import Policy
 from syncer.rules.slips import marks
-from syncer.rules.slips.likeness import is_near, nearly_matches
+from syncer.rules.slips.census import LabelUse
 from syncer.rules.slips.model import POLICY, SETTINGS, Reason, Slip, did_you_mean
-from syncer.rules.slips.selectors import LabelUse, terms_of
+from syncer.rules.slips.selectors import terms_of
 from syncer.rules.text import plain, quoted
 from syncer.settings import Settings
-from syncer.spelling import closest
+from syncer.spelling import closest, is_near, nearly_matches
 
 _CLASS = STORAGE_CLASS.name
 
 
+class WhyNot(NamedTuple):
+    cause: str  # it follows the class's name in a sentence
+    hint: str = ""  # a further sentence, with a space before it
+
+
 @dataclass(frozen=True, eq=False)
-class InSuper:
+class SuperView:
     """Objects by kind and name. A kind that has not been read is absent, and nothing is concluded of it."""
 
     settings: Settings
@@ -92,51 +98,49 @@ class InSuper:
         except ValueError:
             return False
 
-    def why_not_offered(self, name: str) -> tuple[str, str] | None:
-        """For a name that should be a published class: what it is instead, and a remedy if one is known."""
+    def why_not_offered(self, name: str) -> WhyNot | None:
+        """For a name that should be a published class."""
         if (published := self.public.get(_CLASS)) is None:
             return None
         if name in published:
-            return ("is retired", "") if self.is_retired(published[name]) else None
+            return WhyNot("is retired") if self.is_retired(published[name]) else None
         if name in self.objects[_CLASS]:
-            return "is not a published StorageClass", f" It lacks the label {PUBLIC}=true."
+            return WhyNot("is not a published StorageClass", f" It lacks the label {PUBLIC}=true.")
         meant = self.class_near(name) or closest(name[:253].lower(), published)
-        return "is not a published StorageClass", did_you_mean(meant)
+        return WhyNot("is not a published StorageClass", did_you_mean(meant))
 
     def class_near(self, name: str) -> str | None:
         published = self.public.get(_CLASS, {})
         return None if name in published else next((each for each in published if is_near(name, each)), None)
 
 
-def of_objects(in_super: InSuper) -> Iterator[Slip]:
-    selected_by = {term.key for each in in_super.settings.policies for term in terms_of(each.class_selector)}
-    for kind, named in (*in_super.objects.items(), *in_super.others.items()):
+def of_objects(view: SuperView) -> Iterator[Slip]:
+    selected_by = {term.key for each in view.settings.policies for term in terms_of(each.class_selector)}
+    for kind, named in (*view.objects.items(), *view.others.items()):
+        unpublishable = view.unpublishable.get(kind, {})
         for name, obj in named.items():
-            is_twin, unpublishable = (
-                kind == _CLASS and aliases.is_twin(obj),
-                in_super.unpublishable.get(kind, {}),
-            )
+            is_twin = kind == _CLASS and aliases.is_twin(obj)
             if (why := unpublishable.get(name)) and not (is_twin and aliases.source_of(obj) in unpublishable):
                 yield _slip(kind, name, Reason.NOT_PUBLISHED, f"is not published to tenants: {why}.")
             if is_twin or objects.is_deleting(obj):  # a twin repeats its source's slips
                 continue
             yield from marks.of_object(kind, name, obj, selected_by)
             if kind == _CLASS:
-                yield from _of_class(in_super, name, obj)
-    yield from _of_reserved_names(in_super)
-    for name, obj in in_super.public.get("CSIDriver", {}).items():
+                yield from _of_class(view, name, obj)
+    yield from _of_reserved_names(view)
+    for name, obj in view.public.get("CSIDriver", {}).items():
         yield from _of_csi_driver(name, obj)
-    yield from _of_twins(in_super)
-    yield from _of_default(in_super)
-    yield from _of_selected_labels(in_super)
-    yield from _of_drop_metadata(in_super)
+    yield from _of_twins(view)
+    yield from _of_default(view)
+    yield from _of_selected_labels(view)
+    yield from _of_drop_metadata(view)
 
 
 def _slip(kind: str, name: str, reason: Reason, text: str) -> Slip:
     return Slip(kind, name, reason, f"{kind} {quoted(name)} {text}")
 
 
-def _of_class(in_super: InSuper, name: str, obj: Json) -> Iterator[Slip]:
+def _of_class(view: SuperView, name: str, obj: Json) -> Iterator[Slip]:
     annotations = objects.annotations(obj)
     try:
         if RETIRE_ON in annotations:
@@ -146,15 +150,15 @@ def _of_class(in_super: InSuper, name: str, obj: Json) -> Iterator[Slip]:
         yield _slip(_CLASS, name, Reason.INVALID_VALUE, plain(text, 600))
     if not (successor := annotations.get(SUCCESSOR, "").strip()):
         return
-    if name not in in_super.public[_CLASS] and successor in in_super.objects[_CLASS]:
+    if name not in view.public[_CLASS] and successor in view.objects[_CLASS]:
         return  # the two may be waiting to be published together
-    if why := ("is this class itself", "") if successor == name else in_super.why_not_offered(successor):
-        text = f"has the {SUCCESSOR} {quoted(successor)}, which {why[0]}, so tenants hear of no successor."
-        yield _slip(_CLASS, name, Reason.UNKNOWN_CLASS, text + why[1])
+    if why := WhyNot("is this class itself") if successor == name else view.why_not_offered(successor):
+        text = f"has the {SUCCESSOR} {quoted(successor)}, which {why.cause}, so tenants hear of no successor."
+        yield _slip(_CLASS, name, Reason.UNKNOWN_CLASS, text + why.hint)
 
 
-def _of_reserved_names(in_super: InSuper) -> Iterator[Slip]:
-    for kind, named in in_super.objects.items():
+def _of_reserved_names(view: SuperView) -> Iterator[Slip]:
+    for kind, named in view.objects.items():
         for name in filter(KINDS[kind].is_reserved, named):
             if objects.labels(named[name]).get(PUBLIC) == "true":
                 text = f"is not published: every cluster has its own of this name. Remove its label {PUBLIC}."
@@ -175,10 +179,10 @@ def alias_refused(source: str, alias: str, why: str) -> Slip:
     return _slip(_CLASS, source, Reason.ALIAS_REFUSED, text)
 
 
-def _of_twins(in_super: InSuper) -> Iterator[Slip]:
-    yield from (alias_refused(*each) for each in in_super.twins.refused)
-    for name, obj in in_super.objects.get(_CLASS, {}).items():
-        if aliases.has_twin_label(obj) and not aliases.is_twin(obj) and name not in in_super.twins.wanted:
+def _of_twins(view: SuperView) -> Iterator[Slip]:
+    yield from (alias_refused(*each) for each in view.twins.refused)
+    for name, obj in view.objects.get(_CLASS, {}).items():
+        if aliases.has_twin_label(obj) and not aliases.is_twin(obj) and name not in view.twins.wanted:
             text = (
                 "has the marks of an alias's twin, but class-syncer did not make it, and leaves it alone. "
                 f"Remove its label {ALIAS}, and its annotations {ALIAS_OF} and {ALIAS_FINGERPRINT}."
@@ -186,17 +190,16 @@ def _of_twins(in_super: InSuper) -> Iterator[Slip]:
             yield _slip(_CLASS, name, Reason.MISTYPED_KEY, text)
 
 
-def _of_default(in_super: InSuper) -> Iterator[Slip]:
+def _of_default(view: SuperView) -> Iterator[Slip]:
     """Of several defaults, Kubernetes takes the newest."""
     marked = {
-        name: obj for name, obj in in_super.objects.get(_CLASS, {}).items() if STORAGE_CLASS.is_default(obj)
+        name: obj for name, obj in view.objects.get(_CLASS, {}).items() if STORAGE_CLASS.is_default(obj)
     }
-    name = max(
-        sorted(marked), key=lambda each: marked[each]["metadata"].get("creationTimestamp", ""), default=""
-    )
-    if name in in_super.public.get(_CLASS, {}) and in_super.is_retired(marked[name]):
+    created = {name: obj["metadata"].get("creationTimestamp", "") for name, obj in marked.items()}
+    name = max(sorted(marked), key=created.__getitem__, default="")
+    if name in view.public.get(_CLASS, {}) and view.is_retired(marked[name]):
         successor = objects.annotations(marked[name]).get(SUCCESSOR, "").strip()
-        is_usable = successor not in ("", name) and not in_super.why_not_offered(successor)
+        is_usable = successor not in ("", name) and not view.why_not_offered(successor)
         text = (
             "is retired, and still the super cluster's default, so claims that name no class still get it "
             f"there. Move the default to {quoted(successor) if is_usable else 'another class'}."
@@ -204,23 +207,23 @@ def _of_default(in_super: InSuper) -> Iterator[Slip]:
         yield _slip(_CLASS, name, Reason.RETIRED_DEFAULT, text)
 
 
-def _of_selected_labels(in_super: InSuper) -> Iterator[Slip]:
+def _of_selected_labels(view: SuperView) -> Iterator[Slip]:
     effect = "so it may be offered to the wrong tenants"
-    for owner, found, term in in_super.labels.mistyped():
+    for owner, found, term in view.labels.mistyped():
         kind, _, name = owner.partition("/")
         text = (
             f"has the label {plain(found)} where a classSelector names {term}, {effect}. Did you mean {term}?"
         )
         yield _slip(kind, name, Reason.MISTYPED_LABEL, text)
-    for kind, name, obj in in_super.originals:
-        for key in in_super.labels.among_annotations(objects.annotations(obj), objects.labels(obj)):
+    for kind, name, obj in view.originals:
+        for key in view.labels.among_annotations(objects.annotations(obj), objects.labels(obj)):
             text = f"has {key} as an annotation, which no classSelector reads, {effect}. Make it a label."
             yield _slip(kind, name, Reason.MISTYPED_LABEL, text)
 
 
-def _of_drop_metadata(in_super: InSuper) -> Iterator[Slip]:
+def _of_drop_metadata(view: SuperView) -> Iterator[Slip]:
     """An entry that matches nothing is a precaution. But a key that it nearly matches reaches tenants."""
-    patterns, originals = in_super.settings.drop_metadata, in_super.originals
+    patterns, originals = view.settings.drop_metadata, view.originals
     keys = {key for *_, obj in originals for key in (*objects.labels(obj), *objects.annotations(obj))}
     copied = [key for key in keys if not any(fnmatchcase(key, each) for each in patterns)]
     for pattern in patterns:
@@ -232,22 +235,22 @@ def _of_drop_metadata(in_super: InSuper) -> Iterator[Slip]:
             yield Slip(SETTINGS, "dropMetadata", Reason.NO_MATCH, text)
 
 
-def of_pass_through(in_super: InSuper, policies: Iterable[Policy]) -> Iterator[Slip]:
+def of_pass_through(view: SuperView, policies: Iterable[Policy]) -> Iterator[Slip]:
     for policy in policies:
         if why := pass_through.why_ignored(policy):
             yield Slip(
                 POLICY, policy.name, Reason.UNUSABLE_IN_TENANT, f"In the policy {plain(policy.name)}, {why}."
             )
-        for kind, name, obj in in_super.originals if pass_through.driver_of(policy) else ():
+        for kind, name, obj in view.originals if pass_through.driver_of(policy) else ():
             if kind == _CLASS and (why := pass_through.why_unfit(policy, obj)):
                 text = f"is offered under the policy {plain(policy.name)}, but {why}."
                 yield _slip(kind, name, Reason.UNUSABLE_IN_TENANT, text)
 
 
-def of_quotas(in_super: InSuper, limited: Mapping[str, Set[str]]) -> Iterator[Slip]:
+def of_quotas(view: SuperView, limited: Mapping[str, Set[str]]) -> Iterator[Slip]:
     """`limited` has the classes that quotas name, by namespace. Super counts an alias as a class apart."""
     by_source = defaultdict[str, set[str]](set)
-    for alias, twin in in_super.twins.wanted.items():
+    for alias, twin in view.twins.wanted.items():
         by_source[aliases.source_of(twin)] |= {alias, aliases.source_of(twin)}
     for source, names in by_source.items():
         for other in sorted(names):

@@ -8,22 +8,23 @@ from syncer.rules import objects
 from syncer.rules.classes.copies import MARKS, SECTIONS
 from syncer.rules.kinds import KINDS, STORAGE_CLASS
 from syncer.rules.objects import ALIAS, ALIASES, ALLOW_SECRETS, PUBLIC, RETIRE_ON, SUCCESSOR, Json
-from syncer.rules.slips.likeness import is_within, squeezed
 from syncer.rules.slips.model import Reason, Slip
 from syncer.rules.text import plain, quoted
-from syncer.spelling import closest
+from syncer.spelling import closest, is_within, normalized
 
 SECRET, TENANT_LABEL = "Secret", "class-syncer/tenant"
-_PRODUCT = squeezed("class-syncer")
+_PRODUCT = normalized("class-syncer")
 _WRITTEN_BY_US = MARKS | {objects.ALIAS_OF, objects.ALIAS_FINGERPRINT}
 _OFF = ("false", "no", "off", "n", "0")
 
 
 class _Mark(NamedTuple):
+    """A label or annotation that we read."""
+
     key: str
     section: str
-    without_it: str
-    is_flag: bool = False
+    without_it: str  # what happens then
+    is_flag: bool = False  # its only value is "true"
     only_on: str = ""  # a kind
 
 
@@ -100,7 +101,7 @@ def _meant(kind: str, key: str) -> _Mark | None:
     """The mark that this key is, or was probably meant to be."""
     if kind == SECRET:
         is_ours = _has_our_prefix(key) and key.endswith("/tenant")
-        return _TENANT if is_ours or is_within(2, squeezed(key), squeezed(TENANT_LABEL)) else None
+        return _TENANT if is_ours or is_within(2, normalized(key), normalized(TENANT_LABEL)) else None
     defaults = [
         _Mark(each, "annotations", "it is not the default", is_flag=True)
         for each in KINDS[kind].default_annotations
@@ -111,20 +112,20 @@ def _meant(kind: str, key: str) -> _Mark | None:
             if is_within(edits, _comparable(key), _comparable(mark.key)):
                 return mark
     prefix, _, name = key.lower().rpartition("/")
-    by_name = {squeezed(mark.key.partition("/")[2]): mark for mark in reversed(marks)}
+    by_name = {normalized(mark.key.partition("/")[2]): mark for mark in reversed(marks)}
     if _has_our_prefix(key):
-        return by_name.get(closest(squeezed(name), by_name) or "")
-    if not prefix or squeezed(name) == "superpublic":
-        return by_name.get(squeezed(name))
+        return by_name.get(closest(normalized(name), by_name) or "")
+    if not prefix or normalized(name) == "superpublic":
+        return by_name.get(normalized(name))
     return by_name["superpublic"] if key == PUBLIC.replace("super.", "") else None
 
 
 def _comparable(key: str) -> str:
-    return squeezed(key.replace(".k8s.io/", ".kubernetes.io/"))
+    return normalized(key.replace(".k8s.io/", ".kubernetes.io/"))
 
 
 def _has_our_prefix(key: str) -> bool:
-    prefix = squeezed(key.rpartition("/")[0])
+    prefix = normalized(key.rpartition("/")[0])
     return prefix.startswith(_PRODUCT) or is_within(1, prefix, _PRODUCT)
 
 

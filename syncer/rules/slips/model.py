@@ -55,7 +55,7 @@ def did_you_mean(meant: str | None) -> str:
 
 
 def no_tenants(sources: Iterable[str], known: Iterable[str]) -> str:
-    """For a fleet without tenants. That is no slip, since every fleet starts so."""
+    """For a fleet without tenants. That is no slip, since every new fleet has none."""
     on = list(sources)
     off = [name for name in known if name not in on]
     advice = f" To add one of {', '.join(off)}, list it under `sources` in the settings and restart."

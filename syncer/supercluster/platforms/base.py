@@ -19,7 +19,7 @@ from syncer.rules.claims.quotas import ClaimNamespaces
 from syncer.rules.policy import Traits
 from syncer.rules.text import plain
 from syncer.runtime.signals import Signal
-from syncer.supercluster.watches import Watches
+from syncer.supercluster.reads import Watches
 
 Inputs = TypeVarTuple("Inputs")
 
@@ -124,6 +124,9 @@ class Platform(abc.ABC):
     """Finds one platform's tenants. What it finds depends only on the objects that super holds now."""
 
     name: ClassVar[str]  # in the setting `sources`
+    # Super has one such object for each of the platform's clusters. They show it even if its source is off.
+    kind: ClassVar[str]
+    clusters: ClassVar[Collection]  # in its paths, {namespace} stands for the daemon's
     has_counterparts: ClassVar = False  # it copies tenants' claims into super
     # The label or annotation, as (section, key), that it sets on everything that it copies from a tenant.
     mark: ClassVar[tuple[str, str] | None] = None

@@ -53,12 +53,13 @@ def _register(secret: Json, cluster: Json | None, labels_are_known: bool) -> Reg
 
 class ClusterApi(Platform):
     name = "cluster-api"
+    kind, clusters = "Cluster", Collection("cluster-api clusters", _CLUSTERS)
 
     def start(self) -> None:
         # Selected by label and not by type, since several providers leave the type Opaque.
         secrets = Collection("cluster-api secrets", ("/api/v1/secrets",), {"labelSelector": _NAME})
         self._secrets = self.watch(secrets, self._keep_secret, kind="Secret", only=_may_be_kubeconfig)
-        self._clusters = self.watch(Collection("cluster-api clusters", _CLUSTERS), _project, kind="Cluster")
+        self._clusters = self.watch(self.clusters, _project, kind="Cluster")
 
     def _keep_secret(self, secret: Json) -> Json | None:
         if secret["metadata"]["name"] == f"{objects.labels(secret).get(_NAME)}-kubeconfig":

@@ -11,7 +11,7 @@ from syncer.rules.policy import PassesOn, Traits
 from syncer.supercluster.platforms.base import ClaimOrigin, Kubeconfig, Platform, Registration, trimmed
 from syncer.supercluster.platforms.kubeconfigs import NamedSecrets
 
-_API = "k3k.io/v1beta1"
+_API, _KIND = "k3k.io/v1beta1", "Cluster"
 _KEY = "kubeconfig.yaml"
 _OWNER = "k3k.io/clusterName"
 _ADVICE = "Set spec.sync.storageClasses.enabled to false in its k3k Cluster, or in its VirtualClusterPolicy."
@@ -38,21 +38,21 @@ def _project(cluster: Json) -> Json:
 def _register(cluster: Json, kubeconfig: Kubeconfig) -> Registration:
     namespace, name = cluster["metadata"]["namespace"], cluster["metadata"]["name"]
     if not cluster["shared"]:
-        return Registration.of(cluster, _API, "Cluster", kubeconfig, traits=_OWN_NODES)
+        return Registration.of(cluster, _API, _KIND, kubeconfig, traits=_OWN_NODES)
     scope, where = f"k3k {namespace}/{name}", ClaimNamespaces(namespace)
     return Registration.of(
-        cluster, _API, "Cluster", kubeconfig, traits=_SHARED, claim_scope=scope, claim_namespaces=where
+        cluster, _API, _KIND, kubeconfig, traits=_SHARED, claim_scope=scope, claim_namespaces=where
     )
 
 
 class K3k(Platform):
     name = "k3k"
+    kind, clusters = _KIND, Collection("k3k clusters", (f"/apis/{_API}/clusters",))
     has_counterparts = True
     mark = ("labels", _OWNER)
 
     def start(self) -> None:
-        clusters = Collection("k3k clusters", (f"/apis/{_API}/clusters",))
-        self._clusters = self.watch(clusters, _project, kind="Cluster")
+        self._clusters = self.watch(self.clusters, _project, kind=_KIND)
         self._secrets = NamedSecrets(self, _KEY)
 
     def find(self) -> Iterator[Registration]:
@@ -61,9 +61,9 @@ class K3k(Platform):
             place = (namespace, secret_name(name))
             secret = self._secrets.get(*place)
             if self._secrets.is_missing(*place):  # k3k writes it once the cluster is up
-                self.pass_over("Cluster", cluster, "its Secret does not exist yet", secret=place[1])
-            elif secret and ("Cluster", name) not in secret["owners"]:
-                self.pass_over("Cluster", cluster, "it does not own its Secret", secret=place[1])
+                self.pass_over(_KIND, cluster, "its Secret does not exist yet", secret=place[1])
+            elif secret and (_KIND, name) not in secret["owners"]:
+                self.pass_over(_KIND, cluster, "it does not own its Secret", secret=place[1])
             else:
                 yield self.cached(_register, cluster, self._secrets.kubeconfig(*place, _KEY))
         self._secrets.drop_unused()

@@ -33,10 +33,10 @@ def _register(plane: Json, kubeconfig: Kubeconfig) -> Registration:
 
 class Kamaji(Platform):
     name = "kamaji"
+    kind, clusters = _KIND, Collection("kamaji control planes", (f"/apis/{_API}/tenantcontrolplanes",))
 
     def start(self) -> None:
-        planes = Collection("kamaji control planes", (f"/apis/{_API}/tenantcontrolplanes",))
-        self._planes = self.watch(planes, _project, kind=_KIND)
+        self._planes = self.watch(self.clusters, _project, kind=_KIND)
         secrets = Collection("kamaji secrets", ("/api/v1/secrets",), {"labelSelector": _SECRET_LABEL})
         self._secrets = self.watch(secrets, secret_with(_KEY))
 

@@ -152,6 +152,8 @@ def _if_asleep(workload: Json) -> Json | None:
 
 class VCluster(Platform):
     name = "vcluster"
+    kind = "Secret"
+    clusters = Collection("secrets", ("/api/v1/secrets",), {"labelSelector": f"app=vcluster,{_NAME}"})
     has_counterparts = True
     mark = ("labels", _OWNER)
 

@@ -60,12 +60,12 @@ def _register(cluster: Json, kubeconfig: Kubeconfig) -> Registration:
 
 class VirtualCluster(Platform):
     name = "virtualcluster"
+    kind, clusters = _KIND, Collection("virtualclusters", (f"/apis/{_API}/virtualclusters",))
     has_counterparts = True
     mark = ("annotations", _OWNER)
 
     def start(self) -> None:
-        clusters = Collection("virtualclusters", (f"/apis/{_API}/virtualclusters",))
-        self._clusters = self.watch(clusters, _project, kind=_KIND)
+        self._clusters = self.watch(self.clusters, _project, kind=_KIND)
         self._secrets = NamedSecrets(self, "value", _USUAL_SECRET, common_name=_USUAL_SECRET)
 
     def find(self) -> Iterator[Registration]:
