@@ -1,7 +1,7 @@
 """A retry on real apiservers. The cases are in tests/controllers/test_retries.py."""
 
 from tests.cluster.helpers import annotations, uid
-from tests.controllers.test_retries import READS, RETRIED_AT, held, set_quota
+from tests.controllers.held_claims import READS, RETRIED_AT, held, set_quota
 from tests.support.objects import CLAIMS
 
 

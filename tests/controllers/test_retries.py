@@ -1,63 +1,29 @@
 """When what kept a claim out of super is over, the platform is made to try again, once."""
 
-import math
 import time
 
 import pytest
-import yaml
 
 from tests.cluster import platforms
 from tests.cluster.enforcement import copy_up, enforcing
 from tests.cluster.helpers import annotate, annotations, label, uid
 from tests.cluster.platforms import HOME
-from tests.cluster.stalls import bind, marks, of_class, of_size, quota, reflect, resize
-from tests.faults import injections as faults
-from tests.support.daemon import QUICK
-from tests.support.objects import CLAIMS, CLASSES, NAMESPACES, claim, published, storage_class
+from tests.cluster.stalls import bind, marks, of_class, quota, reflect, resize
+from tests.controllers.held_claims import (
+    PUBLIC,
+    QUOTAS,
+    RETRIED_AT,
+    VCLUSTER,
+    ask,
+    held,
+    patches,
+    reconfigure,
+    retried,
+    set_quota,
+)
+from tests.support.objects import CLAIMS, CLASSES, NAMESPACES, published, storage_class
 from tests.support.statuses import ALL_DELAYS, install_crd, status_of
 from tests.support.waiting import consistently, eventually
-
-RETRIED_AT = "class-syncer/retried-at"
-PUBLIC = "tenancy.x-k8s.io/super.public"
-QUOTAS = f"{NAMESPACES}/{HOME}/resourcequotas"
-VCLUSTER = {"sources": ["vcluster"]}
-READS = (["*"], ["*"], ["get", "list", "watch"])
-
-
-def set_quota(sup, hard, used="0", path=QUOTAS):
-    status = {"hard": {"requests.storage": hard}, "used": {"requests.storage": used}}
-    sup.patch(path, "storage", {"spec": {"hard": status["hard"]}})
-    sup.patch(path, "storage/status", {"status": status})
-
-
-def reconfigure(daemon, **settings):
-    (daemon.folder / "settings.yaml").write_text(yaml.safe_dump(QUICK | VCLUSTER | settings))
-
-
-def ask(tenant, name="data", size="5Gi", class_name="standard"):
-    return tenant.create(CLAIMS, claim(name, storageClassName=class_name, **of_size(size)))
-
-
-def patches(tenant):
-    return [name for _, _, name, status in tenant.writes("persistentvolumeclaims") if status == 200]
-
-
-def retried(tenant, *names):
-    """Within seconds, these have been all the writes on claims, and no more follow."""
-    eventually(lambda: sorted(patches(tenant)) == sorted(names), 10)
-    time.sleep(10)
-    assert sorted(patches(tenant)) == sorted(names)
-
-
-def held(sup, tenant, start, config=None, used="0", hard="2Gi", **settings):
-    """A daemon that has told the claim `data` of a quota."""
-    sup.create(CLASSES, published("standard", allowVolumeExpansion=True))
-    platforms.vcluster(sup, "red", config or tenant.config())
-    quota(sup, HOME, "storage", {"requests.storage": hard}, {"requests.storage": used})
-    daemon = start(**VCLUSTER, **settings).wait_for("synced")
-    ask(tenant)
-    tenant.event("QuotaExceeded", "data")
-    return daemon
 
 
 @pytest.mark.parametrize("source", ["vcluster", "virtualcluster"])
@@ -217,85 +183,6 @@ def test_seven_claims_that_compete_for_room_for_one(sup, tenant, start):
     retried(tenant, *names)
 
 
-def test_a_cure_while_no_daemon_runs_is_neither_lost_nor_repeated(sup, tenant, start):
-    daemon = held(sup, tenant, start, stallAfter="1s")
-    ask(tenant, "classless", "1Gi", "new")
-    tenant.event("ClassNotOffered", "classless")
-    daemon.kill()
-    set_quota(sup, "20Gi")
-    sup.create(CLASSES, published("new"))
-    for _ in range(2):
-        daemon = start(**VCLUSTER, stallAfter="1s").wait_for("synced")
-        retried(tenant, "data", "classless")
-        daemon.kill()
-
-
-def test_quotas_that_cannot_be_read_are_not_lifted(sup, tenant, start, behind_proxy):
-    held(sup, tenant, start).kill()
-    proxy = behind_proxy(sup)
-    proxy.inject(faults.status(503), lambda exchange: "resourcequotas" in exchange.path, times=math.inf)
-    start(kubeconfig=proxy.config(), **VCLUSTER)
-    time.sleep(30)
-    retried(tenant)
-
-
-def on_claim(exchange):
-    return faults.write(exchange) and "persistentvolumeclaims" in exchange.path
-
-
-@pytest.mark.parametrize("fault", [faults.lost_reply, faults.error_after_the_write, faults.status(503)])
-def test_a_write_that_fails_takes_effect_once(fault, sup, tenant, start, behind_proxy):
-    proxy = behind_proxy(tenant)
-    held(sup, tenant, start, proxy.config())
-    since = tenant.get(CLAIMS, "data")["metadata"]["resourceVersion"]
-    injected = proxy.inject(fault, on_claim, times=2)
-    set_quota(sup, "20Gi")
-    time.sleep(60)
-    assert (injected.hits, tenant.event("Retried", "data")["count"]) == (2, 1)
-    assert len(tenant.history(CLAIMS, since)) == 1
-
-
-def test_a_kill_before_the_write_loses_nothing(sup, tenant, start, behind_proxy):
-    proxy = behind_proxy(tenant)
-    daemon = held(sup, tenant, start, proxy.config(), stallAfter="1s")
-    injected = proxy.inject(faults.slow(1000), on_claim)
-    set_quota(sup, "20Gi")
-    eventually(lambda: injected.hits)
-    time.sleep(10)
-    daemon.kill()
-    start(**VCLUSTER, stallAfter="1s")
-    retried(tenant, "data")
-
-
-def test_a_claim_that_is_made_again_meanwhile_is_not_written(sup, tenant, start, behind_proxy):
-    proxy = behind_proxy(tenant)
-    held(sup, tenant, start, proxy.config())
-    injected = proxy.inject(faults.slow(5), on_claim)
-    set_quota(sup, "20Gi")
-    eventually(lambda: injected.hits)
-    tenant.patch(CLAIMS, "data", {"metadata": {"finalizers": None}})
-    tenant.delete(CLAIMS, "data")
-    ask(tenant)
-    time.sleep(30)
-    assert RETRIED_AT not in annotations(tenant.get(CLAIMS, "data"))
-    assert not tenant.events("Retried")
-
-
-def test_a_credential_that_may_not_patch_claims_is_told_of_once(sup, tenant, start):
-    rest = (["*"], ["storageclasses", "events", "configmaps", "validatingwebhookconfigurations"], ["*"])
-    daemon = held(sup, tenant, start, tenant.grant("daemon", [READS, rest]))
-    ask(tenant, "second")
-    tenant.event("QuotaExceeded", "second")
-    set_quota(sup, "20Gi")
-    time.sleep(30)
-    assert daemon.text().count("Retried is off") == 1
-    assert not tenant.events("Retried")
-    daemon.wait_for("synced")
-    tenant.grant("daemon", [READS, rest, ([""], ["persistentvolumeclaims"], ["patch"])])
-    time.sleep(270)
-    retried(tenant, "data", "second")
-
-
 @pytest.mark.parametrize("has_own_class", [False, True])
 def test_seven_refused_claims_get_one_event_each_and_are_a_demand_of_seven(has_own_class, sup, tenant, start):
     install_crd(sup)
@@ -317,25 +204,3 @@ def test_seven_refused_claims_get_one_event_each_and_are_a_demand_of_seven(has_o
         assert [each["reason"] for each in tenant.events(name=original["metadata"]["name"])] == [
             "ClassNotOffered"
         ]
-
-
-@pytest.mark.parametrize("hard", ["20Gi", "2Gi"], ids=["raised", "still full"])
-def test_a_resize_whose_refusal_no_daemon_saw_gets_one_retry(hard, sup, tenant, start):
-    sup.create(CLASSES, published("standard", allowVolumeExpansion=True))
-    platforms.virtualcluster(sup, "red", tenant.config())
-    original = ask(tenant, size="1Gi")
-    bind(sup, reflect(sup, original, *marks("virtualcluster", "red", original)))
-    quota(sup, "root-red-default", "storage", {"requests.storage": hard}, {"requests.storage": "1Gi"})
-    resize(tenant, bind(tenant, original), "3Gi")
-    settings = {"sources": ["virtualcluster"], "stallAfter": "30s"}
-    daemon = start(**settings).wait_for("synced")
-    retried(tenant)
-    expected = ["data"] * (hard == "20Gi")
-    for annotation_is_stripped in (False, True, True):
-        time.sleep(35)
-        retried(tenant, *expected)
-        daemon.kill()
-        if annotation_is_stripped:
-            tenant.patch(CLAIMS, "data", annotate({RETRIED_AT: None}))
-        daemon = start(**settings).wait_for("synced")
-    assert len(tenant.events("Retried")) == len(expected)
