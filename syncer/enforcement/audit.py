@@ -46,7 +46,7 @@ class Audit:
         self._counterparts, self._workers, self._stored_status = counterparts, workers, stored_status
         self._classes = self._owners.catalogs[STORAGE_CLASS.name]
         self._claims: dict[str, Claims] | None = None  # by claim scope; None while super's claims are unknown
-        self._pods: dict[OwningPod, tuple[str, ...]] = {}  # the claim scopes of those that have been read
+        self._pods: dict[OwningPod, tuple[str, ...] | None] = {}  # their claim scopes; None if it has gone
         self._unread_pods: dict[str | None, Condition] = {}  # by the claim scope that they may be of
         self._loaded: weakref.WeakSet[Worker] = weakref.WeakSet()  # those whose `ever_offered` is complete
         self._awaiting_copies: weakref.WeakSet[Worker] = weakref.WeakSet()  # loaded with nothing to go by
@@ -94,25 +94,30 @@ class Audit:
         for volume, keys in alike.items():
             names = {STORAGE_CLASS.name: volume.class_name, ATTRIBUTES_CLASS: volume.attributes_class}
             classes = [Requested(kind, name) for kind, name in names.items() if name]
-            for scope in await self._scopes_of(volume.pod, classes) if volume.pod else volume.claim_scopes:
+            for scope in await self._scopes_of(volume, classes):
                 for each in classes:
                     claims[scope][each] += keys
         return claims
 
-    async def _scopes_of(self, pod: OwningPod, classes: list[Requested]) -> tuple[str, ...]:
-        if pod in self._pods or not (suspects := self._owners.suspects(pod, classes)):
-            return self._pods.get(pod, ())
-        problem = next(iter(self._unread_pods.values()), None)  # after one failure, the rest wait too
-        if problem is None:
-            try:
-                found = await self._owners.read(pod)
-            except KubeError as error:
-                problem = audit.unreadable("the pod of an ephemeral volume", error)
-            else:
-                self._pods[pod] = tuple(each.claim_scope for each in origins_of(found)) if found else ()
-                return self._pods[pod]
-        self._unread_pods |= {member.registration.claim_scope: problem for member in suspects}
-        return ()
+    async def _scopes_of(self, volume: Volume, classes: list[Requested]) -> tuple[str, ...]:
+        if (pod := volume.pod) is None:
+            return volume.claim_scopes
+        if pod not in self._pods and (suspects := self._owners.suspects(pod, volume.claim_scopes, classes)):
+            # After one failure, the other pods wait for the next round too.
+            problem = next(iter(self._unread_pods.values()), None) or await self._read(pod)
+            if problem:
+                self._unread_pods |= {member.registration.claim_scope: problem for member in suspects}
+        scopes = self._pods.get(pod, ())
+        return volume.claim_scopes if scopes is None else scopes
+
+    async def _read(self, pod: OwningPod) -> Condition | None:
+        """Returns the problem, if it cannot be read."""
+        try:
+            found = await self._owners.read(pod)
+        except KubeError as error:
+            return audit.unreadable("the pod of an ephemeral volume", error)
+        self._pods[pod] = tuple(each.claim_scope for each in origins_of(found)) if found else None
+        return None
 
     def _audit(self, worker: Worker) -> Condition | None:
         registration, policy, _ = worker.member

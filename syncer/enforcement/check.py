@@ -54,26 +54,23 @@ class ClaimCheck:
 
     async def refusal(self, review: Review) -> str | None:
         arrived, requested = time.monotonic(), self._requested(review)
-        origins = origins_of(review.new)
-        if review.kind != CLAIM or not (pod := OwningPod.of(review.new)):
-            return await self._judge(review, origins, requested, arrived)
-        if not ((suspects := self._owners.suspects(pod, requested)) or origins):
+        pod = OwningPod.of(review.new) if review.kind == CLAIM else None
+        if pod is None:
+            return await self._judge(review, review.new, requested, arrived)
+        suspects = self._owners.suspects(pod, (), requested)
+        if not (suspects or origins_of(review.new)):
             return None
         try:
             async with asyncio.timeout(timings.LIVE_READ_PATIENCE):
                 found = await self._owners.read(pod)
         except (KubeError, TimeoutError) as error:  # it may be super's own pod, which must not be held up
-            refusal = await self._judge(review, origins, requested, arrived)
+            refusal = await self._judge(review, review.new, requested, arrived)
             if suspects and not refusal:
                 self.note_unjudged(review, f"its pod cannot be read: {str(error) or 'no answer'}")
             return refusal
-        if found is None:  # then the claim's own marks are all that shows whose it is
-            return await self._judge(review, origins, requested, arrived)
-        volume = review.new["metadata"]["name"].removeprefix(f"{pod.name}-")
-        # Admission has filled in the default by now. Only the pod shows whether the tenant named a class.
-        named = {each[:2] for each in enforcement.requested_by_pod(found, ())}
-        requested = [each._replace(volume=volume, is_default=each[:2] not in named) for each in requested]
-        return await self._judge(review, origins_of(found), requested, arrived)
+        if found:
+            requested = enforcement.as_ephemeral_volume(requested, review.new, found)
+        return await self._judge(review, found or review.new, requested, arrived)
 
     def note_unjudged(self, review: Review | None, why: str) -> None:
         """For everything that may be a tenant's and is admitted without a verdict."""
@@ -95,9 +92,10 @@ class ClaimCheck:
         return self._owners.catalogs[STORAGE_CLASS.name].informer.items.values()
 
     async def _judge(
-        self, review: Review, origins: list[ClaimOrigin], requested: list[Requested], arrived: float
+        self, review: Review, marked: Json, requested: list[Requested], arrived: float
     ) -> str | None:
-        """The true owner is among the origins, so it must pass for each. A forger hurts only itself."""
+        """It must pass for every tenant that the marks of `marked` name, so a forger hurts only itself."""
+        origins = origins_of(marked)
         owners = [(origin, member) for origin in origins for member in self._owners.of(origin)]
         served = [member for _, member in owners if self._owners.is_served(member)]
         policies = {each.policy for each in served if each.policy and enforcement.applies(each.policy)}
@@ -114,7 +112,7 @@ class ClaimCheck:
                 for origin, member in owners:
                     self._report(origin, member, refused, is_certain=len(origins) == len(owners) == 1)
             return enforcement.refusal(next(iter(refused.values())))
-        why = self._why_unjudged(origins, served, kinds if policies else set()) if requested else None
+        why = self._why_unjudged(marked, origins, served, kinds if policies else set()) if requested else None
         if policies and not review.old:
             why = why or enforcement.why_no_class_decides(review.kind, review.new, self._super_classes())
         if why:
@@ -136,11 +134,16 @@ class ClaimCheck:
                             fresh[policy][kind] = offer
         return {policy: self._owners.offers(policy) | offers for policy, offers in fresh.items()}
 
-    def _why_unjudged(self, origins: list[ClaimOrigin], served: list[Member], kinds: Set[str]) -> str | None:
+    def _why_unjudged(
+        self, marked: Json, origins: list[ClaimOrigin], served: list[Member], kinds: Set[str]
+    ) -> str | None:
         if not enforcement.is_wanted(self._roster.settings):
             return None
-        if origins and not any(map(self._owners.of, origins)) and not self._roster.is_complete:
-            return "its tenant is not known, and the tenants cannot be read"
+        if origins and not any(map(self._owners.of, origins)):
+            if not self._roster.is_complete:
+                return "its tenant is not known, and the tenants cannot be read"
+            if any(platform.origin_of(marked) for platform in self._roster.platforms):
+                return f"its marks name {origins[0].claim_scope}, which is no registered tenant"
         if unknown := [each.registration.id for each in served if each.policy is None]:
             return f"the policy of tenant {unknown[0]} is not known"
         for kind in sorted(kinds):

@@ -1,7 +1,7 @@
 """Whose a claim or a pod in super is, and what that tenant is offered."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 
 from syncer.kube.client import Json, core
 from syncer.rules import enforcement
@@ -49,21 +49,29 @@ class Owners:
         """By kind, for the kinds that have been read."""
         return {kind: catalog.offer(policy) for kind, catalog in self.catalogs.items() if catalog.is_ready}
 
-    def suspects(self, pod: OwningPod, requested: Iterable[Requested]) -> list[Member]:
-        """The tenants whose pod this may be, and that may not have what it asks for.
+    def suspects(
+        self, pod: OwningPod, claim_scopes: Collection[str], requested: Collection[Requested]
+    ) -> list[Member]:
+        """The tenants that may own this pod's claim, and may not have what it asks for.
 
-        If there is none, the pod need not be read.
+        `claim_scopes` are from the claim's own marks. If there is no suspect, the pod need not be read.
         """
         return [
             member
             for member in self._roster.members.values()
-            if (where := member.registration.claim_namespaces) and where.may_include(pod.namespace)
+            if member.registration.claim_scope in claim_scopes or _may_own(member, pod)
             if (policy := member.policy) and enforcement.is_asked_for(policy) and self.is_served(member)
-            if policy.traits.passes_on.ephemeral_volumes
-            and enforcement.refused(requested, self.offers(policy), member.registration.is_own_class)
+            if enforcement.refused(requested, self.offers(policy), member.registration.is_own_class)
         ]
 
     async def read(self, pod: OwningPod) -> Json | None:
-        """None if it has gone. The garbage collector then removes its claims."""
+        """None if it has gone. Its claim's own marks are then all that shows whose that is."""
         found = await self._client.get(core("pods", pod.namespace), pod.name)
         return found if found and found["metadata"]["uid"] == pod.uid else None
+
+
+def _may_own(member: Member, pod: OwningPod) -> bool:
+    where, policy = member.registration.claim_namespaces, member.policy
+    return bool(
+        policy and policy.traits.passes_on.ephemeral_volumes and where and where.may_include(pod.namespace)
+    )

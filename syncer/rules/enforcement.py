@@ -80,6 +80,15 @@ def requested_by_pod(pod: Json, super_classes: Iterable[Json]) -> list[Requested
     ]
 
 
+def as_ephemeral_volume(requested: Iterable[Requested], claim: Json, pod: Json) -> list[Requested]:
+    """The claim has been given its default by now. Only its pod shows whether the tenant named a class."""
+    volume = objects.name_of(claim).removeprefix(f"{objects.name_of(pod)}-")
+    named = {(each.kind, each.name) for each in requested_by_pod(pod, ())}
+    return [
+        each._replace(volume=volume, is_default=(each.kind, each.name) not in named) for each in requested
+    ]
+
+
 def requested_by_update(old: Json, new: Json) -> list[Requested]:
     """Only what the claim gains: a default that appeared later, or another VolumeAttributesClass.
 

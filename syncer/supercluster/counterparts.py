@@ -117,14 +117,15 @@ class Counterparts:
         """The counterpart of a tenant's claim. None means unknown, which is not `Phase.MISSING`."""
         if not self._is_readable:
             return None
-        mine = ((claim_scope, key, hash(uid)), (claim_scope, key, None))
+        by_uid, by_name = (claim_scope, key, hash(uid)), (claim_scope, key, None)
         entries = [self._claims.items[each] for each in self._by_origin.get(claim_scope, {}).get(key, ())]
         for entry in entries:
-            if entry.counterpart and any(origin in mine for origin in entry.origins):
+            if entry.counterpart and (by_uid in entry.origins or by_name in entry.origins):
                 return self._with_events(entry.counterpart, entry.uid) if self._has_one_owner(entry) else None
         if not self._claims.is_current:
             return None
-        return Counterpart(Phase.MISSING, predecessor_remains=any(not each.counterpart for each in entries))
+        remains = any(not each.counterpart and by_uid not in each.origins for each in entries)
+        return Counterpart(Phase.MISSING, predecessor_remains=remains)
 
     def _has_one_owner(self, entry: _Entry) -> bool:
         """If its metadata names two tenants, one name is forged, and we cannot tell which."""
@@ -133,7 +134,7 @@ class Counterparts:
         return sum(origin.claim_scope in self._roster.claim_scopes for origin in entry.origins) == 1
 
     def _with_events(self, found: Counterpart, uid: str) -> Counterpart:
-        if found.phase is Phase.BOUND:
+        if found.phase in (Phase.BOUND, Phase.LOST):
             return found
         events = filter(None, map(self._events.items.get, self._events_by_uid.get(uid, ())))
         is_pending = found.phase is Phase.PENDING

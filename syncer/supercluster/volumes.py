@@ -27,8 +27,8 @@ class OwningPod(NamedTuple):
 
 
 class Volume(NamedTuple):
-    claim_scopes: tuple[str, ...]
-    pod: OwningPod | None  # if set, the pod shows whose it is: the claim's own marks came from a template
+    claim_scopes: tuple[str, ...]  # by its own marks
+    pod: OwningPod | None  # while it exists, its marks count instead: the claim's came from a template
     class_name: str
     attributes_class: str
     is_bound: bool
@@ -37,7 +37,7 @@ class Volume(NamedTuple):
     def of(cls, claim: Json, origins: Iterable[ClaimOrigin]) -> "Volume | None":
         """None for a claim that cannot be a tenant's."""
         pod = OwningPod.of(claim)
-        scopes = () if pod else tuple(origin.claim_scope for origin in origins)
+        scopes = tuple(origin.claim_scope for origin in origins)
         if not (pod or scopes):
             return None
         class_name = (class_of(claim) or "")[:NAME_CUT]

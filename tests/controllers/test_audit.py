@@ -111,6 +111,17 @@ def test_only_a_tenants_own_volumes_count_against_it(sup, start):
     assert 'VolumeAttributesClass "gold"' in audited(sup, "UnofferedVolume", "green")["message"]
 
 
+@pytest.mark.parametrize("source", ["k3k", "vcluster"])
+def test_a_volume_whose_pod_is_not_in_super_counts_by_its_own_marks(source, sup, start):
+    install_crd(sup)
+    getattr(platforms, source)(sup, "blue", {})
+    gone = pod("web", scratch={"storageClassName": "internal"})
+    gone["metadata"]["namespace"], _, *as_blue = marks(source, "blue", unsaved("data", ""))
+    bind(sup, make_ephemeral_claim(sup, gone, *as_blue))
+    start(**SETTINGS | {"sources": [source]})
+    assert f"Claims: {HOME}/web-scratch." in audited(sup, "UnofferedVolume", "blue")["message"]
+
+
 @pytest.mark.parametrize("unreadable", ["persistentvolumeclaims", "pods"])
 def test_what_cannot_be_read_is_unknown_and_not_true(unreadable, sup, start):
     def grant(*resources):

@@ -146,7 +146,9 @@ def test_a_claim_that_is_made_again_waits_for_its_old_counterpart(source, sup, t
     sup.patch(path, old["name"], {"metadata": {"finalizers": ["example.com/hold"]}})
     sup.delete(path, old["name"])
     tenant.purge(f"{CLAIMS}/data")
-    tenant.create(CLAIMS, claim("data", storageClassName="standard"))
+    again = tenant.create(CLAIMS, claim("data", storageClassName="standard"))
+    if source == "k3k":  # which binds every claim at once
+        bind(tenant, again)
     told(tenant, "data", "An earlier claim of this name is still being deleted")
 
 

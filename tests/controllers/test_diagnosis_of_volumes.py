@@ -7,6 +7,7 @@ import pytest
 from tests.cluster import platforms
 from tests.cluster.helpers import come_to_rest, label
 from tests.cluster.stalls import (
+    bind,
     report,
     resize,
 )
@@ -100,3 +101,32 @@ def test_a_withdrawal_takes_the_place_of_the_promise_of_a_resize(sup, tenant, st
     told(tenant, "data", "can still be resized")
     sup.delete(CLASSES, "old")
     told(tenant, "data", "ClassWithdrawn")
+
+
+@pytest.mark.parametrize("phase_in_tenant", ["Lost", "Bound"])
+def test_a_volume_that_is_lost_in_super_is_not_said_to_be_safe(phase_in_tenant, sup, tenant, start):
+    red = Hosted(sup, tenant, "k3k")
+    start(**red.settings).wait_for("synced")
+    _, counterpart = red.bound("data")
+    sup.patch(IN_SUPER, f"{counterpart['metadata']['name']}/status", {"status": {"phase": "Lost"}})
+    tenant.patch(CLAIMS, "data/status", {"status": {"phase": phase_in_tenant}})
+    assert "safe" not in told(
+        tenant, "data", "ClaimLost: This claim has lost its volume in the super cluster"
+    )
+
+
+def test_a_claim_that_waits_on_a_retiring_class_has_one_event(sup, tenant, start):
+    red = Hosted(sup, tenant)
+    sup.create(CLASSES, published("old"))
+    start(withdrawDelay="1s", **red.settings | {"stallAfter": "15s"}).wait_for("synced")
+    red.bound("data", storageClassName="old")
+    come_to_rest(tenant)
+    sup.patch(CLASSES, "old", label(**dict.fromkeys(PUBLIC)))
+    told(tenant, "data", "is retiring")
+    original, counterpart = red.both("late", storageClassName="old")
+    told(tenant, "late", "ClassDeprecated")
+    told(tenant, "late", "no longer offered here")
+    bind(sup, counterpart)
+    bind(tenant, original)
+    tenant.event("Resolved", "late")
+    assert "is retiring" in tenant.event("ClassDeprecated", "late")["message"]

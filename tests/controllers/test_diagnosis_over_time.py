@@ -91,3 +91,16 @@ def test_a_trouble_that_ends_while_no_daemon_runs_is_resolved(sup, tenant, start
     told(tenant, "cured", "Resolved: What ProvisioningStalled reported")
     restart_writes_nothing(daemon, lambda: start(**red.settings), tenant)
     assert tenant.events(name="lasting") == lasting
+
+
+def test_a_class_is_not_suggested_while_its_provisioner_leaves_claims_waiting(sup, tenant, start):
+    red = Hosted(sup, tenant)
+    sup.create(CLASSES, published("archive", provisioner="tape.example.com"))
+    daemon = start(**red.settings).wait_for("synced")
+    tenant.create(CLAIMS, claim("typo", storageClassName="archiv"))
+    told(tenant, "typo", "Classes you can use: archive, standard.")
+    _, counterpart = red.both("unserved", storageClassName="archive")
+    assert 'Did you mean "archive"?' in told(tenant, "typo", "Classes you can use: standard.")
+    restart_writes_nothing(daemon, lambda: start(**red.settings), tenant)
+    bind(sup, counterpart)
+    told(tenant, "typo", "Classes you can use: archive, standard.")

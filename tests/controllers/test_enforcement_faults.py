@@ -68,10 +68,11 @@ def test_whatever_is_admitted_unjudged_is_logged_and_counted(sup, start, behind_
     in_super = copy_pod_up(sup, "k3k", "red", pod("web", scratch={"storageClassName": "premium"}))
     proxy = behind_proxy(sup)
     daemon = enforcing(start(kubeconfig=proxy.config(), **SETTINGS))
-    assert not copy_up(sup, "k3k", "stranger", unsaved("data", "premium"))
+    assert not copy_up(sup, "vcluster", "of-no-source", unsaved("data", "premium"))
     assert "not offered" in make_ephemeral_claim(sup, in_super)
     assert unjudged(daemon) == 0
 
+    assert not copy_up(sup, "k3k", "stranger", unsaved("data", "premium"))
     attributed = unsaved("attributed", "standard")
     attributed["spec"]["volumeAttributesClassName"] = "gold"
     assert not copy_up(sup, "k3k", "red", attributed)
@@ -81,13 +82,14 @@ def test_whatever_is_admitted_unjudged_is_logged_and_counted(sup, start, behind_
     assert uid(make_ephemeral_claim(sup, in_super))
     lines = daemon.logs(event=UNJUDGED)
     causes = {
+        "data-default-stranger": "no registered tenant",
         "attributed-default-red": "not among the settings' kinds",
         "data-default-newcomer": "the tenants cannot be read",
         "web-default-red-scratch": "its pod cannot be read",
     }
     assert [line["name"] for line in lines] == list(causes)
     assert all(causes[line["name"]] in line["why"] for line in lines)
-    assert unjudged(daemon) == 3
+    assert unjudged(daemon) == 4
 
 
 def test_storage_that_no_class_decides_is_admitted_and_reported(sup, start):
@@ -105,13 +107,13 @@ def test_storage_that_no_class_decides_is_admitted_and_reported(sup, start):
         "selected-with-class": ("standard", {"selector": {"matchLabels": BASIC}}),
     }
     driver = sup.get(CLASSES, "premium")["provisioner"]
-    for owner in ("red", "stranger"):
+    for source, owner in (("k3k", "red"), ("vcluster", "of-no-source")):
         for name, (class_name, spec) in claims.items():
             original = unsaved(name, class_name)
             original["spec"] |= spec
-            assert not copy_up(sup, "k3k", owner, original)
-        assert uid(copy_pod_up(sup, "k3k", owner, inline("disk", driver)))
-        assert uid(copy_pod_up(sup, "k3k", owner, inline("secrets", "secrets-store.csi.k8s.io")))
+            assert not copy_up(sup, source, owner, original)
+        assert uid(copy_pod_up(sup, source, owner, inline("disk", driver)))
+        assert uid(copy_pod_up(sup, source, owner, inline("secrets", "secrets-store.csi.k8s.io")))
     lines = daemon.logs(event=UNJUDGED)
     reported = ["named", "selected", "named-with-class", "disk"]
     assert [line["name"] for line in lines] == [f"{name}-default-red" for name in reported]

@@ -24,6 +24,16 @@ def _is_unsent(facts: Facts) -> bool:
     return facts.counterpart.size < facts.claim.size
 
 
+def lost_in_super(facts: Facts) -> Answer:
+    if facts.phase is not Phase.LOST:
+        return None
+    text = (
+        "This claim has lost its volume in the super cluster: the PersistentVolume there is gone, or belongs "
+        f"to another claim. Keep the claim, and ask {say.whom(facts)} whether its data can be recovered."
+    )
+    return Diagnosis("ClaimLost", "operator", text)
+
+
 def lost_only_here(facts: Facts) -> Answer:
     if not facts.claim.is_lost:
         return None

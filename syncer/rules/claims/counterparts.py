@@ -118,6 +118,7 @@ class Phase(Enum):
     PENDING = auto()
     RESIZING = auto()
     BOUND = auto()
+    LOST = auto()
 
 
 class Counterpart(NamedTuple):
@@ -138,6 +139,8 @@ class Counterpart(NamedTuple):
     @classmethod
     def of(cls, obj: Json, claim: Claim) -> Self:
         """`claim` is `Claim.of(obj)`. Its Events are left to the caller."""
+        if claim.is_lost:
+            return cls(Phase.LOST, claim.size, claim.class_name)
         if not claim.pending and claim.capacity >= claim.size:
             return cls(Phase.BOUND, claim.size, claim.class_name)
         return cls(

@@ -7,6 +7,7 @@ may assume that none above it applies.
 from collections.abc import Callable, Iterator, Sequence
 
 from syncer.rules.claims import bound_causes as bound
+from syncer.rules.claims import notices
 from syncer.rules.claims import provisioning_causes as provisioning
 from syncer.rules.claims import quota_causes as quota
 from syncer.rules.claims import spec_causes as spec
@@ -16,6 +17,7 @@ from syncer.rules.claims.facts import Diagnosis, Facts, Rule
 
 RESOLVED = "Resolved"
 _WITHOUT_VOLUME: Sequence[Rule] = (
+    bound.lost_in_super,
     provisioning.waits_for_pod_on_supers_default,
     spec.no_default_class,
     spec.empty_class_name,
@@ -44,6 +46,7 @@ _WITHOUT_VOLUME: Sequence[Rule] = (
     provisioning.provisioner_is_silent,
 )
 _WITH_VOLUME: Sequence[Rule] = (
+    bound.lost_in_super,
     bound.lost_only_here,
     bound.resize_failed,
     bound.is_not_resizing,
@@ -74,7 +77,7 @@ def is_settled(claim: Claim, counterpart: Counterpart | None) -> bool:
     if claim.only_annotated or claim.overruled is not None:
         return False
     if counterpart is None or counterpart.phase is Phase.MISSING:
-        return True
+        return not (counterpart and counterpart.predecessor_remains)
     return counterpart.phase is Phase.BOUND and counterpart.size >= claim.size
 
 
@@ -87,11 +90,18 @@ def cause(facts: Facts) -> Diagnosis | None:
 
 
 def warnings(facts: Facts) -> Iterator[Diagnosis]:
-    """What is wrong with the claim's spec. The first is shown while no cause is due."""
+    """What is wrong with the claim's spec."""
     return (found._replace(actor=None) for rule in _WARNINGS if (found := rule(facts)))
+
+
+def meanwhile(facts: Facts) -> Diagnosis | None:
+    """What the claim's Event says while no cause is due."""
+    return next(warnings(facts), None) or notices.waits_on_retiring_class(facts)
 
 
 def ended(reason: str) -> Diagnosis:
     """What takes the place of a diagnosis that no longer holds."""
     text = f"What {reason} reported of this claim no longer applies."
+    if reason == notices.DEPRECATED:  # the class may still be retiring, which a notice then says
+        text = "This claim no longer waits for a volume of a retiring class."
     return Diagnosis(RESOLVED, None, text, type="Normal")

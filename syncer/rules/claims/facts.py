@@ -1,6 +1,6 @@
 """What a rule knows of one claim, and what it can answer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from enum import Enum
 from typing import NamedTuple
 
@@ -24,6 +24,7 @@ class Diagnosis(NamedTuple):
     message: str
     patience: float = 0.0  # it is shown once the claim has waited this many seconds
     type: str = "Warning"
+    silent_provisioner: str = ""  # it has left the claim waiting, and reported nothing
 
 
 class Quiet(Enum):
@@ -41,6 +42,7 @@ class Facts(NamedTuple):
     sizes: SizeRange = ANY_SIZE
     in_super: Counterpart | None = None  # None if super's claims cannot be seen, as at admission
     class_in_super: Json | None = None  # the counterpart's StorageClass, which may be private
+    silent_provisioners: Container[str] = ()  # of the diagnoses of this tenant's claims
 
     @property
     def phase(self) -> Phase | None:
@@ -62,7 +64,7 @@ class Facts(NamedTuple):
     @property
     def needs_volume(self) -> bool:
         """A claim that is Bound here can still wait in super: k3k binds every claim at once."""
-        return self.claim.pending or self.phase is Phase.PENDING
+        return self.claim.pending or self.phase is Phase.PENDING or self.counterpart.predecessor_remains
 
     @property
     def needs_provisioning(self) -> bool:

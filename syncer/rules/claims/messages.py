@@ -27,7 +27,8 @@ def whom(facts: Facts) -> str:
 def waited(facts: Facts) -> str:
     """`stallAfter`, and not the claim's age, which would reword the message for ever."""
     seconds = facts.stall_after
-    size, unit = next((each for each in ((3600, "h"), (60, "m")) if seconds % each[0] == 0), (1, "s"))
+    units = ((size, unit) for size, unit in ((3600, "h"), (60, "m")) if seconds and seconds % size == 0)
+    size, unit = next(units, (1, "s"))
     return f"after {seconds / size:g}{unit}"
 
 
@@ -74,8 +75,15 @@ def alternatives(facts: Facts) -> list[str]:
 
 
 def choices(facts: Facts, names: list[str]) -> str:
+    """Leaves out the classes whose driver seems to be down, unless that leaves none."""
+    names = [name for name in names if not _driver_is_down(facts, name)] or names
     shared = names and facts.available.offer.policy.share_catalogue
     return f"Classes you can use: {listed(names) or 'none yet'}." + (f" See {_CATALOGUE}." if shared else "")
+
+
+def _driver_is_down(facts: Facts, name: str) -> bool:
+    available = facts.available
+    return available.lacks_driver(name) or available.provisioner(name) in facts.silent_provisioners
 
 
 def use_another_class(

@@ -5,16 +5,17 @@ from collections.abc import Iterator
 from syncer.rules.available import AvailableClasses
 from syncer.rules.claims import messages as say
 from syncer.rules.claims.claim import BETA_CLASS, Claim
-from syncer.rules.claims.facts import Facts
+from syncer.rules.claims.facts import Diagnosis, Facts
 from syncer.rules.classes import retirement as deprecations
 from syncer.rules.text import Notice, contact, listed, quoted
 
-# By reason, the one that its Event is named after. Each stage of a class's end rewrites the one before.
+DEPRECATED = "ClassDeprecated"
+# The reason that each notice's Event is named after. So ClassWithdrawn rewrites ClassDeprecated.
 EVENT_OF = {
     "ClassMismatch": "ClassMismatch",
     "DefaultClassApplied": "DefaultClassApplied",
-    "ClassDeprecated": "ClassDeprecated",
-    "ClassWithdrawn": "ClassDeprecated",
+    DEPRECATED: DEPRECATED,
+    "ClassWithdrawn": DEPRECATED,
 }
 
 
@@ -69,10 +70,22 @@ def deprecation(facts: Facts) -> Notice | None:
     text = f"{say.subject(facts)}'s {retirement}"
     if not deprecations.successor(facts.available.offer, facts.name):
         text += f" {say.choices(facts, say.alternatives(facts))}"
-    return Notice("Warning", "ClassDeprecated", text + contact(facts.available), "retiring")
+    return Notice("Warning", DEPRECATED, text + contact(facts.available), "retiring")
 
 
-def withdrawn(facts: Facts) -> Notice:
+def waits_on_retiring_class(facts: Facts) -> Diagnosis | None:
+    """Such a claim may never get a volume. So it is told in its diagnosis, which a cause can then replace."""
+    notice = deprecation(facts) if facts.claim.pending and facts.available.is_retiring(facts.name) else None
+    return notice and Diagnosis(notice.reason, None, notice.message)
+
+
+def about_retirement(facts: Facts, *, was_removed: bool = False) -> Notice | None:
+    if was_removed:
+        return _withdrawn(facts) if facts.claim.has_volume or not facts.claim.pending else None
+    return None if waits_on_retiring_class(facts) else deprecation(facts)
+
+
+def _withdrawn(facts: Facts) -> Notice:
     text = (
         f"This claim's StorageClass {quoted(facts.name)} was removed from this cluster. The data is safe and "
         "the volume keeps working, but it cannot be resized. To grow it, copy the data to a claim of another "

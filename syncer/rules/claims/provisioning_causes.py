@@ -219,10 +219,9 @@ def provisioner_is_slow(facts: Facts) -> Answer:
 
 
 def provisioner_is_silent(facts: Facts) -> Answer:
-    return _stalled(
-        facts,
-        "operator",
+    text = (
         f"This claim is still waiting for the provisioner {quoted(facts.provisioner)} of class "
         f"{quoted(facts.name)}, which has reported no work on it in the super cluster {say.waited(facts)}. "
-        f"Ask {say.whom(facts)} whether that provisioner is running.",
+        f"Ask {say.whom(facts)} whether that provisioner is running."
     )
+    return _stalled(facts, "operator", text)._replace(silent_provisioner=facts.provisioner)

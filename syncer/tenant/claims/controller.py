@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import time
+from collections import Counter
 from typing import NamedTuple
 
 from syncer.kube.errors import ApiError, OverLimit
@@ -84,6 +85,8 @@ class ClaimController:
         self._retries = Retries(tenant, quotas, self._events.read)
         self._stateful_sets = StatefulSets(tenant)
         self._waits: dict[str, _LastLook] = {}
+        self._silent: dict[str, str] = {}  # by key, the `silent_provisioner` of its diagnosis
+        self._silent_provisioners: Counter[str] = Counter()
         self._started, self._has_swept = time.time(), False
 
     async def run(self) -> None:
@@ -106,7 +109,8 @@ class ClaimController:
         where = self._tenant.registration.claim_namespaces, key.partition("/")[0]
         limits, sizes = self._quotas.limits(*where), self._quotas.size_range(*where)
         class_in_super = self._classes.catalog.informer.items.get(found.class_name or "") if found else None
-        return Facts(key, claim, self._classes.available(), limits, sizes, found, class_in_super)
+        available = self._classes.available()
+        return Facts(key, claim, available, limits, sizes, found, class_in_super, self._silent_provisioners)
 
     def _counterpart(self, key: str, claim: Claim) -> Counterpart | None:
         found = self._counterparts.find(self._scope, key, claim.uid) if self._scope else None
@@ -250,18 +254,30 @@ class ClaimController:
     def _show(self, facts: Facts, cause: Diagnosis | None, *, may_be_due: bool) -> None:
         """`may_be_due`: a cause is waiting out its patience, which an earlier leader may have seen end."""
         key, tenant = facts.key, self._tenant
-        found = cause or next(diagnosis.warnings(facts), None)
+        found = cause or diagnosis.meanwhile(facts)
         found = found and _interned(found)
         tenant.log.debug(
             "decided", controller="claims", key=key, saw=facts.claim, in_super=facts.in_super, found=found
         )
         self._events.show(key, facts.claim.uid, found)
+        self._set_silent(key, found.silent_provisioner if found else "")
         if may_be_due and "claims" in tenant.status.unchecked:
             tenant.usage.mark_undiagnosed(key)
         else:
             tenant.usage.set_stuck(key, found and _stuck(facts, found))
 
+    def _set_silent(self, key: str, provisioner: str) -> None:
+        before = set(self._silent_provisioners)
+        if earlier := self._silent.pop(key, ""):
+            self._silent_provisioners -= Counter([earlier])
+        if provisioner:
+            self._silent[key] = provisioner
+            self._silent_provisioners[provisioner] += 1
+        if self._silent_provisioners.keys() != before:  # other claims' advice depends on them
+            self._queue.add(_WAITING)
+
     def _end_wait(self, key: str) -> None:
+        self._set_silent(key, "")
         self._retries.forget(key)
         if self._waits.pop(key, None):
             self._tenant.usage.set_stuck(key, None)

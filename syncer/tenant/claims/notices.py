@@ -36,13 +36,13 @@ class Notices:
         is_young = not is_first_list and time.time() - claim.created < timings.NEW_CLAIM
         may_surprise = old is None and notices.may_surprise(claim) and (is_young or claim.pending)
         is_retiring = claim.class_name in self._retirements and (
-            not old or old.class_name != claim.class_name
+            not old or (old.class_name, old.pending) != (claim.class_name, claim.pending)
         )
         if not (may_surprise or is_retiring) or (facts := self._facts(key)) is None:
             return
         for notice in notices.surprises(facts) if may_surprise else ():
             self._events.notify(key, claim.uid, notice)
-        if is_retiring and (deprecation := notices.deprecation(facts)):
+        if is_retiring and (deprecation := notices.about_retirement(facts)):
             self._events.notify(key, claim.uid, deprecation)
 
     async def sweep(self, claims: Mapping[str, Claim]) -> None:
@@ -54,12 +54,7 @@ class Notices:
         one_copy: dict[Notice, Notice] = {}
         time_slice = TimeSlice()
         for key in [key for key, claim in claims.items() if claim.class_name in changed] if changed else ():
-            if (facts := self._facts(key)) and (notice := _notice(facts, facts.name in removed)):
+            facts = self._facts(key)
+            if facts and (notice := notices.about_retirement(facts, was_removed=facts.name in removed)):
                 self._events.notify(key, facts.claim.uid, one_copy.setdefault(notice, notice))
             await time_slice.yield_if_used()
-
-
-def _notice(facts: Facts, is_removed: bool) -> Notice | None:
-    if not is_removed:
-        return notices.deprecation(facts)
-    return notices.withdrawn(facts) if facts.claim.has_volume or not facts.claim.pending else None
