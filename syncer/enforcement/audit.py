@@ -11,8 +11,8 @@ import structlog
 
 from syncer.enforcement.owners import Owners, origins_of
 from syncer.kube.errors import ApiError, KubeError
-from syncer.rules import audit, enforcement
-from syncer.rules.enforcement import ATTRIBUTES_CLASS, Requested
+from syncer.rules import enforcement
+from syncer.rules.enforcement import ATTRIBUTES_CLASS, OwningPod, Requested
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.policy import Policy
 from syncer.rules.shards import Shard
@@ -21,8 +21,7 @@ from syncer.rules.status.model import TenantStatus
 from syncer.runtime import timings
 from syncer.runtime.controller import Controller, RequeueAfter, Result
 from syncer.supercluster.cluster import Super
-from syncer.supercluster.counterparts import Counterparts
-from syncer.supercluster.volumes import OwningPod, Volume
+from syncer.supercluster.counterparts import Counterparts, Volume
 from syncer.tenant.worker import Worker
 
 Claims = dict[Requested, list[str]]  # the keys of claims in super, by class
@@ -49,7 +48,7 @@ class Audit:
         self._pods: dict[OwningPod, tuple[str, ...] | None] = {}  # their claim scopes; None if it has gone
         self._unread_pods: dict[str | None, Condition] = {}  # by the claim scope that they may be of
         self._loaded: weakref.WeakSet[Worker] = weakref.WeakSet()  # those whose `ever_offered` is complete
-        self._awaiting_copies: weakref.WeakSet[Worker] = weakref.WeakSet()  # loaded with nothing to go by
+        self._awaiting_copies: weakref.WeakSet[Worker] = weakref.WeakSet()  # whose copies have yet to be read
         self._controller = controller = Controller("audit", self._reconcile, log)
         for source in (counterparts.volumes_changed, self._roster.changed):
             controller.watch(source, _VOLUMES, after=timings.ENFORCEMENT_STATUS)
@@ -86,7 +85,8 @@ class Audit:
             return None if is_forbidden else self._claims  # an outage of super must not end a finding
         alike: dict[Volume, list[str]] = defaultdict(list)
         for key, volume in volumes:
-            if volume.is_bound or volume.class_name in self._classes.informer.items:  # or it gets no volume
+            # An unbound claim of a class that super lacks will get no volume.
+            if volume.is_bound or volume.class_name in self._classes.informer.items:
                 alike[volume].append(key)
         self._pods = {each.pod: self._pods[each.pod] for each in alike if each.pod and each.pod in self._pods}
         self._unread_pods = {}
@@ -115,7 +115,7 @@ class Audit:
         try:
             found = await self._owners.read(pod)
         except KubeError as error:
-            return audit.unreadable("the pod of an ephemeral volume", error)
+            return enforcement.unreadable("the pod of an ephemeral volume", error)
         self._pods[pod] = tuple(each.claim_scope for each in origins_of(found)) if found else None
         return None
 
@@ -130,14 +130,16 @@ class Audit:
         ever_offered = self._remember_offer(worker, policy)
         if self._claims is None:
             error = self._counterparts.claims_error
-            return audit.unreadable("claims", error) if error else PENDING
+            return enforcement.unreadable("claims", error) if error else PENDING
         claims, offers = self._claims.get(scope, {}), self._owners.offers(policy)
-        if classes := audit.never_offered(claims, offers, registration.is_own_class, ever_offered or ()):
-            found = audit.unoffered_volume(registration.id, {each: claims[each] for each in classes})
+        if classes := enforcement.never_offered(
+            claims, offers, registration.is_own_class, ever_offered or ()
+        ):
+            found = enforcement.unoffered_volume(registration.id, {each: claims[each] for each in classes})
             return PENDING if ever_offered is None else found
         if registration.why_out_of_reach:  # then finding nothing proves nothing
             return Condition("OutOfReach", registration.why_out_of_reach, status=None)
-        return self._unread_pods.get(scope, audit.ONLY_OFFERED)
+        return self._unread_pods.get(scope, enforcement.ONLY_OFFERED)
 
     def _remember_offer(self, worker: Worker, policy: Policy) -> tuple[str, ...] | None:
         """Every class that the tenant has been offered, or None while that is not known."""
@@ -148,7 +150,7 @@ class Audit:
         if worker in self._awaiting_copies and (withdrawn := _withdrawn_copies(worker)) is not None:
             self._awaiting_copies.remove(worker)
             earlier += withdrawn
-        names = audit.remember(earlier, audit.offered_names(self._owners.offers(policy).values()))
+        names = enforcement.remember(earlier, enforcement.offered_names(self._owners.offers(policy).values()))
         if names != worker.status.ever_offered:
             worker.status.ever_offered = names
             worker.changed.fire()

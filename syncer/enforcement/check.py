@@ -1,6 +1,6 @@
 """Judges a claim or a pod in super. It rests on super alone, so a tenant gains nothing by cutting us off.
 
-When in doubt it goes by what was last read: a platform retries a wrong refusal, and a wrong admission stays.
+If super cannot be read, the cache decides: a platform retries a wrong refusal, but a wrong admission stays.
 """
 
 import asyncio
@@ -17,7 +17,8 @@ from syncer.kube.client import Json
 from syncer.kube.errors import KubeError
 from syncer.rules import enforcement
 from syncer.rules.admission import CLAIM
-from syncer.rules.enforcement import POD, Requested
+from syncer.rules.claims.claim import POD
+from syncer.rules.enforcement import OwningPod, Requested
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.offer import Offer
 from syncer.rules.policy import Policy
@@ -26,11 +27,10 @@ from syncer.runtime import timings
 from syncer.runtime.ratelimit import TokenBucket
 from syncer.supercluster.platforms.base import NAME_CUT, ClaimOrigin
 from syncer.supercluster.roster import Member, Roster
-from syncer.supercluster.volumes import OwningPod
 from syncer.tenant.claims.refusals import SuperRefusal
 from syncer.tenant.worker import Worker
 
-# In a burst, calls have already spent much of their time in queues, so the rest do not wait for a read.
+# Calls that may wait for a live read at once. In a burst, the others have no time left for one.
 _MOST_WAITING = 4
 log = structlog.get_logger()
 
@@ -46,7 +46,7 @@ class ClaimCheck:
     def __init__(self, roster: Roster, owners: Owners, workers: Mapping[str, Worker]) -> None:
         self._roster, self._owners, self._workers = roster, owners, workers
         self._waiting = asyncio.Semaphore(_MOST_WAITING)
-        # Apart, so that a flood of refusals cannot hide an admission.
+        # Two limits on log lines, so that a flood of refusals cannot hide an admission.
         self._refusal_lines = TokenBucket(burst=100, per_second=2)
         self._unjudged_lines = TokenBucket(burst=1000, per_second=10)
         for kind in (CLAIM, POD):  # increase() would miss the first count of a new series

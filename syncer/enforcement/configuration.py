@@ -30,7 +30,7 @@ log = structlog.get_logger()
 
 
 class ClaimsConfiguration:
-    """The path holds a random token. Replicas learn it from the configuration, which tenants cannot read."""
+    """The webhook's path holds a random token. Replicas read it from the configuration; tenants cannot."""
 
     def __init__(
         self,
@@ -67,8 +67,12 @@ class ClaimsConfiguration:
 
     @property
     def has_been_read(self) -> bool:
-        """If there is a token, this replica has it. Waiting does not cure a 403, which a condition shows."""
+        """This replica knows the token, if there is one. A 403 counts too, since waiting cannot cure it."""
         return self._informer is not None and (self._informer.was_listed or is_forbidden(self._informer))
+
+    def has_path(self, path: str) -> bool:
+        given = claims_webhook.token_in(path)
+        return bool(given and self.token and secrets.compare_digest(given, self.token))
 
     async def follow(self) -> None:
         """For every replica. Without a policy that asks for it, we are not permitted to watch."""
@@ -92,7 +96,7 @@ class ClaimsConfiguration:
         self._controller.queue.add_now(_CONFIGURATION)
 
     def _learn_token(self, found: Json | None) -> None:
-        """The last one outlives its configuration, so that a repair is in force on every replica at once."""
+        """A deleted configuration is restored with the same token, which every replica then knows already."""
         if found and claims_webhook.belongs_to(found, self._namespace):
             self.token = claims_webhook.token_of(found) or self.token
 
@@ -132,7 +136,7 @@ class ClaimsConfiguration:
             await self._pace.take()
 
     async def _keeps_match_conditions(self, found: Json, hooks: list[Json]) -> bool:
-        """Asked by a dry run, so that the rule for pods is never in force without them."""
+        """An old apiserver drops them. A dry run finds that out before every pod has to wait for us."""
         answer = await self._client.update(PATH, {**found, "webhooks": hooks}, DRY_RUN)
         return all("matchConditions" in hook for hook in answer.get("webhooks", ()))
 
@@ -146,7 +150,7 @@ class ClaimsConfiguration:
     async def _create_empty(self) -> Json:
         """RBAC can limit a create to one name only if it is made by server-side apply.
 
-        The webhooks follow by an update, which drops the fields that an older apiserver lacks. Apply fails.
+        The webhooks follow by an update, since an apply fails on fields that an older apiserver lacks.
         """
         metadata = {"name": self._name, "annotations": {claims_webhook.INSTALLATION: self._namespace}}
         body = {

@@ -6,10 +6,8 @@ is no rate limit, why little is parsed, and why a claim that cannot be read is r
 
 import asyncio
 import contextlib
-import hmac
 import re
 import time
-from collections.abc import Callable
 
 import orjson
 import structlog
@@ -22,7 +20,7 @@ from syncer.kube.client import Json
 from syncer.kube.errors import Unreachable, parsing
 from syncer.rules import claims_webhook, enforcement, objects
 from syncer.rules.admission import CLAIM, PROBE_ANSWER, Answer
-from syncer.rules.enforcement import POD
+from syncer.rules.claims.claim import POD
 from syncer.runtime import timings
 from syncer.runtime.retry import report_defect
 from syncer.web.admission import MAX_REQUEST, respond
@@ -33,16 +31,9 @@ log = structlog.get_logger()
 
 
 class ClaimsEndpoint:
-    def __init__(
-        self, check: ClaimCheck, token: Callable[[], str | None], namespace: str, shard: int
-    ) -> None:
-        self._check, self._token = check, token
-        self._probe = (namespace, objects.name_of(claims_webhook.probe(shard)))
+    def __init__(self, check: ClaimCheck, namespace: str, shard: int) -> None:
+        self._check, self._probe = check, (namespace, objects.name_of(claims_webhook.probe(shard)))
         self._last_call, self._is_stopping = 0.0, False
-
-    def serves(self, path: str) -> bool:
-        given, expected = claims_webhook.token_in(path), self._token()
-        return bool(given and expected and hmac.compare_digest(given, expected))
 
     async def handle(self, request: web.BaseRequest) -> web.Response:
         self._last_call = time.monotonic()

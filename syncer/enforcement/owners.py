@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 
 from syncer.kube.client import Json, core
 from syncer.rules import enforcement
-from syncer.rules.enforcement import ATTRIBUTES_CLASS, Requested
+from syncer.rules.enforcement import ATTRIBUTES_CLASS, OwningPod, Requested
 from syncer.rules.offer import Offer
 from syncer.rules.policy import Policy
 from syncer.rules.shards import Shard
@@ -13,7 +13,6 @@ from syncer.supercluster.cluster import Super
 from syncer.supercluster.platforms import PLATFORMS
 from syncer.supercluster.platforms.base import ClaimOrigin
 from syncer.supercluster.roster import Member
-from syncer.supercluster.volumes import OwningPod
 
 
 def origins_of(obj: Json) -> list[ClaimOrigin]:
@@ -22,7 +21,7 @@ def origins_of(obj: Json) -> list[ClaimOrigin]:
 
 
 class Owners:
-    """It answers from what was last read, also while super cannot be read."""
+    """Answers from the caches, also while super cannot be read."""
 
     def __init__(self, in_super: Super, shard: Shard) -> None:
         self.catalogs = {
@@ -35,7 +34,7 @@ class Owners:
         self._by_scope: dict[str | None, list[Member]] = {}
 
     def of(self, origin: ClaimOrigin) -> list[Member]:
-        """Of every shard."""
+        """The tenants that it names, whichever shard serves them."""
         if self._indexed is not self._roster.members:
             self._indexed, self._by_scope = self._roster.members, defaultdict(list)
             for member in self._indexed.values():

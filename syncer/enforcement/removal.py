@@ -81,8 +81,16 @@ class StaleShards:
         if name == _FIND:
             await self._find()
             return None
-        if (is_answered := await self._is_answered(name)) is not False:
-            return RequeueAfter(timings.CLAIMS_PROBE) if is_answered is True else is_answered
+        try:
+            is_answered = await self._probes[name].send()
+        except ApiError as error:
+            if not error.is_refusal:
+                raise
+            is_answered = False  # nothing shows that it is in use
+        if isinstance(is_answered, RequeueAfter):
+            return is_answered
+        if is_answered:
+            return RequeueAfter(timings.CLAIMS_PROBE)
         found = await self._client.get(PATH, name)
         if found and claims_webhook.belongs_to(found, self._namespace):
             await delete(self._client, found)
@@ -98,11 +106,3 @@ class StaleShards:
                 claims = core("persistentvolumeclaims", self._namespace)
                 self._probes[name] = Probe(client, claims, claims_webhook.probe(shard))
                 self._controller.queue.add(name)
-
-    async def _is_answered(self, name: str) -> bool | RequeueAfter:
-        try:
-            return await self._probes[name].send()
-        except ApiError as error:
-            if not error.is_refusal:
-                raise
-            return False  # nothing shows that it is in use

@@ -42,7 +42,7 @@ class Enforcement:
         self._client, self._namespace, self._shard = in_super.client, namespace, shard
         self._owners = Owners(in_super, shard)
         self._check = ClaimCheck(self._roster, self._owners, workers)
-        self._endpoint: ClaimsEndpoint | None = None
+        self._endpoint = ClaimsEndpoint(self._check, namespace, shard.number)
         self._why_off: Condition | None = None
         self._has_been_ready = self._knows_tenants = False
         self._roster.changed.connect(self._roster_changed)
@@ -50,11 +50,7 @@ class Enforcement:
             self._why_off, address = enforcement.NO_CLASSES, None
         elif not address:
             self._why_off = enforcement.NO_ADMISSION
-        else:
-            self._endpoint = ClaimsEndpoint(
-                self._check, lambda: self._configuration.token, namespace, shard.number
-            )
-        self._configuration: ClaimsConfiguration = ClaimsConfiguration(
+        self._configuration = ClaimsConfiguration(
             in_super.client, namespace, shard.number, address, self._is_wanted, self._roster.changed
         )
 
@@ -65,7 +61,7 @@ class Enforcement:
 
     async def until_no_longer_called(self, hurry: asyncio.Event) -> None:
         """At shutdown. It returns at once unless super has a webhook that calls us."""
-        if self._endpoint and self._is_wanted() and self._configuration.token and not hurry.is_set():
+        if self._is_wanted() and self._configuration.token and not hurry.is_set():
             log.info("answering super until it stops calling; a second signal ends that")
             await self._endpoint.until_no_longer_called(hurry)
 
@@ -73,7 +69,7 @@ class Enforcement:
         """A handler that answers super, and leaves every other path to `other`."""
 
         def handle(request: web.BaseRequest) -> Awaitable[web.StreamResponse]:
-            if self._endpoint and self._endpoint.serves(request.path):
+            if self._configuration.has_path(request.path):
                 return self._endpoint.handle(request)
             if self._is_answering() and not self._configuration.token and token_in(request.path):
                 self._check.note_unjudged(None, "the webhook configuration has not been read")
@@ -90,10 +86,10 @@ class Enforcement:
         return enforcement.is_wanted(self._roster.settings)
 
     def _is_answering(self) -> bool:
-        return self._endpoint is not None and self._is_wanted()
+        return self._why_off is None and self._is_wanted()
 
     def _roster_changed(self) -> None:
-        """Only now do its members agree with its sources. One with no claims in super is not waited for."""
+        """Checked here, when `members` has caught up with the sources. Only those with counterparts count."""
         platforms = (each for each in self._roster.platforms if each.has_counterparts)
         self._knows_tenants = not any(each.unread(required_only=True) for each in platforms)
 

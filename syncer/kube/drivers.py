@@ -17,8 +17,7 @@ from syncer.kube.listing import Collection, read_all
 from syncer.runtime.scheduler import Priority, Scheduler
 from syncer.runtime.signals import Signal, Wakeup
 
-_PATH = "/apis/storage.k8s.io/v1/csinodes"
-_NODES = Collection("CSINode objects", (_PATH,), limit=5000)
+_NODES = Collection("CSINode objects", ("/apis/storage.k8s.io/v1/csinodes",), limit=5000)
 _INSTALLED = Collection("CSIDriver objects", ("/apis/storage.k8s.io/v1/csidrivers",), limit=5000)
 MAX_DRIVERS = 32
 _LONGEST_NAME = 63
@@ -91,30 +90,26 @@ class Drivers:
         )
 
     async def list_once(self) -> None:
-        nodes = Informer(self._client, _NODES, _project)
-        installed = Informer(self._client, _INSTALLED, self._own_name)
-        await nodes.list_once()
-        await installed.list_once()
-        self._set(self._names_in(nodes), installed.items)
+        try:
+            self._set(*await self.read())
+        except KubeError as error:
+            self._warn(error)
 
     async def read(self) -> tuple[frozenset[str], frozenset[str]]:
         """`names` and `idle` from the server, and not from the watch."""
-        nodes: list[str] = []
-        await read_all(self._client, _NODES, _PATH, lambda node: nodes.append(_project(node)))
-        if running := _union(nodes):
+        if running := _union(await self._list(_NODES, _project)):
             return running, frozenset()
-        installed: list[str | None] = []
         try:
-            await read_all(
-                self._client,
-                _INSTALLED,
-                _INSTALLED.paths[0],
-                lambda obj: installed.append(self._own_name(obj)),
-            )
+            return running, frozenset(await self._list(_INSTALLED, self._own_name))
         except ApiError as error:
             if error.status not in (403, 404):  # the permission is optional
                 raise
-        return running, frozenset(filter(None, installed))
+            return running, frozenset()
+
+    async def _list(self, collection: Collection, project: Callable[[Json], str | None]) -> list[str]:
+        found: list[str | None] = []
+        await read_all(self._client, collection, collection.paths[0], lambda obj: found.append(project(obj)))
+        return list(filter(None, found))
 
     def _own_name(self, driver: Json) -> str | None:
         with parsing():
@@ -130,11 +125,14 @@ class Drivers:
                 return _union(informer.items.values())
             except OverLimit as too_many:
                 error = too_many
+        self._warn(error)
+        return None
+
+    def _warn(self, error: Exception | None) -> None:
         if not self._has_warned:
             self._has_warned = True
             what = "cannot tell which storage drivers run in the tenant; its own classes stay meanwhile"
             self._log.warning(what, error=str(error))
-        return None
 
     def _set(self, names: frozenset[str] | None, installed: Iterable[str] = ()) -> None:
         idle = frozenset(installed if names == frozenset() else ())

@@ -1,26 +1,26 @@
-"""`claims: enforce`: which claims and pods super refuses, and whether that is working for a tenant."""
+"""`claims: enforce`: what super refuses a tenant, whether that works, and what got in all the same."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import NamedTuple, Self
 
 from syncer.rules import objects
-from syncer.rules.available import AvailableClasses
-from syncer.rules.claims.claim import Claim, class_of
-from syncer.rules.claims.messages import remedy
+from syncer.rules.claims.claim import POD, class_of
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.objects import Json
 from syncer.rules.offer import Offer
 from syncer.rules.policy import Policy
 from syncer.rules.status.conditions import Condition
-from syncer.rules.text import Notice, contact, quoted, warning
+from syncer.rules.text import listed, plain, quoted
 from syncer.settings import Settings
 
-POD, ATTRIBUTES_CLASS = "Pod", "VolumeAttributesClass"
+ATTRIBUTES_CLASS = "VolumeAttributesClass"
 NO_ADMISSION = Condition("NoAdmission", "the daemon runs without --webhook-url")
 NO_CLASSES = Condition("NoStorageClasses", "StorageClass is not among the settings' kinds")
 _NO_COUNTERPARTS = Condition("NoCounterparts", "its source does not copy its claims into super")
 _POLICY_UNKNOWN = Condition("PolicyUnknown", "what decides its policy cannot be read")
 _PAUSED = Condition("Paused", "its policy has paused: true")
+ONLY_OFFERED = Condition("AsExpected", status=True)
+_MOST_REMEMBERED = 2000
 UNREADABLE = "This object is too large or too deeply nested for its StorageClass to be checked."
 
 
@@ -33,6 +33,22 @@ class Requested(NamedTuple):
     is_default: bool = False  # nobody named it, so it may be a private name that the tenant must not learn
 
 
+class OwningPod(NamedTuple):
+    """The pod in super for whose ephemeral volume Kubernetes made a claim."""
+
+    namespace: str
+    name: str
+    uid: str
+
+    @classmethod
+    def of(cls, claim: Json) -> Self | None:
+        """No platform passes on a tenant's owner references, so this one cannot be forged."""
+        for owner in claim["metadata"].get("ownerReferences") or ():
+            if owner["kind"] == POD and owner.get("controller"):
+                return cls(claim["metadata"]["namespace"], owner["name"], owner["uid"])
+        return None
+
+
 def is_wanted(settings: Settings) -> bool:
     return any(policy.claims == "enforce" for policy in settings.policies)
 
@@ -42,7 +58,7 @@ def is_asked_for(policy: Policy | None) -> bool:
 
 
 def applies(policy: Policy | None) -> bool:
-    """A tenant that is only asleep is not exempt: it may wake before we learn of it."""
+    """Only a paused tenant is exempt. One that is asleep may wake before we learn of it."""
     return is_asked_for(policy) and not (policy and policy.rules.paused)
 
 
@@ -177,42 +193,54 @@ def refusal(what: Requested) -> str:
     return f"{whose} {kind} is not offered to its cluster. See the {where}'s Events in that cluster."
 
 
-def refusal_notice(available: AvailableClasses, claim: Claim, what: Requested | None) -> Notice:
-    """`what` is None if the claim was refused under another tenant's policy."""
-    if what is None:
-        why = "it has the labels or annotations by which a platform marks another cluster's claims"
-        change = "Remove them"
-    elif what.kind == ATTRIBUTES_CLASS:
-        return _attributes_notice(available, "This claim cannot have", what)
-    elif what.name in (claim.class_name, claim.overruled):
-        why, change = f"StorageClass {quoted(what.name)} is not offered to this cluster", "Name another class"
-    else:
-        why = "its class does not reach the super cluster, whose default is not offered to this cluster"
-        change = "Name a class in spec.storageClassName"
+def offered_names(offers: Iterable[Offer]) -> list[str]:
+    """For the audit. It includes classes past their `retire-on`, and those admitted but not copyable."""
+    return [
+        _entry(offer.kind.name, name)
+        for offer in offers
+        for name in (
+            *offer.objects,
+            *filter(offer.cannot_copy, offer.uncopyable),
+            *(name for name, item in offer.retired.items() if offer.policy.offers(item.source)),
+        )
+    ]
+
+
+def remember(earlier: Iterable[str], offered: Iterable[str]) -> tuple[str, ...]:
+    """All the names ever offered, oldest first. Past the limit, the oldest are forgotten."""
+    return tuple(dict.fromkeys((*earlier, *offered)))[-_MOST_REMEMBERED:]
+
+
+def never_offered(
+    used: Iterable[Requested],
+    offers: Mapping[str, Offer],
+    is_own_class: Callable[[str], bool],
+    ever_offered: Collection[str],
+) -> list[Requested]:
+    return sorted(
+        each
+        for each in used
+        if refused([each], offers, is_own_class) and _entry(each.kind, each.name) not in ever_offered
+    )
+
+
+def unoffered_volume(tenant: str, claims: Mapping[Requested, Sequence[str]]) -> Condition:
+    """`claims` are the keys in super, by class. The first sentence identifies the Event."""
+    classes = listed([f"{each.kind} {quoted(each.name)}" for each in claims], 3)
+    keys = sorted({key for each in claims.values() for key in each})
     text = (
-        f"This claim gets no storage, whatever its status says, since {why}. {remedy(claim.maker, change)} "
-        f"It is refused by the super cluster."
+        f"Tenant {tenant} has storage in super on {classes}, which it was never offered. "
+        f"Claims: {listed(keys, 3)}. Offer it the class by an exception, or have it move the data and "
+        "delete the claims. The daemon deletes nothing."
     )
-    return warning("ClassNotOffered", available, text, "refused in super")
+    return Condition("UnofferedVolume", text)
 
 
-def pod_refusal_notice(available: AvailableClasses, what: Requested) -> Notice:
-    opening = f"This pod cannot start, since its ephemeral volume {quoted(what.volume)}"
-    if what.kind == ATTRIBUTES_CLASS:
-        return _attributes_notice(available, f"{opening} names", what)
-    which = (
-        "gets a default class that" if what.is_default else f"names StorageClass {quoted(what.name)}, which"
-    )
-    text = (
-        f"{opening} {which} is not offered to this cluster. Name an offered class in its "
-        f"volumeClaimTemplate, and recreate the pod. It is refused by the super cluster."
-    )
-    return warning("ClassNotOffered", available, text, "refused in super")
+def unreadable(what: str, error: object) -> Condition:
+    text = f"The daemon cannot read {what} in super: {plain(str(error), 600)}"
+    return Condition("ClaimsUnreadable", text, status=None)
 
 
-def _attributes_notice(available: AvailableClasses, opening: str, what: Requested) -> Notice:
-    text = (
-        f"{opening} {what.kind} {quoted(what.name)}, which is not offered to this cluster. Name one from "
-        "`kubectl get volumeattributesclasses`, or none. It is refused by the super cluster."
-    )
-    return Notice("Warning", "ClassNotOffered", text + contact(available), "attributes refused in super")
+def _entry(kind: str, name: str) -> str:
+    """As `everOffered` of a TenantStatus stores it."""
+    return name if kind == STORAGE_CLASS.name else f"{kind}/{name}"

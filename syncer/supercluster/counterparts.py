@@ -2,29 +2,51 @@
 
 import asyncio
 import contextlib
-import functools
 from collections import defaultdict
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, Self
 
 import structlog
 
 from syncer.kube.client import Client, Json
 from syncer.kube.informer import Informer
 from syncer.kube.listing import Collection
-from syncer.rules.claims.claim import Claim
+from syncer.rules import objects
+from syncer.rules.claims.claim import Claim, class_of, interned
 from syncer.rules.claims.counterparts import Counterpart, Phase, Report, about_provisioning, about_resize
+from syncer.rules.enforcement import OwningPod
 from syncer.runtime.retry import Retryable
 from syncer.runtime.signals import Signal
-from syncer.supercluster.platforms.base import is_forbidden
+from syncer.supercluster.platforms.base import NAME_CUT, ClaimOrigin, is_forbidden
 from syncer.supercluster.roster import Roster
-from syncer.supercluster.volumes import Volume
 
 _CLAIMS = Collection("claims", ("/api/v1/persistentvolumeclaims",))
 _EVENTS = Collection(
     "events", ("/api/v1/events",), {"fieldSelector": "involvedObject.kind=PersistentVolumeClaim"}
 )
 log = structlog.get_logger()
+
+
+class Volume(NamedTuple):
+    """What the audit of `claims: enforce` needs of a claim in super."""
+
+    claim_scopes: tuple[str, ...]  # by its own marks
+    pod: OwningPod | None  # while it exists, its marks count instead: the claim's came from a template
+    class_name: str
+    attributes_class: str
+    is_bound: bool
+
+    @classmethod
+    def of(cls, claim: Json, origins: Iterable[ClaimOrigin]) -> Self | None:
+        """None for a claim that cannot be a tenant's."""
+        pod = OwningPod.of(claim)
+        scopes = tuple(origin.claim_scope for origin in origins)
+        if not (pod or scopes):
+            return None
+        class_name = (class_of(claim) or "")[:NAME_CUT]
+        attributes_class = claim["spec"].get("volumeAttributesClassName") or ""
+        is_bound = objects.dig(claim, "status.phase") == "Bound"
+        return interned(cls(scopes, pod, class_name, attributes_class, is_bound))
 
 
 class _Origin(NamedTuple):
@@ -40,17 +62,6 @@ class _Entry(NamedTuple):
     origins: tuple[_Origin, ...]
     counterpart: Counterpart | None  # None while it is being deleted
     uid: str = ""  # only while it waits, since only then do its Events matter
-
-
-@functools.lru_cache(maxsize=4096)
-def _one_scope(claim_scope: str) -> str:
-    return claim_scope
-
-
-@functools.lru_cache(maxsize=4096)
-def _one_bound(counterpart: Counterpart) -> Counterpart:
-    """Most claims are bound, and differ only in size and class."""
-    return counterpart
 
 
 class Counterparts:
@@ -86,7 +97,7 @@ class Counterparts:
         return self._claims.is_readable and self._events.is_readable
 
     def need(self) -> None:
-        """Super's claims are many, so they are read only once this is called."""
+        """Starts the watches. Super's claims are many, so they are not read until somebody needs them."""
         self._needed.set()
 
     async def run(self) -> None:
@@ -147,12 +158,12 @@ class Counterparts:
         if not marked:
             return _Entry(volume, (), None) if volume else None
         origins = tuple(
-            _Origin(_one_scope(scope), key, None if uid is None else hash(uid)) for scope, key, uid in marked
+            _Origin(interned(scope), key, None if uid is None else hash(uid)) for scope, key, uid in marked
         )
         if (claim := Claim.of(obj)) is None or claim.is_deleting:
             return _Entry(volume, origins, None)
         if (found := Counterpart.of(obj, claim)).phase is Phase.BOUND:
-            return _Entry(volume, origins, _one_bound(found))
+            return _Entry(volume, origins, interned(found))
         return _Entry(volume, origins, found, claim.uid)
 
     def _claim_changed(self, key: str, old: _Entry | None) -> None:
@@ -187,7 +198,7 @@ class Counterparts:
             self._notify(self._by_uid.get(report.claim_uid))
 
     def _notify(self, entry: _Entry | None) -> None:
-        """While nothing can be found, `status_changed` is still to come, and covers every claim."""
+        """Silent while super is unreadable: `status_changed` ends that, and covers every claim."""
         for origin in entry.origins if entry and self._is_readable else ():
             if listener := self._listeners.get(origin.claim_scope):
                 listener(origin.key)

@@ -94,10 +94,6 @@ class Quotas:
         return self._quotas.informer.has_answered
 
     @property
-    def is_current(self) -> bool:
-        return self._quotas.informer.is_current
-
-    @property
     def is_known(self) -> bool:
         """Both kinds are current, or are forbidden and so will never be."""
         return all(each.informer.is_current or is_forbidden(each.informer) for each in self._kinds)
@@ -126,7 +122,7 @@ class Quotas:
 
     def known_limits(self, where: ClaimNamespaces | None, namespace: str) -> list[Limit] | None:
         in_super = self._own_namespace(where, namespace)
-        return self._in(in_super) if in_super and self.is_current else None
+        return self._in(in_super) if in_super and self._quotas.informer.is_current else None
 
     def size_range(self, where: ClaimNamespaces | None, namespace: str) -> SizeRange:
         """The sizes allowed in one namespace of a tenant, or any while the figures may be out of date."""

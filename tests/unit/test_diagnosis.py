@@ -10,8 +10,8 @@ from syncer.rules.admission import Review
 from syncer.rules.claims import diagnosis
 from syncer.rules.claims.claim import Claim, Named
 from syncer.rules.claims.counterparts import Report, about_provisioning, about_resize
+from syncer.rules.claims.messages import excerpt
 from syncer.rules.claims.quotas import Limit
-from syncer.rules.claims.relayed import excerpt
 from syncer.rules.classes import messages as say
 from tests.support.objects import claim
 from tests.unit.claim_builders import (

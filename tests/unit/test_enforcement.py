@@ -2,7 +2,8 @@
 
 import pytest
 
-from syncer.rules import audit, claims_webhook, enforcement
+from syncer.rules import claims_webhook, enforcement
+from syncer.rules.claims import notices
 from syncer.rules.claims.claim import BETA_CLASS, Claim
 from syncer.rules.enforcement import ATTRIBUTES_CLASS, Requested
 from syncer.rules.status.conditions import Condition
@@ -119,15 +120,15 @@ def test_the_condition(policy, changes, reason):
 def test_a_tenant_is_told_only_the_class_name_that_it_wrote():
     def told(**spec):
         what = Requested("StorageClass", "private", "scratch", is_default=not spec)
-        on_claim = enforcement.refusal_notice(OFFER, Claim.of(claim("data", **spec)), what)
-        return on_claim.message, enforcement.pod_refusal_notice(OFFER, what).message
+        on_claim = notices.refusal_notice(OFFER, Claim.of(claim("data", **spec)), what)
+        return on_claim.message, notices.pod_refusal_notice(OFFER, what).message
 
     assert not any("private" in each for each in told())
     assert all('"private"' in each for each in told(storageClassName="private"))
 
 
 def test_the_audit_remembers_a_bounded_number_of_classes_and_keeps_the_latest():
-    names = audit.remember(map(str, range(5000)), ["standard", "4999"])
+    names = enforcement.remember(map(str, range(5000)), ["standard", "4999"])
     assert (len(names), names[-2:]) == (2000, ("4999", "standard"))
 
 

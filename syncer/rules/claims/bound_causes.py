@@ -7,7 +7,6 @@ from syncer.rules import quantities
 from syncer.rules.claims import messages as say
 from syncer.rules.claims.counterparts import NEEDS_POD, Phase
 from syncer.rules.claims.facts import Answer, Diagnosis, Facts, Quiet
-from syncer.rules.claims.relayed import excerpt
 from syncer.rules.status.stuck import Actor
 from syncer.rules.text import quoted
 
@@ -19,8 +18,7 @@ def _resize(facts: Facts, actor: Actor | None, text: str, patience: float) -> Di
     return Diagnosis("ResizeStalled", actor, message, patience, "Warning" if actor else "Normal")
 
 
-def _is_unsent(facts: Facts) -> bool:
-    """The claim asks for more than its counterpart does."""
+def _exceeds_counterpart(facts: Facts) -> bool:
     return facts.counterpart.size < facts.claim.size
 
 
@@ -37,7 +35,7 @@ def lost_in_super(facts: Facts) -> Answer:
 def lost_only_here(facts: Facts) -> Answer:
     if not facts.claim.is_lost:
         return None
-    if facts.phase not in (Phase.BOUND, Phase.RESIZING):
+    if not facts.is_bound_in_super:
         return Quiet.UNKNOWN
     text = (
         "This claim shows as Lost here, but its volume is still bound in the super cluster, so the data is "
@@ -49,20 +47,18 @@ def lost_only_here(facts: Facts) -> Answer:
 def resize_failed(facts: Facts) -> Answer:
     if not facts.name or (failure := facts.failure) is None:
         return None
-    text = f"failed in the super cluster: {excerpt(facts, failure)}. {_STILL_WORKS}"
+    text = f"failed in the super cluster: {say.excerpt(facts, failure)}. {_STILL_WORKS}"
     return _resize(facts, "operator", f"{text} Show this to {say.whom(facts)}.", 0)
 
 
 def is_not_resizing(facts: Facts) -> Answer:
     """A claim in k3k has no capacity, so only its counterpart shows that it has grown."""
-    has_outgrown = (
-        facts.phase in (Phase.BOUND, Phase.RESIZING) and _is_unsent(facts) and not facts.claim.capacity
-    )
+    has_outgrown = facts.is_bound_in_super and _exceeds_counterpart(facts) and not facts.claim.capacity
     return None if facts.name and (facts.claim.is_resizing or has_outgrown) else Quiet.EXPECTED
 
 
 def resize_is_not_passed_on(facts: Facts) -> Answer:
-    if facts.traits.passes_on.resize or not _is_unsent(facts):
+    if facts.traits.passes_on.resize or not _exceeds_counterpart(facts):
         return None
     text = (
         f"will not happen: this cluster passes no resize on to the super cluster. {_STILL_WORKS} "
@@ -72,7 +68,7 @@ def resize_is_not_passed_on(facts: Facts) -> Answer:
 
 
 def class_is_stranded(facts: Facts) -> Answer:
-    if not facts.available.is_stranded(facts.name) or not _is_unsent(facts):
+    if not facts.available.is_stranded(facts.name) or not _exceeds_counterpart(facts):
         return None
     text = (
         f"is not possible: its StorageClass {quoted(facts.name)} was withdrawn in the super cluster. "
@@ -86,7 +82,7 @@ def volume_cannot_be_seen(facts: Facts) -> Answer:
 
 
 def resize_not_in_super(facts: Facts) -> Answer:
-    if not _is_unsent(facts):
+    if not _exceeds_counterpart(facts):
         return None
     text = (
         f"has not reached the super cluster, which resizes your volumes, {say.waited(facts)}. "

@@ -1,12 +1,15 @@
-"""What is kept of a PersistentVolumeClaim."""
+"""The few fields of a PersistentVolumeClaim that the daemon keeps in memory."""
 
+from collections.abc import Hashable
 from datetime import datetime
 from functools import lru_cache
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, TypeVar, cast
 
 from syncer.moments import parse_moment
 from syncer.rules import objects, quantities
 from syncer.rules.objects import Json
+
+T = TypeVar("T", bound=Hashable)
 
 BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
 RETRIED_AT = "class-syncer/retried-at"
@@ -35,7 +38,7 @@ class Named(NamedTuple):
 
     @classmethod
     def of(cls, reference: Json) -> Self:
-        return cls(_shared(reference["kind"][:64]), _shared(reference["name"]))
+        return cls(_kept(reference["kind"][:64]), _kept(reference["name"]))
 
 
 def owner_of(obj: Json) -> Named | None:
@@ -43,7 +46,7 @@ def owner_of(obj: Json) -> Named | None:
     if owners := obj["metadata"].get("ownerReferences"):
         return Named.of(next((each for each in owners if each.get("controller")), owners[0]))
     release = objects.annotations(obj).get("meta.helm.sh/release-name")
-    return Named(HELM, _shared(release)) if release else None
+    return Named(HELM, _kept(release)) if release else None
 
 
 class Maker(NamedTuple):
@@ -76,7 +79,7 @@ class Claim(NamedTuple):
     only_annotated: bool = False  # it names its class in the beta annotation alone
     attributes_class: str = ""
     # To save memory, the rest is kept only while it can explain a wait.
-    since: float | None = None  # its creation, its first pod or its resize, if the claim records that
+    since: float | None = None  # when it was created, got its first pod or was resized, if that is recorded
     retried_at: float = 0.0
     maker: Maker = PERSON
     volume: str = ""  # the volume that its author named
@@ -97,13 +100,13 @@ class Claim(NamedTuple):
         creator = _defaulted_for(claim) if name else None
         found = cls(
             uid=metadata.get("uid", "")[:64],
-            created=_seconds(metadata.get("creationTimestamp")) or 0.0,
-            class_name=None if name is None else _shared(name),
-            overruled=None if field in (name, None) else _shared(field),
+            created=seconds_of(metadata.get("creationTimestamp")),
+            class_name=None if name is None else _kept(name),
+            overruled=None if field in (name, None) else _kept(field),
             pending=phase == "Pending",
             has_volume=bool(spec.get("volumeName")),
             static=selects or bool(volume),
-            defaulted_for=creator and _shared(creator),
+            defaulted_for=creator and _kept(creator),
             size=size,
             capacity=size if has == asked else quantities.parse(has),
             has_pod=_SELECTED_NODE in marks,
@@ -111,7 +114,7 @@ class Claim(NamedTuple):
             is_lost=phase == "Lost",
             is_multi_node=any(mode.endswith("Many") for mode in spec.get("accessModes") or ()),
             only_annotated=name is not None and field is None,
-            attributes_class=_shared(spec.get("volumeAttributesClassName") or ""),
+            attributes_class=_kept(spec.get("volumeAttributesClassName") or ""),
         )
         if found.capacity >= size and not found.pending:
             return found
@@ -120,7 +123,7 @@ class Claim(NamedTuple):
             since=_waiting_since(claim, found),
             retried_at=_retried_at(claim),
             maker=_maker_of(claim),
-            volume=_shared(volume),
+            volume=_kept(volume),
             source=Named.of(source) if source else None,
         )
 
@@ -133,18 +136,29 @@ class Claim(NamedTuple):
         return self.pending and not self.has_volume and not self.static
 
 
-def _shared(text: str) -> str:
-    return _interned(text[:_LONGEST_NAME])
+def reference(key: str, uid: str, kind: str = "PersistentVolumeClaim") -> Json:
+    """For an Event about the claim, or the pod, whose key is namespace/name."""
+    namespace, _, name = key.partition("/")
+    return objects.reference("v1", kind, name, uid, namespace)
 
 
-@lru_cache(maxsize=1024)
-def _interned(text: str) -> str:
-    """Interns the text to save memory. Not `sys.intern`, which never frees strings in Python 3.12."""
-    return text
+def seconds_of(timestamp: str | None) -> float:
+    """Since the epoch, or 0 for none."""
+    return datetime.fromisoformat(timestamp).timestamp() if timestamp else 0.0
 
 
-def _seconds(timestamp: str | None) -> float | None:
-    return datetime.fromisoformat(timestamp).timestamp() if timestamp else None
+def interned(value: T) -> T:
+    """One object for equal values, since most claims are alike. `sys.intern` frees nothing in Python 3.12."""
+    return cast(T, _first_seen(value))
+
+
+@lru_cache(maxsize=8192, typed=True)
+def _first_seen(value: Hashable) -> Hashable:
+    return value
+
+
+def _kept(name: str) -> str:
+    return interned(name[:_LONGEST_NAME])
 
 
 def _written_by(claim: Json, *path: str) -> Json:
@@ -160,9 +174,9 @@ def _written_by(claim: Json, *path: str) -> Json:
 
 def _waiting_since(obj: Json, claim: Claim) -> float | None:
     if not claim.pending:
-        return _seconds(_written_by(obj, "spec", "resources", "requests", "storage").get("time"))
+        return seconds_of(_written_by(obj, "spec", "resources", "requests", "storage").get("time")) or None
     scheduled = _written_by(obj, "metadata", "annotations", _SELECTED_NODE) if claim.has_pod else {}
-    return _seconds(scheduled.get("time")) or claim.created
+    return seconds_of(scheduled.get("time")) or claim.created
 
 
 def _retried_at(claim: Json) -> float:

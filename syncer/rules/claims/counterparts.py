@@ -3,17 +3,16 @@
 import math
 import re
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 from enum import Enum, auto
 from typing import NamedTuple, Self
 
 from syncer.masking import masked
 from syncer.rules import objects
-from syncer.rules.claims.claim import Claim
+from syncer.rules.claims.claim import Claim, seconds_of
 from syncer.rules.objects import Json
 
 PROVISIONING = "Provisioning"  # the provisioner has started on the claim, or has left it to a populator
-NEEDS_POD = "FileSystemResizePending"  # a condition: the volume has grown, and its file system has yet to
+NEEDS_POD = "FileSystemResizePending"  # a condition: the volume has grown, but not its file system
 _WAITING = "ExternalProvisioning"
 # Policy engines and other tools put Warnings on claims too. Only these are about storage.
 _PROVISIONING_FAILED = (
@@ -51,17 +50,15 @@ class Report(NamedTuple):
             return None
         stamp = event.get("lastTimestamp") or event.get("eventTime") or event["metadata"]["creationTimestamp"]
         claim_uid = event["involvedObject"].get("uid", "")[:64]
-        return cls(is_warning, _seconds(stamp), reason, _relayed(event) if is_warning else "", claim_uid)
+        return cls(is_warning, seconds_of(stamp), reason, _relayed(event) if is_warning else "", claim_uid)
 
     @classmethod
     def of_conditions(cls, claim: Json) -> Self | None:
         """What a claim's status says of its resize. It outlasts Events."""
         found = {
-            (kind := each["type"]): cls(
-                kind != NEEDS_POD, _seconds(each.get("lastTransitionTime")), kind, _relayed(each)
-            )
+            kind: cls(kind != NEEDS_POD, seconds_of(each.get("lastTransitionTime")), kind, _relayed(each))
             for each in objects.dig(claim, "status.conditions") or ()
-            if each.get("status") == "True" and each["type"] in (*_RESIZE_FAILED, NEEDS_POD)
+            if each.get("status") == "True" and (kind := each["type"]) in (*_RESIZE_FAILED, NEEDS_POD)
         }
         # The resizer leaves its conditions behind after a retry, so this field overrules them.
         stage = objects.dig(claim, "status.allocatedResourceStatuses.storage") or ""
@@ -80,10 +77,6 @@ class Report(NamedTuple):
     def gist(self) -> str:
         """Its text without request ids, times and counts."""
         return _HEX_RUN.sub(lambda run: "" if any(map(str.isdigit, run[0])) else run[0], self.message)
-
-
-def _seconds(timestamp: str | None) -> float:
-    return datetime.fromisoformat(timestamp).timestamp() if timestamp else 0.0
 
 
 def _relayed(event_or_condition: Json) -> str:
@@ -122,7 +115,7 @@ class Phase(Enum):
 
 
 class Counterpart(NamedTuple):
-    """Its class may be a private one, and its names are super's: neither is for a tenant to read."""
+    """Its class may be private, and its names are super's. Show neither to a tenant."""
 
     phase: Phase
     size: int = 0  # the bytes that it asks for

@@ -14,6 +14,7 @@ from syncer.rules.claims import spec_causes as spec
 from syncer.rules.claims.claim import Claim
 from syncer.rules.claims.counterparts import Counterpart, Phase
 from syncer.rules.claims.facts import Diagnosis, Facts, Rule
+from syncer.rules.status.stuck import Stuck
 
 RESOLVED = "Resolved"
 _WITHOUT_VOLUME: Sequence[Rule] = (
@@ -97,6 +98,15 @@ def warnings(facts: Facts) -> Iterator[Diagnosis]:
 def meanwhile(facts: Facts) -> Diagnosis | None:
     """What the claim's Event says while no cause is due."""
     return next(warnings(facts), None) or notices.waits_on_retiring_class(facts)
+
+
+def stuck(facts: Facts, found: Diagnosis) -> Stuck | None:
+    """For the operator, who may see the class and the provisioner that the claim really has in super."""
+    if found.actor is None:
+        return None
+    name = facts.counterpart.class_name or facts.name
+    provisioner = (facts.class_in_super or {}).get("provisioner") or facts.available.provisioner(name)
+    return Stuck(name, provisioner, found.reason, found.actor, facts.since, found.message)
 
 
 def ended(reason: str) -> Diagnosis:

@@ -62,6 +62,10 @@ class Facts(NamedTuple):
         return self.available.offer.policy.stall_after
 
     @property
+    def is_bound_in_super(self) -> bool:
+        return self.phase in (Phase.BOUND, Phase.RESIZING)
+
+    @property
     def needs_volume(self) -> bool:
         """A claim that is Bound here can still wait in super: k3k binds every claim at once."""
         return self.claim.pending or self.phase is Phase.PENDING or self.counterpart.predecessor_remains
@@ -73,13 +77,13 @@ class Facts(NamedTuple):
 
     @property
     def gets_supers_default(self) -> bool:
-        """No class of the claim's reaches super."""
+        """It names no class, or names it only in an annotation that its platform drops."""
         is_dropped = self.claim.only_annotated and not self.traits.passes_on.class_annotation
         return self.claim.class_name is None or is_dropped
 
     @property
     def class_name(self) -> str | None:
-        """The class that counts, as far as the tenant may know it. None asks for the default."""
+        """The class that it will get, but never a private one of super's. None asks for the default."""
         claim, given = self.claim, self.counterpart.class_name
         if self.gets_supers_default and given in self.available.offer.objects:
             return given
@@ -102,7 +106,7 @@ class Facts(NamedTuple):
 
     @property
     def provisioner(self) -> str:
-        """Of the class that the tenant knows. Super's class does the work, even if the tenant's differs."""
+        """That of the offered class, which does the work even if the tenant has its own of that name."""
         offered = self.available.offer.objects.get(self.name)
         return str(offered.spec["provisioner"]) if offered else self.available.provisioner(self.name)
 
@@ -128,7 +132,7 @@ class Facts(NamedTuple):
         return self.counterpart.report.reason if self.counterpart.report else ""
 
     def request(self, count: int) -> Request:
-        """What so many new claims like this one ask of a quota."""
+        """What `count` new claims like this one ask of a quota."""
         name = None if self.gets_supers_default else self.name
         return Request(name, count, count * self.claim.size, self.claim.attributes_class)
 
@@ -138,11 +142,7 @@ class Facts(NamedTuple):
         claim, counterpart = self.claim, self.counterpart
         if self.phase is Phase.MISSING and claim.pending:
             return self.request(1)
-        if (
-            self.phase in (Phase.BOUND, Phase.RESIZING)
-            and claim.size > counterpart.size
-            and not claim.pending
-        ):
+        if self.is_bound_in_super and claim.size > counterpart.size and not claim.pending:
             growth = claim.size - counterpart.size
             return Request(counterpart.class_name, 0, growth, claim.attributes_class, counterpart.size)
         return None

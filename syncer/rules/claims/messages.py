@@ -3,12 +3,30 @@
 A message gives the cause, then one remedy that a developer with one namespace can carry out.
 """
 
+import re
+
 from syncer.rules.claims import quotas
 from syncer.rules.claims.claim import HELM, POD, STATEFUL_SET, TEMPLATE, Maker, Named
+from syncer.rules.claims.counterparts import Report
 from syncer.rules.claims.facts import Diagnosis, Facts
 from syncer.rules.text import contact, listed, plain, quoted
 
 _CATALOGUE = "`kubectl -n kube-public get cm class-syncer-catalogue -o yaml`"
+_LONGEST_EXCERPT = 300
+# What the CSI sidecars and gRPC put before the driver's own words.
+_WRAPPING = re.compile(
+    r'failed to provision volume with StorageClass "[^"]{0,253}": '
+    r'|resize volume "[^"]{0,253}" by resizer "[^"]{0,253}" failed: '
+    r"|rpc error: code = \w{1,32} desc = "
+)
+_WORD = re.compile(r"\w+(?:[.-]+\w+)*")
+_ACCESS_MODES = {
+    "SINGLE_NODE_WRITER": "ReadWriteOnce",
+    "SINGLE_NODE_MULTI_WRITER": "ReadWriteOnce",
+    "SINGLE_NODE_SINGLE_WRITER": "ReadWriteOncePod",
+    "MULTI_NODE_READER_ONLY": "ReadOnlyMany",
+    "MULTI_NODE_MULTI_WRITER": "ReadWriteMany",
+}
 
 
 def subject(facts: Facts) -> str:
@@ -20,12 +38,12 @@ def title(named: Named) -> str:
 
 
 def whom(facts: Facts) -> str:
-    """Who speaks for the operator."""
+    """Whom a tenant should ask for help."""
     return plain(facts.available.offer.policy.contact).rstrip(".") or "an administrator"
 
 
 def waited(facts: Facts) -> str:
-    """`stallAfter`, and not the claim's age, which would reword the message for ever."""
+    """Gives `stallAfter`. With the claim's age, the Event would have to be rewritten all the time."""
     seconds = facts.stall_after
     units = ((size, unit) for size, unit in ((3600, "h"), (60, "m")) if seconds and seconds % size == 0)
     size, unit = next(units, (1, "s"))
@@ -35,7 +53,7 @@ def waited(facts: Facts) -> str:
 def remedy(maker: Maker, change: str, *, exists: bool = True) -> str:
     """How to make a change that a claim does not allow in place. `change` begins with a verb.
 
-    A claim that admission refuses never `exists`.
+    `exists` is False for a claim that admission refuses, since there is then nothing to delete.
     """
     if maker.kind in (STATEFUL_SET, TEMPLATE):
         return _remedy_in_set(maker, change, exists)
@@ -47,7 +65,7 @@ def remedy(maker: Maker, change: str, *, exists: bool = True) -> str:
         steps = "delete this claim and upgrade" if exists else "upgrade"
         return f"{change} in the values of Helm release {quoted(maker.name)}, then {steps} the release."
     owner = title(Named(maker.kind, maker.name))
-    return f"{change} in {owner}, which owns this claim{', then delete the claim' * exists}."
+    return f"{change} in {owner}, which owns this claim{', then delete the claim' if exists else ''}."
 
 
 def _remedy_in_set(maker: Maker, change: str, exists: bool) -> str:
@@ -95,3 +113,26 @@ def use_another_class(
         return Diagnosis(reason, "operator", f"{cause} {choices(facts, names)} {advice}")
     advice = remedy(facts.claim.maker, change, exists=exists)
     return Diagnosis(reason, "tenant", f"{cause} {advice} {choices(facts, names)}{contact(facts.available)}")
+
+
+def excerpt(facts: Facts, report: Report) -> str:
+    """What super's storage says of the counterpart, in the tenant's names and Kubernetes' words."""
+    claim, counterpart = facts.claim, facts.counterpart
+    namespace, _, name = facts.key.partition("/")
+    super_namespace, _, super_name = counterpart.key.partition("/")
+    names = {**_ACCESS_MODES, super_name: name, counterpart.class_name or "": facts.name or "(default)"}
+    if claim.source:
+        names[counterpart.source_name] = claim.source.name
+    # A platform that renames the claim gives the objects beside it the same ending.
+    ending = super_name.removeprefix(name) if super_name.startswith(name) else ""
+
+    def translate(word: re.Match[str]) -> str:
+        # Super's namespace may be an everyday word, so it is replaced only where it reads as a name.
+        before, after = word.string[: word.start()], word.string[word.end() :]
+        is_name = before.endswith("namespace ") or after.startswith(("/", '"', '\\"'))
+        if word[0] == super_namespace and is_name:
+            return namespace
+        return names.get(word[0], word[0].removesuffix(ending))
+
+    text = _WORD.sub(translate, _WRAPPING.sub("", report.message))
+    return plain(" ".join(text.split()), _LONGEST_EXCERPT).rstrip(". ") or report.reason

@@ -1,4 +1,4 @@
-"""What a claim is told once, beside its diagnosis: its volume works, but its author may be surprised."""
+"""What a claim is told beside its diagnosis: that it got an unexpected or retiring class, or was refused."""
 
 from collections.abc import Iterator
 
@@ -7,7 +7,8 @@ from syncer.rules.claims import messages as say
 from syncer.rules.claims.claim import BETA_CLASS, Claim
 from syncer.rules.claims.facts import Diagnosis, Facts
 from syncer.rules.classes import retirement as deprecations
-from syncer.rules.text import Notice, contact, listed, quoted
+from syncer.rules.enforcement import ATTRIBUTES_CLASS, Requested
+from syncer.rules.text import Notice, contact, listed, quoted, warning
 
 DEPRECATED = "ClassDeprecated"
 # The reason that each notice's Event is named after. So ClassWithdrawn rewrites ClassDeprecated.
@@ -92,3 +93,44 @@ def _withdrawn(facts: Facts) -> Notice:
         f"class. {say.choices(facts, say.alternatives(facts))}{contact(facts.available)}"
     )
     return Notice("Warning", "ClassWithdrawn", text, "retiring")
+
+
+def refusal_notice(available: AvailableClasses, claim: Claim, what: Requested | None) -> Notice:
+    """`what` is None if the claim was refused under another tenant's policy."""
+    if what is None:
+        why = "it has the labels or annotations by which a platform marks another cluster's claims"
+        change = "Remove them"
+    elif what.kind == ATTRIBUTES_CLASS:
+        return _attributes_notice(available, "This claim cannot have", what)
+    elif what.name in (claim.class_name, claim.overruled):
+        why, change = f"StorageClass {quoted(what.name)} is not offered to this cluster", "Name another class"
+    else:
+        why = "its class does not reach the super cluster, whose default is not offered to this cluster"
+        change = "Name a class in spec.storageClassName"
+    text = (
+        f"This claim gets no storage, whatever its status says, since {why}. "
+        f"{say.remedy(claim.maker, change)} It is refused by the super cluster."
+    )
+    return warning("ClassNotOffered", available, text, "refused in super")
+
+
+def pod_refusal_notice(available: AvailableClasses, what: Requested) -> Notice:
+    opening = f"This pod cannot start, since its ephemeral volume {quoted(what.volume)}"
+    if what.kind == ATTRIBUTES_CLASS:
+        return _attributes_notice(available, f"{opening} names", what)
+    which = (
+        "gets a default class that" if what.is_default else f"names StorageClass {quoted(what.name)}, which"
+    )
+    text = (
+        f"{opening} {which} is not offered to this cluster. Name an offered class in its "
+        f"volumeClaimTemplate, and recreate the pod. It is refused by the super cluster."
+    )
+    return warning("ClassNotOffered", available, text, "refused in super")
+
+
+def _attributes_notice(available: AvailableClasses, opening: str, what: Requested) -> Notice:
+    text = (
+        f"{opening} {what.kind} {quoted(what.name)}, which is not offered to this cluster. Name one from "
+        "`kubectl get volumeattributesclasses`, or none. It is refused by the super cluster."
+    )
+    return Notice("Warning", "ClassNotOffered", text + contact(available), "attributes refused in super")

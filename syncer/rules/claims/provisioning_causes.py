@@ -6,7 +6,6 @@ from syncer.rules.claims import messages as say
 from syncer.rules.claims import spec_causes
 from syncer.rules.claims.counterparts import PROVISIONING, Phase
 from syncer.rules.claims.facts import Answer, Diagnosis, Facts, Quiet
-from syncer.rules.claims.relayed import excerpt
 from syncer.rules.status.stuck import Actor
 from syncer.rules.text import quoted
 
@@ -29,9 +28,9 @@ def waits_for_pod_on_supers_default(facts: Facts) -> Answer:
 
 def class_is_unsupported(facts: Facts) -> Answer:
     """If the tenant's own class hides an offered one, super still provisions by the offered one."""
-    return (
-        None if facts.is_offered and facts.phase is Phase.PENDING else spec_causes.class_is_unsupported(facts)
-    )
+    if facts.is_offered and facts.phase is Phase.PENDING:
+        return None
+    return spec_causes.class_is_unsupported(facts)
 
 
 def class_is_withdrawn(facts: Facts) -> Answer:
@@ -43,24 +42,19 @@ def class_is_withdrawn(facts: Facts) -> Answer:
 
 
 def class_is_refused_by_super(facts: Facts) -> Answer:
-    if (
-        facts.phase is not Phase.MISSING
-        or not facts.name
-        or not facts.available.is_refused_by_super(facts.name)
-    ):
-        return None
-    return spec_causes.not_offered(facts)._replace(patience=facts.stall_after)
+    if facts.phase is Phase.MISSING and facts.name and facts.available.is_refused_by_super(facts.name):
+        return spec_causes.not_offered(facts)._replace(patience=facts.stall_after)
+    return None
 
 
 def predecessor_remains(facts: Facts) -> Answer:
     if not facts.counterpart.predecessor_remains:
         return None
-    return _stalled(
-        facts,
-        "operator",
+    text = (
         "An earlier claim of this name is still being deleted in the super cluster, and this one cannot be "
-        f"made there until it has gone. Ask {say.whom(facts)} what holds the old one.",
+        f"made there until it has gone. Ask {say.whom(facts)} what holds the old one."
     )
+    return _stalled(facts, "operator", text)
 
 
 def existing_volume_failed(facts: Facts) -> Answer:
@@ -107,7 +101,7 @@ def super_cannot_be_seen(facts: Facts) -> Answer:
 
 
 def own_class_waits(facts: Facts) -> Answer:
-    """Nothing is relayed: it would show whether super has a private class of that name."""
+    """The tenant made its class. Super's reports are withheld: they could reveal a private namesake."""
     if facts.is_offered or facts.available.offer.cannot_copy(facts.name) or facts.traits.own_classes_work:
         return None
     if facts._replace(class_in_super=None).waits_for_pod:
@@ -120,14 +114,13 @@ def own_class_waits(facts: Facts) -> Answer:
 
 
 def bound_only_in_super(facts: Facts) -> Answer:
-    if facts.phase not in (Phase.BOUND, Phase.RESIZING):
+    if not facts.is_bound_in_super:
         return None
-    return _stalled(
-        facts,
-        "operator",
+    text = (
         f"This claim has its volume in the super cluster, and is still Pending here {say.waited(facts)}. "
-        f"Keep the claim, and tell {say.whom(facts)}.",
+        f"Keep the claim, and tell {say.whom(facts)}."
     )
+    return _stalled(facts, "operator", text)
 
 
 def class_is_not_in_super(facts: Facts) -> Answer:
@@ -150,17 +143,13 @@ def not_in_super(facts: Facts) -> Answer:
     if facts.phase is not Phase.MISSING:
         return None
     # The replica that refused the counterpart may know more, and says so in an Event of its own.
-    unless = (
-        " Unless it has a ClassNotOffered Event, nothing"
-        if facts.available.super_enforces_offer
-        else " Nothing"
-    )
-    return _stalled(
-        facts,
-        "operator",
+    may_be_refused = facts.available.super_enforces_offer
+    nothing = "Unless it has a ClassNotOffered Event, nothing" if may_be_refused else "Nothing"
+    text = (
         f"This claim has not reached the super cluster, which provisions your volumes, {say.waited(facts)}."
-        f"{unless} is wrong with it that we can see. Tell {say.whom(facts)}.",
+        f" {nothing} is wrong with it that we can see. Tell {say.whom(facts)}."
     )
+    return _stalled(facts, "operator", text)
 
 
 def has_other_class(facts: Facts) -> Answer:
@@ -170,19 +159,18 @@ def has_other_class(facts: Facts) -> Answer:
         return dropped._replace(actor="tenant", patience=facts.stall_after)
     given = facts.counterpart.class_name or ""
     other = f"the class {quoted(given)}" if given in facts.available.offer.objects else "another class"
-    return _stalled(
-        facts,
-        "operator",
+    text = (
         f"This claim asks for {quoted(facts.name)}, which was changed to {other} in the super cluster, and "
         f"it has no volume there {say.waited(facts)}. Nothing is wrong with it that we can see. "
-        f"Tell {say.whom(facts)}.",
+        f"Tell {say.whom(facts)}."
     )
+    return _stalled(facts, "operator", text)
 
 
 def volume_failed(facts: Facts) -> Answer:
     if (failure := facts.failure) is None:
         return None
-    cause = f"This claim's volume failed in the super cluster: {excerpt(facts, failure)}."
+    cause = f"This claim's volume failed in the super cluster: {say.excerpt(facts, failure)}."
     if change := _change_that_cures(facts, failure.message):
         return Diagnosis(_REASON, "tenant", f"{cause} {say.remedy(facts.claim.maker, change)}")
     return Diagnosis(_REASON, "operator", f"{cause} Show this to {say.whom(facts)}.")
@@ -209,13 +197,12 @@ def _change_that_cures(facts: Facts, failure: str) -> str | None:
 def provisioner_is_slow(facts: Facts) -> Answer:
     if facts.last_reason != PROVISIONING:
         return None
-    return _stalled(
-        facts,
-        "operator",
+    text = (
         f"Provisioning of this claim's volume has begun, and is slow: {quoted(facts.provisioner)} in the "
         f"super cluster has not finished {say.waited(facts)}, and reports no error. "
-        f"If it lasts, tell {say.whom(facts)}.",
+        f"If it lasts, tell {say.whom(facts)}."
     )
+    return _stalled(facts, "operator", text)
 
 
 def provisioner_is_silent(facts: Facts) -> Answer:

@@ -44,21 +44,22 @@ def does_not_fit(facts: Facts, found: Shortfall) -> Diagnosis:
     """The operator is named as the actor only if the tenant can do nothing about it."""
     limit, is_new, maker = found.limit, facts.claim.pending, facts.claim.maker
     cause = f"{_subject(facts)} does not fit {_quota(facts, found)}."
+    for_more = f"{say.whom(facts)} to raise the quota."
     if found.can_be_freed:
         excess = _figure(found, found.asked - limit.left, ceil)
         room = f"{excess} of your claims" if limit.counts_claims else f"claims of {excess} or more"
-        text = f"Delete {room} whose data you no longer need, or ask {say.whom(facts)} to raise the quota."
-        return Diagnosis(_REASON, "tenant", f"{cause} {text}")
-    if is_new and limit.left and not limit.counts_claims:
-        change = f"Ask for at most {_figure(found, limit.left, floor)}{' in all' * (maker.kind == TEMPLATE)}"
-        text = f"{cause} {say.remedy(maker, change)} Or ask {say.whom(facts)} to raise the quota."
+        text = f"{cause} Delete {room} whose data you no longer need, or ask {for_more}"
         return Diagnosis(_REASON, "tenant", text)
+    if is_new and limit.left and not limit.counts_claims:
+        most = _figure(found, limit.left, floor) + (" in all" if maker.kind == TEMPLATE else "")
+        advice = say.remedy(maker, f"Ask for at most {most}")
+        return Diagnosis(_REASON, "tenant", f"{cause} {advice} Or ask {for_more}")
     offer, size = facts.available.offer, facts.claim.size
     names = [name for name in say.alternatives(facts) if quotas.has_room(facts.limits, offer, name, size)]
     if is_new and names and not limit.scopes:
         text = f"{cause} {say.remedy(maker, 'Name another class')} {say.choices(facts, names)}"
-        return Diagnosis(_REASON, "tenant", f"{text} Or ask {say.whom(facts)} to raise the quota.")
-    return Diagnosis(_REASON, "operator", f"{cause} Ask {say.whom(facts)} to raise the quota.")
+        return Diagnosis(_REASON, "tenant", f"{text} Or ask {for_more}")
+    return Diagnosis(_REASON, "operator", f"{cause} Ask {for_more}")
 
 
 def _subject(facts: Facts) -> str:

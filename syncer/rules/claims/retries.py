@@ -1,4 +1,4 @@
-"""When to make a platform try a claim again: once for each end of what kept it out of super.
+"""When to make a platform try a claim again: once, each time that what kept it out of super ends.
 
 Platforms retry a refused request late or never, but at once if the tenant's claim gets a new annotation.
 """
@@ -18,7 +18,7 @@ RETRIED = "Retried"
 
 
 class Hold(Enum):
-    """What can keep a claim or a resize out of super. The value says that it is over."""
+    """What can keep a claim or a resize out of super. The value is the message for when it ends."""
 
     NOT_OFFERED = "Its StorageClass is now offered"
     ENFORCEMENT = "The super cluster no longer refuses its StorageClass"
@@ -63,11 +63,12 @@ class Obstacles(NamedTuple):
             Hold.SIZE: sizes and not sizes.allows(size),
             Hold.QUOTA: limits and quotas.shortfall(limits, offer, [request]),
         }
-        unseen = {Hold.SIZE: sizes is None, Hold.QUOTA: limits is None}
         terms = tuple(sorted(limit._replace(used=0) for limit in limits or () if limit.covers(request)))
         return cls(
-            frozenset(filter(found.get, found)),
-            frozenset(filter(unseen.get, unseen)),
+            frozenset(hold for hold, applies in found.items() if applies),
+            frozenset(
+                hold for hold, figures in ((Hold.SIZE, sizes), (Hold.QUOTA, limits)) if figures is None
+            ),
             hash(terms),
             is_limited=bool(terms) or sizes not in (None, quotas.ANY_SIZE),
         )
@@ -91,17 +92,17 @@ class HoldHistory(NamedTuple):
         return type(self)(earlier | now.holds, terms)
 
     def ended(self, now: Obstacles) -> Holds:
-        """The holds that are over, if the request can now succeed. Unknown is not over."""
+        """The holds that are over, if the request can now succeed. One that cannot be checked lasts."""
         lasting = now.holds | (self.held_by & now.unseen)
         return frozenset() if is_blocking(lasting) else self.held_by - lasting
 
     def only_usage_fell(self, now: Obstacles) -> bool:
-        """Unlike an operator's change, that can happen again and again."""
+        """Usage can rise and fall without end, unlike an operator's changes, so its retries back off."""
         return self.ended(now) == {Hold.QUOTA} and self.quota_terms == now.quota_terms
 
 
 def recalled(now: Obstacles, reason: str, told_at: float, retried_at: float) -> HoldHistory:
-    """The wait that an earlier leader saw, from the Event with which it explained the claim."""
+    """What held the claim up under an earlier leader, from the reason and time of its Event."""
     hold = _BY_REASON.get(reason)
     return HoldHistory(now.holds | {hold} if hold and told_at > retried_at else now.holds)
 
@@ -117,11 +118,9 @@ def may_have_been_refused(claim: Claim, history: HoldHistory, now: Obstacles) ->
 def notice(claim: Claim, ended: Holds) -> Notice:
     """`ended` is empty if no refusal was seen."""
     what = "This claim" if claim.pending else f"This claim's resize to {quantities.render(claim.size)}"
-    if not ended:
-        text = (
-            f"{what} fits your limits, and had not reached the super cluster, so the platform has been asked"
-        )
-        return Notice("Normal", RETRIED, f"{text} to try it again.")
-    why = next(hold.value for hold in Hold if hold in ended)
-    text = f"{what} was held up. {why}, so the platform has been asked to try it again. You need do nothing."
-    return Notice("Normal", RETRIED, text)
+    asked = "so the platform has been asked to try it again."
+    if why := next((hold.value for hold in Hold if hold in ended), None):
+        return Notice("Normal", RETRIED, f"{what} was held up. {why}, {asked} You need do nothing.")
+    return Notice(
+        "Normal", RETRIED, f"{what} fits your limits, and had not reached the super cluster, {asked}"
+    )

@@ -1,7 +1,6 @@
 """Keeps one diagnosis for each of a tenant's claims, and hands it to the claim's Event and to the status."""
 
 import contextlib
-import functools
 import time
 from collections import Counter
 from typing import NamedTuple
@@ -9,11 +8,10 @@ from typing import NamedTuple
 from syncer.kube.errors import ApiError, OverLimit
 from syncer.kube.informer import Informer
 from syncer.rules.claims import diagnosis
-from syncer.rules.claims.claim import STATEFUL_SET, Claim, Maker
+from syncer.rules.claims.claim import STATEFUL_SET, Claim, Maker, interned
 from syncer.rules.claims.counterparts import Counterpart, Phase
 from syncer.rules.claims.facts import Diagnosis, Facts
 from syncer.rules.status.conditions import Condition, Type
-from syncer.rules.status.stuck import Stuck
 from syncer.runtime import timings
 from syncer.runtime.controller import RequeueAfter, Result
 from syncer.runtime.scheduler import Priority
@@ -21,8 +19,7 @@ from syncer.runtime.tasks import TimeSlice, scoped_tasks
 from syncer.supercluster.counterparts import Counterparts
 from syncer.supercluster.quotas import Quotas
 from syncer.tenant.cache import Cache, Entry
-from syncer.tenant.claims.events import ClaimEvents
-from syncer.tenant.claims.notices import Notices
+from syncer.tenant.claims.events import ClaimEvents, Notices
 from syncer.tenant.claims.retries import Retries
 from syncer.tenant.claims.stateful_sets import StatefulSets
 from syncer.tenant.context import Tenant
@@ -34,20 +31,15 @@ _ALL = "all"  # after a list, here or in super
 _WAITING = "waiting"  # after a change of classes, quotas or policy
 
 
-class _LastLook(NamedTuple):
-    """The last look at a claim that is not settled."""
+class _Wait(NamedTuple):
+    """What was last seen of a claim that is not settled."""
 
     claim: Claim
     saw_super: bool
-    stage: int  # a hash of how far it has got. Patience runs anew at each stage
+    stage: int  # a hash of its cause, phase and size. Patience starts again when that changes
     began: float
     maker: Maker | None  # its StatefulSet, once that has been looked up
-
-
-@functools.lru_cache(maxsize=4096)
-def _interned(found: Diagnosis) -> Diagnosis:
-    """One trouble usually holds up many claims, in the same words."""
-    return found
+    silent_provisioner: str = ""  # of the diagnosis that it shows
 
 
 class ClaimController:
@@ -82,11 +74,10 @@ class ClaimController:
         )
         self._events = ClaimEvents(tenant, self._informer.items, self._queue.add)
         self._notices = Notices(classes, self._events, self._facts)
-        self._retries = Retries(tenant, quotas, self._events.read)
+        self._retries = Retries(tenant, quotas)
         self._stateful_sets = StatefulSets(tenant)
-        self._waits: dict[str, _LastLook] = {}
-        self._silent: dict[str, str] = {}  # by key, the `silent_provisioner` of its diagnosis
-        self._silent_provisioners: Counter[str] = Counter()
+        self._waits: dict[str, _Wait] = {}
+        self._silent_provisioners: Counter[str] = Counter()  # of `_waits`
         self._started, self._has_swept = time.time(), False
 
     async def run(self) -> None:
@@ -174,13 +165,13 @@ class ClaimController:
         return self._has_swept or (self._informer.has_answered and not self._informer.is_readable)
 
     def _super_has_answered(self) -> bool:
-        """Until then a diagnosis could differ from the one that an earlier leader wrote, for no reason."""
+        """A diagnosis made before that would needlessly replace the one that an earlier leader wrote."""
         has_quotas = self._tenant.registration.claim_namespaces is None or self._quotas.has_answered
         return not self._scope or (self._counterparts.has_answered and has_quotas)
 
     async def _reconcile(self, key: str) -> Result:
         await self._classes.until_readable()
-        if not self._informer.is_readable or not self._super_has_answered():  # either ends in `_ALL`
+        if not self._informer.is_readable or not self._super_has_answered():  # `_ALL` will follow
             return None
         if key in (_ALL, _WAITING):
             await self._sweep(list(self._informer.items if key == _ALL else self._waits))
@@ -188,9 +179,11 @@ class ClaimController:
                 self._has_swept = True
                 self._events.find_inherited()
             return None
-        if not self._needs_diagnosis(key) or (facts := self._facts(key)) is None:
-            return None
-        claim = self._informer.items[key]
+        facts = self._facts(key) if self._needs_diagnosis(key) else None
+        return await self._diagnose(facts) if facts else None
+
+    async def _diagnose(self, facts: Facts) -> Result:
+        key, claim = facts.key, self._informer.items[facts.key]
         found, maker = diagnosis.cause(facts), None
         patience = found.patience if found else 0
         is_overdue = 0 < patience <= time.time() - self._wait(claim, facts, found, None).began
@@ -202,9 +195,11 @@ class ClaimController:
         if maker:
             facts = facts._replace(claim=claim._replace(maker=maker))
             found = diagnosis.cause(facts)
-        wait = self._waits[key] = self._wait(claim, facts, found, maker)
+        wait = self._wait(claim, facts, found, maker)
         due_in = max(wait.began + found.patience - time.time(), 0) if found and found.patience else 0
-        self._show(facts, None if due_in else found, may_be_due=bool(due_in) and facts.since is None)
+        due = None if due_in else found
+        self._remember(key, wait._replace(silent_provisioner=due.silent_provisioner if due else ""))
+        self._show(facts, due, may_be_due=bool(due_in) and facts.since is None)
         if found is None:
             self._end_inherited(key, claim, facts.in_super)
         delays = [each + 0.01 for each in (due_in, retry_in) if each]
@@ -219,7 +214,7 @@ class ClaimController:
         await self._notices.sweep(self._informer.items)
 
     def _needs_diagnosis(self, key: str) -> bool:
-        """If not, this is all the look that the claim needs."""
+        """It also counts the claim under its class in super, and ends the diagnosis of a settled one."""
         if (claim := self._informer.items.get(key)) is None or claim.is_deleting:
             return False
         counterpart, wait = self._counterpart(key, claim), self._waits.get(key)
@@ -236,57 +231,49 @@ class ClaimController:
         return False
 
     def _end_inherited(self, key: str, claim: Claim, counterpart: Counterpart | None) -> None:
-        """For a claim with no cause. That proves nothing while super is out of sight."""
+        """Ends an earlier leader's diagnosis, unless super is out of sight and so may hide its cause."""
         if counterpart or not self._scope or self._counterparts.is_forbidden:
             self._events.end_inherited(key, claim.uid)
 
-    def _wait(self, claim: Claim, facts: Facts, found: Diagnosis | None, maker: Maker | None) -> _LastLook:
+    def _wait(self, claim: Claim, facts: Facts, found: Diagnosis | None, maker: Maker | None) -> _Wait:
         earlier, began = self._waits.get(facts.key), time.time()
         stage = hash((found and found.reason, facts.phase, claim.size))
         if earlier and earlier.stage == stage:
             began = earlier.began
         elif facts.since is not None and not (earlier and earlier.saw_super):
-            # Objects' dates count only for the time before we began, since their clocks may differ from ours.
+            # An object's time counts only if it is before our start, since its clock may differ from ours.
             recorded = max(facts.since, facts.counterpart.since or 0, claim.retried_at)
             began = recorded if recorded < self._started else began
-        return _LastLook(claim, facts.phase is not None, stage, began, maker or (earlier and earlier.maker))
+        return _Wait(claim, facts.phase is not None, stage, began, maker or (earlier and earlier.maker))
 
     def _show(self, facts: Facts, cause: Diagnosis | None, *, may_be_due: bool) -> None:
-        """`may_be_due`: a cause is waiting out its patience, which an earlier leader may have seen end."""
+        """`may_be_due`: its cause is not due by our clock, but an earlier leader may have shown it."""
         key, tenant = facts.key, self._tenant
         found = cause or diagnosis.meanwhile(facts)
-        found = found and _interned(found)
+        found = found and interned(found)
         tenant.log.debug(
             "decided", controller="claims", key=key, saw=facts.claim, in_super=facts.in_super, found=found
         )
         self._events.show(key, facts.claim.uid, found)
-        self._set_silent(key, found.silent_provisioner if found else "")
         if may_be_due and "claims" in tenant.status.unchecked:
             tenant.usage.mark_undiagnosed(key)
         else:
-            tenant.usage.set_stuck(key, found and _stuck(facts, found))
+            tenant.usage.set_stuck(key, found and diagnosis.stuck(facts, found))
 
-    def _set_silent(self, key: str, provisioner: str) -> None:
-        before = set(self._silent_provisioners)
-        if earlier := self._silent.pop(key, ""):
-            self._silent_provisioners -= Counter([earlier])
-        if provisioner:
-            self._silent[key] = provisioner
-            self._silent_provisioners[provisioner] += 1
-        if self._silent_provisioners.keys() != before:  # other claims' advice depends on them
-            self._queue.add(_WAITING)
+    def _remember(self, key: str, wait: _Wait | None) -> None:
+        earlier, silent = self._waits.pop(key, None), self._silent_provisioners
+        if wait:
+            self._waits[key] = wait
+        old, new = (each.silent_provisioner if each else "" for each in (earlier, wait))
+        if old != new:
+            before = set(silent)
+            silent += Counter({new: 1} if new else {})
+            silent -= Counter([old])
+            if silent.keys() != before:  # the advice to other claims depends on them
+                self._queue.add(_WAITING)
 
     def _end_wait(self, key: str) -> None:
-        self._set_silent(key, "")
         self._retries.forget(key)
-        if self._waits.pop(key, None):
+        if key in self._waits:
+            self._remember(key, None)
             self._tenant.usage.set_stuck(key, None)
-
-
-def _stuck(facts: Facts, found: Diagnosis) -> Stuck | None:
-    """For the operator, who may see the class and the provisioner that the claim really has in super."""
-    if found.actor is None:
-        return None
-    name = facts.counterpart.class_name or facts.name
-    provisioner = (facts.class_in_super or {}).get("provisioner") or facts.available.provisioner(name)
-    return Stuck(name, provisioner, found.reason, found.actor, facts.since, found.message)

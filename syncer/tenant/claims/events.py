@@ -1,27 +1,30 @@
 """Writes the Events of a tenant's claims. They have their own queue, so that thousands delay none on a class.
 
 A claim's diagnosis is one Event, whose name depends only on the claim. So it is rewritten as the facts
-change, even by a later process, and never stands beside an older one.
+change, even by a later process, and never stands beside an older one. A notice is an Event of its own, and
+is written once.
 """
 
 import itertools
+import time
 from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
-from syncer.kube.client import core
 from syncer.kube.errors import ApiError, KubeError
 from syncer.kube.events import COMPONENT, Event, EventWriter
 from syncer.kube.listing import Collection, read_all
 from syncer.rules import objects
 from syncer.rules.claims import diagnosis, notices
-from syncer.rules.claims.claim import Claim
-from syncer.rules.claims.facts import Diagnosis
+from syncer.rules.claims.claim import Claim, reference
+from syncer.rules.claims.facts import Diagnosis, Facts
 from syncer.rules.objects import Json
 from syncer.rules.text import Notice
 from syncer.runtime import timings
 from syncer.runtime.controller import Failure, RequeueAfter, Result
 from syncer.runtime.ratelimit import TokenBucket
 from syncer.runtime.scheduler import Priority
+from syncer.runtime.tasks import TimeSlice
+from syncer.tenant.cache import MAX_OBJECTS, Cache
 from syncer.tenant.context import Tenant
 from syncer.tenant.usage import MAX_CLAIMS
 
@@ -40,7 +43,7 @@ class _Shown(NamedTuple):
     uid: str
     diagnosis: Diagnosis
     has_ended: bool = False
-    is_reported: bool = False  # the log has it, although the cluster will not take its Event
+    is_reported: bool = False  # it was logged, because its Event could not be written
 
 
 class _NoticeEvent(Event):
@@ -72,30 +75,27 @@ class ClaimEvents:
         if found and (not earlier or earlier.diagnosis != found):
             self._shown[key] = _Shown(uid, found)
             self._inherited.pop(key, None)
+            self.controller.queue.add(key)
         elif not found and earlier and not earlier.has_ended:
-            self._shown[key] = _Shown(uid, diagnosis.ended(earlier.diagnosis.reason), has_ended=True)
-        else:
-            return
-        self.controller.queue.add(key)
+            self._end(key, uid, earlier.diagnosis.reason)
 
     def find_inherited(self) -> None:
-        """A trouble may have ended while no daemon ran."""
+        """Looks for an earlier process's diagnoses, whose trouble may have ended while no daemon ran."""
         if self._claims:
             self.controller.queue.add(_INHERITED)
 
     def end_inherited(self, key: str, uid: str) -> None:
         """The claim is known to have no trouble."""
         if reason := self._inherited.pop(key, None):
-            self._shown[key] = _Shown(uid, diagnosis.ended(reason), has_ended=True)
-            self.controller.queue.add(key)
+            self._end(key, uid, reason)
+
+    def _end(self, key: str, uid: str, reason: str) -> None:
+        self._shown[key] = _Shown(uid, diagnosis.ended(reason), has_ended=True)
+        self.controller.queue.add(key)
 
     def notify(self, key: str, uid: str, notice: Notice) -> None:
         self._notices[key, notices.EVENT_OF[notice.reason]] = (uid, notice)
         self.controller.queue.add(_NOTICES)
-
-    async def read(self, key: str, claim: Claim) -> Json | None:
-        """The Event with the claim's diagnosis, as the cluster has it."""
-        return await self._tenant.client.get(core("events", key.partition("/")[0]), _name(key, claim))
 
     def forget(self, key: str) -> None:
         """The claim has gone."""
@@ -134,7 +134,7 @@ class ClaimEvents:
             key = f"{about.get('namespace')}/{about.get('name')}"
             if (claim := self._claims.get(key)) is None or key in self._shown:
                 return
-            if objects.name_of(event) == _name(key, claim) and reason != diagnosis.RESOLVED:
+            if objects.name_of(event) == name_of_diagnosis(key, claim) and reason != diagnosis.RESOLVED:
                 self._inherited[key] = reason
                 self._recheck(key)
 
@@ -157,7 +157,7 @@ class ClaimEvents:
             self.controller.queue.add_after(_NOTICES, 0)
 
     async def _send_notice(self, key: str, uid: str, notice: Notice) -> None:
-        event = _NoticeEvent(_about(key, uid), *notice)
+        event = _NoticeEvent(reference(key, uid), *notice)
         try:
             is_new, _ = await self._writer.ensure(event, exactly=True)
         except ApiError as error:
@@ -175,15 +175,60 @@ class ClaimEvents:
             self._tenant.note_decision(_event(key, shown))
 
 
-def _about(key: str, uid: str) -> Json:
-    namespace, _, name = key.partition("/")
-    return objects.reference("v1", "PersistentVolumeClaim", name, uid, namespace)
+class Notices:
+    """Finds the claims that are owed a notice: new ones, and those whose class retires or is removed."""
+
+    def __init__(self, classes: Cache, events: ClaimEvents, facts: Callable[[str], Facts | None]) -> None:
+        self._classes, self._events, self._facts = classes, events, facts
+        self._removed: set[str] = set()  # the classes removed since the last sweep
+        self._retirements: dict[str, str] = {}  # by class: what its claims have been told
+
+    def class_removed(self, name: str) -> None:
+        if len(self._removed) < MAX_OBJECTS:
+            self._removed.add(name)
+
+    def is_outdated(self) -> bool:
+        """Whether a class has come or gone in super that claims here keep a retiring copy of."""
+        return any(
+            notices.retirement_of(self._classes.available(), name) != told
+            for name, told in self._retirements.items()
+            if name not in self._classes.catalog.published
+        )
+
+    def claim_changed(self, key: str, old: Claim | None, claim: Claim, *, is_first_list: bool) -> None:
+        """`old` is None for a claim that has just been seen. One that is bound by then is not new."""
+        is_young = not is_first_list and time.time() - claim.created < timings.NEW_CLAIM
+        may_surprise = old is None and notices.may_surprise(claim) and (is_young or claim.pending)
+        is_retiring = claim.class_name in self._retirements and (
+            not old or (old.class_name, old.pending) != (claim.class_name, claim.pending)
+        )
+        if not (may_surprise or is_retiring) or (facts := self._facts(key)) is None:
+            return
+        for notice in notices.surprises(facts) if may_surprise else ():
+            self._events.notify(key, claim.uid, notice)
+        if is_retiring and (deprecation := notices.about_retirement(facts)):
+            self._events.notify(key, claim.uid, deprecation)
+
+    async def sweep(self, claims: Mapping[str, Claim]) -> None:
+        available = self._classes.available()
+        removed, self._removed = set(filter(available.lacks, self._removed)), set()
+        found = ((name, notices.retirement_of(available, name)) for name in self._classes.observed)
+        before, self._retirements = self._retirements, {name: text for name, text in found if text}
+        changed = removed | {name for name, _ in self._retirements.items() - before.items()}
+        one_copy: dict[Notice, Notice] = {}
+        time_slice = TimeSlice()
+        for key in [key for key, claim in claims.items() if claim.class_name in changed] if changed else ():
+            facts = self._facts(key)
+            if facts and (notice := notices.about_retirement(facts, was_removed=facts.name in removed)):
+                self._events.notify(key, facts.claim.uid, one_copy.setdefault(notice, notice))
+            await time_slice.yield_if_used()
 
 
-def _name(key: str, claim: Claim) -> str:
-    return Event(_about(key, claim.uid), "", "", "", None).name
+def name_of_diagnosis(key: str, claim: Claim) -> str:
+    """The name of the Event that holds the claim's diagnosis."""
+    return Event(reference(key, claim.uid), "", "", "", topic=None).name
 
 
 def _event(key: str, shown: _Shown) -> Event:
     found = shown.diagnosis
-    return Event(_about(key, shown.uid), found.type, found.reason, found.message, None)
+    return Event(reference(key, shown.uid), found.type, found.reason, found.message, topic=None)

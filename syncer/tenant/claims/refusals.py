@@ -11,11 +11,10 @@ from syncer.kube.client import Json, core
 from syncer.kube.errors import parsing
 from syncer.kube.events import Event, EventWriter
 from syncer.kube.listing import Collection, read_all
-from syncer.rules import enforcement as say
-from syncer.rules import objects
 from syncer.rules.admission import CLAIM
-from syncer.rules.claims.claim import Claim
-from syncer.rules.enforcement import POD, Requested
+from syncer.rules.claims import notices
+from syncer.rules.claims.claim import POD, Claim, reference
+from syncer.rules.enforcement import Requested
 from syncer.runtime.controller import Failure
 from syncer.runtime.ratelimit import TokenBucket
 from syncer.runtime.scheduler import Priority
@@ -68,9 +67,9 @@ class RefusalController:
         if _NAME.fullmatch(namespace) and _NAME.fullmatch(name):  # forged marks can hold any text
             if what := refusal.of_pod:
                 self._count(refusal)
-                await self._explain_pod(namespace, name, refusal.origin.uid, what)
+                await self._explain_pod(refusal.origin, what)
             elif found := await self._read_claim(namespace, name):
-                await self._explain_claim(namespace, name, found, refusal)
+                await self._explain_claim(found, refusal)
             elif refusal.is_certain:
                 self._count(refusal)
         if self._waiting[key] is refusal:
@@ -83,12 +82,12 @@ class RefusalController:
         await read_all(self._tenant.client, by_name, core("persistentvolumeclaims", namespace), found.append)
         return next(iter(found), None)
 
-    async def _explain_claim(self, namespace: str, name: str, found: Json, refusal: SuperRefusal) -> None:
+    async def _explain_claim(self, found: Json, refusal: SuperRefusal) -> None:
         with parsing():
             claim, has_marks = Claim.of(found), is_reflected(found)
         if claim is None or refusal.origin.uid not in (None, claim.uid):
             return
-        # The author is the tenant whose own claim has a platform's marks already.
+        # Of two tenants that a counterpart names, its author is the one whose own claim has forged marks.
         if not (refusal.is_certain or has_marks):
             return
         available, what = self._classes.available(), refusal.what
@@ -96,8 +95,9 @@ class RefusalController:
         is_named = refused_class is not None and refused_class == claim.class_name
         if not (is_named and available.lacks(claim.class_name or "")):  # the status counts such claims itself
             self._count(refusal)
-        about = objects.reference("v1", CLAIM, name, claim.uid, namespace)
-        event = Event(about, *say.refusal_notice(available, claim, what))
+        event = Event(
+            reference(refusal.origin.key, claim.uid), *notices.refusal_notice(available, claim, what)
+        )
         lacks_default = refused_class and claim.class_name is None and not available.has_default
         if claim.pending and (is_named or lacks_default):
             event = event._replace(topic=None)  # the leader's diagnosis says the same, in this one Event
@@ -112,14 +112,15 @@ class RefusalController:
                 del self._counted[next(iter(self._counted))]
             self._tenant.status.refused.fire(what.name)
 
-    async def _explain_pod(self, namespace: str, name: str, uid: str | None, what: Requested) -> None:
-        if not uid:  # `kubectl describe` needs it
+    async def _explain_pod(self, origin: ClaimOrigin, what: Requested) -> None:
+        if not (uid := origin.uid):  # `kubectl describe` needs it
+            namespace, _, name = origin.key.partition("/")
             if (pod := await self._tenant.client.get(core("pods", namespace), name)) is None:
                 return
             with parsing():
                 uid = pod["metadata"]["uid"][:64]
-        about = objects.reference("v1", POD, name, uid, namespace)
-        await self._ensure(Event(about, *say.pod_refusal_notice(self._classes.available(), what)))
+        notice = notices.pod_refusal_notice(self._classes.available(), what)
+        await self._ensure(Event(reference(origin.key, uid, POD), *notice))
 
     async def _ensure(self, event: Event) -> None:
         was_created, _refresh_in = await self._writer.ensure(event)

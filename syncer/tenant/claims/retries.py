@@ -1,21 +1,19 @@
 """Makes the platform try a refused claim or resize again. Its annotation is all that we write on a claim."""
 
 import time
-from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from datetime import datetime
 
-from syncer.kube.client import Json, core
+from syncer.kube.client import core
 from syncer.kube.errors import ApiError, KubeError, parsing
 from syncer.kube.events import Event, EventWriter, precise_timestamp
-from syncer.rules import objects
 from syncer.rules.claims import retries
-from syncer.rules.claims.claim import RETRIED_AT, Claim
+from syncer.rules.claims.claim import RETRIED_AT, Claim, reference, seconds_of
 from syncer.rules.claims.facts import Facts
 from syncer.rules.claims.retries import HoldHistory, Obstacles
 from syncer.runtime import timings
 from syncer.runtime.ratelimit import TokenBucket
 from syncer.supercluster.quotas import Quotas
+from syncer.tenant.claims.events import name_of_diagnosis
 from syncer.tenant.context import Tenant
 
 _AFTER_USAGE_FELL = timings.Backoff(30, 86400)  # between retries of one request under the same quotas
@@ -34,15 +32,13 @@ class _RetryState:
 
 
 class Retries:
-    """The claim controller calls `follow` before it rewrites a claim's Event, which `read_event` gets.
+    """The claim controller calls `follow` before it rewrites a claim's Event.
 
     So that Event names the old cause until the retry is made, and a new leader finds in it what is owed.
     """
 
-    def __init__(
-        self, tenant: Tenant, quotas: Quotas, read_event: Callable[[str, Claim], Awaitable[Json | None]]
-    ) -> None:
-        self._tenant, self._quotas, self._read_event = tenant, quotas, read_event
+    def __init__(self, tenant: Tenant, quotas: Quotas) -> None:
+        self._tenant, self._quotas = tenant, quotas
         self._states: dict[str, _RetryState] = {}
         self._pace = TokenBucket(burst=200, per_second=50)
         self._off_until = 0.0  # set while the credential may not patch claims
@@ -65,54 +61,50 @@ class Retries:
         now = Obstacles.of(request, claim.size, facts.available, limits, sizes)
         state = self._states.get(key)
         if state is None or state.size != claim.size:  # a new size makes the platform try by itself
-            wait = (
-                HoldHistory()
-                if state or retries.is_blocking(now.holds)
-                else await self._recall(key, claim, now)
-            )
-            state = self._states[key] = _RetryState(claim.size, wait)
+            may_be_owed = state is None and not retries.is_blocking(now.holds)
+            history = await self._recall(key, claim, now) if may_be_owed else HoldHistory()
+            state = self._states[key] = _RetryState(claim.size, history)
         state.history = state.history.after(now)
         # `warn` writes nothing on claims. A paused tenant never gets here.
         if tenant.policy.mode == "warn":
             return None
-        if not state.history.ended(now):
-            if state.was_retried or not (
-                is_overdue and retries.may_have_been_refused(claim, state.history, now)
-            ):
-                return None
-            if not state.stamp and await self._last_retry(key, claim) > (claim.since or 0):
-                state.was_retried = True
-                return None
+        if not (state.history.ended(now) or (is_overdue and await self._missed_refusal(facts, state, now))):
+            return None
         not_before = max(self._off_until, state.next_usage_retry if state.history.only_usage_fell(now) else 0)
         if (delay := not_before - time.monotonic()) > 0:
             return delay
         return await self._retry(key, claim, state, now)
 
+    async def _missed_refusal(self, facts: Facts, state: _RetryState, now: Obstacles) -> bool:
+        """Whether super may have refused the request unseen, and it has had no retry since."""
+        if state.was_retried or not retries.may_have_been_refused(facts.claim, state.history, now):
+            return False
+        if not state.stamp:
+            state.was_retried = await self._last_retry(facts.key, facts.claim) > (facts.claim.since or 0)
+        return not state.was_retried
+
     async def _recall(self, key: str, claim: Claim, now: Obstacles) -> HoldHistory:
-        try:
-            if (told := await self._read_event(key, claim)) is None:
-                return HoldHistory()
-            with parsing():
-                reason, told_at = told.get("reason", ""), _time_of(told)
-        except ApiError as error:
-            if not error.is_refusal:
-                raise
-            return HoldHistory()  # the claim controller reports that Events are refused
-        if not (wait := retries.recalled(now, reason, told_at, claim.retried_at)).ended(now):
-            return wait
+        reason, told_at = await self._read_event(key, name_of_diagnosis(key, claim))
+        if not (history := retries.recalled(now, reason, told_at, claim.retried_at)).ended(now):
+            return history
         return retries.recalled(now, reason, told_at, await self._last_retry(key, claim))
 
     async def _last_retry(self, key: str, claim: Claim) -> float:
         """By its Event too, since GitOps tools strip the annotation."""
-        name = Event(_about(key, claim), "Normal", retries.RETRIED, "", "").name
+        name = Event(reference(key, claim.uid), "Normal", retries.RETRIED, "", "").name
+        _, retried_at = await self._read_event(key, name)
+        return max(claim.retried_at, retried_at)
+
+    async def _read_event(self, key: str, name: str) -> tuple[str, float]:
+        """Its reason and time, which are empty if there is none."""
         try:
-            retried = await self._tenant.client.get(core("events", key.partition("/")[0]), name)
+            event = await self._tenant.client.get(core("events", key.partition("/")[0]), name) or {}
         except ApiError as error:
             if not error.is_refusal:
                 raise
-            return claim.retried_at
+            event = {}  # `ClaimEvents` reports that Events are refused
         with parsing():
-            return max(claim.retried_at, _time_of(retried or {}))
+            return event.get("reason", ""), seconds_of(event.get("lastTimestamp"))
 
     async def _retry(self, key: str, claim: Claim, state: _RetryState, now: Obstacles) -> float | None:
         namespace, _, name = key.partition("/")
@@ -125,7 +117,7 @@ class Retries:
             return self._failed(key, state, now, error)
         ended, self._off_until = state.history.ended(now), 0.0
         _settle(state, now)
-        self._tenant.note_decision(event := Event(_about(key, claim), *retries.notice(claim, ended)))
+        self._tenant.note_decision(event := Event(reference(key, claim.uid), *retries.notice(claim, ended)))
         try:
             await EventWriter(self._tenant.client).write(event)
         except KubeError as error:
@@ -155,12 +147,3 @@ def _settle(state: _RetryState, now: Obstacles) -> None:
         state.next_usage_retry = time.monotonic() + _AFTER_USAGE_FELL.delay(state.usage_retries)
     state.history, state.stamp, state.failures = HoldHistory().after(now), "", 0
     state.was_retried = True
-
-
-def _time_of(event: Json) -> float:
-    return datetime.fromisoformat(event["lastTimestamp"]).timestamp() if event.get("lastTimestamp") else 0.0
-
-
-def _about(key: str, claim: Claim) -> Json:
-    namespace, _, name = key.partition("/")
-    return objects.reference("v1", "PersistentVolumeClaim", name, claim.uid, namespace)
