@@ -11,9 +11,9 @@ import click
 import structlog
 
 from syncer.cli.common import Target, load_settings, run_async, with_target
+from syncer.cli.daemons import daemon_is_running
 from syncer.cli.output import output_option, print_json, print_table
 from syncer.cli.preview import Preview
-from syncer.cli.snapshot import daemon_is_running
 from syncer.cli.visits import TenantReport, choose_settings, members_named, read_super, visit_all
 from syncer.kube.client import Client, Json
 from syncer.kube.errors import KubeError

@@ -1,9 +1,9 @@
 """Reads the fleet from super alone: the TenantStatus objects, and whether a daemon is keeping them."""
 
-from collections import Counter
 from typing import NamedTuple
 
 from syncer.cli.common import CommandError
+from syncer.cli.daemons import Liveness, read_liveness
 from syncer.cli.output import age, warn
 from syncer.kube import discovery
 from syncer.kube.client import Client, Json
@@ -15,8 +15,7 @@ from syncer.rules.slips.model import did_you_mean
 from syncer.rules.status.model import GROUP, PLURAL, TenantStatus, is_counted, object_name
 from syncer.rules.text import listed, quoted
 from syncer.spelling import closest
-from syncer.status import heartbeat, store
-from syncer.status.heartbeat import Liveness
+from syncer.status import store
 from syncer.supercluster.platforms import is_reflected
 
 
@@ -101,7 +100,7 @@ async def read_snapshot(client: Client, namespace: str) -> Snapshot:
             "apply the manifests again. `syncer plan` works without it."
         )
     tenants = sorted((obj["status"] for obj in found), key=lambda each: each["tenant"])
-    return Snapshot(namespace, tenants, await heartbeat.read_liveness(client, namespace))
+    return Snapshot(namespace, tenants, await read_liveness(client, namespace))
 
 
 async def read_statuses(client: Client, namespace: str) -> list[Json] | None:
@@ -115,19 +114,6 @@ async def read_statuses(client: Client, namespace: str) -> list[Json] | None:
             raise
         return None
     return [obj for obj in found if obj.get("status")]
-
-
-async def daemon_is_running(client: Client, namespace: str) -> bool | None:
-    """Whether every shard has a daemon. None if we may not list Leases."""
-    try:
-        processes = await heartbeat.read_processes(client, namespace)
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return None
-    if not (shards := {each.shard for each in processes if each.shard}):
-        return bool(processes)
-    return any(running == count for count, running in Counter(shard.of for shard in shards).items())
 
 
 async def read_classes(client: Client) -> dict[str, Json]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 import click
 
 from syncer.cli.common import Target, run_async, with_target
+from syncer.cli.daemons import read_warnings
 from syncer.cli.output import Row, age, output_option, print_json, print_table
 from syncer.cli.snapshot import Snapshot, read_snapshot
 from syncer.rules import quantities
@@ -20,7 +21,6 @@ from syncer.rules.status.model import (
     is_true,
 )
 from syncer.rules.text import plain
-from syncer.status import heartbeat
 from syncer.supercluster.platforms import PLATFORMS
 
 _HEALTH = ("not ready", "out of date", "ready", "paused")  # in the order of the table
@@ -57,7 +57,7 @@ def status(target: Target, tenant: str | None, output: str) -> None:
 async def _read(target: Target) -> tuple[Snapshot, Warnings]:
     async with target.connect() as client:
         snapshot = await read_snapshot(client, target.namespace)
-        return snapshot, await heartbeat.read_warnings(client, target.namespace)
+        return snapshot, await read_warnings(client, target.namespace)
 
 
 def _health(snapshot: Snapshot, tenant: TenantStatus) -> str:

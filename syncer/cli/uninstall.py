@@ -8,6 +8,7 @@ import time
 import click
 
 from syncer.cli.common import CommandError, Target, run_async, with_target
+from syncer.cli.daemons import confirm_running, read_liveness
 from syncer.cli.offboarding import offboard
 from syncer.cli.snapshot import read_statuses
 from syncer.cli.visits import (
@@ -25,7 +26,8 @@ from syncer.rules import claims_webhook, enforcement
 from syncer.rules.status.model import object_name
 from syncer.rules.text import plain
 from syncer.runtime import timings
-from syncer.status import heartbeat, store
+from syncer.status import store
+from syncer.status.heartbeat import RunningDaemon
 from syncer.supercluster.platforms import PLATFORMS
 from syncer.supercluster.roster import Member
 from syncer.tenant import webhook
@@ -149,7 +151,7 @@ async def _becomes_paused(client: Client, namespace: str, tenant: str) -> bool:
     """Wait for its TenantStatus to say so. Without a daemon that keeps one, there is nothing to wait for."""
     [path] = store.collection(namespace).paths
     deadline = time.monotonic() + timings.PAUSE_PATIENCE
-    shards = await heartbeat.read_liveness(client, namespace)
+    shards = await read_liveness(client, namespace)
     while any(each.is_running and each.shard.serves(tenant) for each in shards):
         found = await client.get(path, object_name(tenant))
         if found and found["status"].get("state") == "paused":
@@ -160,9 +162,9 @@ async def _becomes_paused(client: Client, namespace: str, tenant: str) -> bool:
     return True
 
 
-async def _running_daemon(client: Client, namespace: str) -> heartbeat.RunningDaemon | None:
+async def _running_daemon(client: Client, namespace: str) -> RunningDaemon | None:
     try:
-        return next(iter(await heartbeat.read_processes(client, namespace)), None)
+        return await confirm_running(client, namespace)
     except ApiError as error:
         if error.status != 403:
             raise
@@ -172,7 +174,7 @@ async def _running_daemon(client: Client, namespace: str) -> heartbeat.RunningDa
         ) from None
 
 
-def _beside(daemon: heartbeat.RunningDaemon, namespace: str, advice: str) -> CommandError:
+def _beside(daemon: RunningDaemon, namespace: str, advice: str) -> CommandError:
     sign = f"{'holds' if daemon.is_holder else 'renews'} the Lease {namespace}/{daemon.lease}"
     return CommandError(f"A daemon is running, and would undo this: {plain(daemon.name)} {sign}. {advice}")
 

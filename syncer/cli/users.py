@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 import click
 
 from syncer.cli.common import Target, run_async
+from syncer.cli.daemons import daemon_is_running
 from syncer.cli.output import print_json, print_table
-from syncer.cli.snapshot import daemon_is_running, read_classes, read_statuses
+from syncer.cli.snapshot import read_classes, read_statuses
 from syncer.cli.visits import TenantReport, choose_settings, read_super, visit_all
 from syncer.kube.client import Client, Json
 from syncer.kube.errors import ApiError, KubeError, OverLimit, parsing

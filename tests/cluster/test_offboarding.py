@@ -5,7 +5,7 @@ import time
 
 import yaml
 
-from syncer.cli.snapshot import daemon_is_running
+from syncer.cli.daemons import daemon_is_running
 from syncer.kube.auth import kubeconfig
 from syncer.kube.client import Client
 from tests.cluster.helpers import annotations, guarding, has_classes, label, labels, uid
