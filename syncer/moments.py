@@ -52,6 +52,11 @@ def parse_moment(text: str) -> float:
     return seconds
 
 
+def timestamp(seconds: float) -> str:
+    """As Kubernetes writes a time."""
+    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
 def _date(text: str) -> date:
     """`text` matches one of `_DATES`."""
     if text.isdigit():

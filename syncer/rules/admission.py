@@ -13,21 +13,20 @@ from syncer.rules.claims.facts import Facts
 from syncer.rules.claims.quotas import ANY_SIZE, Limit, SizeRange
 from syncer.rules.classes import copies
 from syncer.rules.classes import messages as say
-from syncer.rules.classes.defaults import Peers
+from syncer.rules.classes.copies import DEFAULT_FLAG
 from syncer.rules.classes.plan import Action, decide
 from syncer.rules.classes.retirement import UNUSED, Use
 from syncer.rules.kinds import STORAGE_CLASS, Kind
 from syncer.rules.objects import Json
 from syncer.rules.offer import Observed, Ownership
-from syncer.rules.text import Choices, offer_of, quoted
+from syncer.rules.text import quoted
 
 # A dry-run create of this name is answered with this refusal, which shows that the webhook was reached.
 PROBE_NAME = "class-syncer-probe"
 PROBE_ANSWER = "class-syncer is reachable"
-_MOST_WARNINGS = 4  # about templates: past 4,096 characters in all, the apiserver cuts each warning short
-
 CLAIM = "PersistentVolumeClaim"
 _MOST_TEMPLATES = 20
+_MOST_WARNINGS = 4  # about templates: past 4,096 characters in all, the apiserver cuts each warning short
 
 
 class Template(NamedTuple):
@@ -53,9 +52,14 @@ class Review(NamedTuple):
     claim: Claim | None  # a new claim
     templates: tuple[Template, ...] = ()  # of a new StatefulSet
 
+    @property
+    def new_class(self) -> Json | None:
+        """The StorageClass that is to be created, if that is the request."""
+        return self.new if self.kind == STORAGE_CLASS.name and self.is_create else None
+
     @classmethod
     def of(cls, request: Json) -> Self:
-        """A malformed request raises an error such as KeyError or TypeError, which the caller catches."""
+        """A malformed request raises KeyError, TypeError or the like. `"" + x` does so unless x is text."""
 
         def text(path: str) -> str:
             return "" + (objects.dig(request, path) or "")
@@ -97,36 +101,34 @@ class Answer(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-def judge_class(
-    choices: Choices, new: Json | None, old: Json | None, peers: Peers, use: Use = UNUSED
-) -> Answer:
+def judge_class(available: AvailableClasses, new: Json | None, old: Json | None, use: Use = UNUSED) -> Answer:
     """`use` counts the claims that name the class: one in use may be restored from a backup."""
-    offer = offer_of(choices)
+    offer = available.offer
     if new is None:
         found = Observed.of(offer.kind, old) if old else None
         if found and found.name in offer.objects and offer.ownership(found) is Ownership.COPY:
             return Answer(warnings=(say.will_come_back(found.name),))
         return Answer()
-    return _judge_update(choices, new, old, peers) if old else _judge_create(choices, new, peers, use)
+    return _judge_update(available, new, old) if old else _judge_create(available, new, use)
 
 
-def _judge_create(choices: Choices, new: Json, peers: Peers, use: Use) -> Answer:
-    offer, name = offer_of(choices), new["metadata"]["name"]
-    step = decide(offer, name, new, peers, use=use)
+def _judge_create(available: AvailableClasses, new: Json, use: Use) -> Answer:
+    offer, name = available.offer, new["metadata"]["name"]
+    step = decide(available, name, new, use=use)
     if step is None or step.reason == "Retiring":
         return Answer()
     if step.action is Action.REPORT:
-        return Answer(warnings=(say.lasting_notice(choices, name, step).message,))
+        return Answer(warnings=(say.lasting_notice(available, name, step).message,))
     if step.action is not Action.UPDATE:
-        return Answer(say.refuse_class(choices, name))
-    if offer.kind.is_default(new) and ("default", "") in step.changes:
-        return Answer(say.refuse_change(choices, name, [("default", "")], step.detail))
+        return Answer(say.refuse_class(available, name))
+    if offer.kind.is_default(new) and DEFAULT_FLAG in step.changes:
+        return Answer(say.refuse_change(available, name, [DEFAULT_FLAG], step.detail))
     overwritten = [change for change in step.changes if change[0] == "spec"]
     return Answer(warnings=(say.will_be_aligned(name, overwritten),) if overwritten else ())
 
 
-def _judge_update(choices: Choices, new: Json, old: Json, peers: Peers) -> Answer:
-    offer = offer_of(choices)
+def _judge_update(available: AvailableClasses, new: Json, old: Json) -> Answer:
+    offer = available.offer
     kind, name = offer.kind, new["metadata"]["name"]
     if offer.ownership(Observed.of(kind, old)) is not Ownership.COPY:
         return Answer()
@@ -136,15 +138,15 @@ def _judge_update(choices: Choices, new: Json, old: Json, peers: Peers) -> Answe
     if name in offer.objects and copies.MARKS.isdisjoint({*objects.labels(new), *objects.annotations(new)}):
         # `kubectl replace` drops all the metadata that its manifest lacks, and the planner puts it back.
         touched = [change for change in touched if _is_stated(kind, new, change)]
-    # With the old marks, so that taking them off does not turn a copy into the tenant's own.
+    # Judged with the old fingerprint, so that taking it off does not turn a copy into the tenant's own.
     marks = {key: value for key, value in objects.annotations(old).items() if key == objects.FINGERPRINT}
     marked = {**new, "metadata": {**new["metadata"], "annotations": objects.annotations(new) | marks}}
-    step = decide(offer, name, marked, peers, lingering=True)
+    step = decide(available, name, marked, lingering=True)
     undone = set(step.changes if step else ())
     if name in offer.objects:
         undone.add(("annotations", objects.FINGERPRINT))
     if offending := [change for change in touched if change in undone]:
-        return Answer(say.refuse_change(choices, name, offending, step.detail if step else None))
+        return Answer(say.refuse_change(available, name, offending, step.detail if step else None))
     return Answer()
 
 
@@ -208,7 +210,7 @@ def _with_default(claim: Claim, available: AvailableClasses) -> Claim:
 
 
 def _quota_warning(counted: Sequence[tuple[Facts, int]]) -> list[str]:
-    """For so many claims of each kind, taken together. Those with an unusable class will take nothing."""
+    """Whether these claims, each so many times, fit together. One with an unusable class takes no quota."""
     usable = [
         (facts, count)
         for facts, count in counted

@@ -6,15 +6,11 @@ from typing import NamedTuple
 
 from syncer.rules.available import AvailableClasses
 from syncer.rules.objects import PUBLIC
-from syncer.rules.offer import Offer
 
 SUPER = "the super cluster (the cluster that hosts this one)"
 # It must not reveal whether a class exists in super. "There" is the super cluster, named just before.
 HOW_TO_PUBLISH = f"Offering a class takes the label {PUBLIC}=true there, and a policy that selects it."
 _LISTED = 12
-
-# With AvailableClasses, a message's list leaves out the names that the tenant's own objects block.
-Choices = Offer | AvailableClasses
 
 
 class Notice(NamedTuple):
@@ -41,30 +37,20 @@ def listed(names: Collection[str], most: int = _LISTED) -> str:
     return ", ".join(plain(name) for name in islice(names, most)) + more
 
 
-def offer_of(offer: Choices) -> Offer:
-    return offer.offer if isinstance(offer, AvailableClasses) else offer
-
-
-def choices(offer: Choices, *, but: str = "") -> str:
-    kind = offer_of(offer).kind
-    names: Collection[str] = offer_of(offer).objects
-    if isinstance(offer, AvailableClasses):
-        names = offer.usable if offer.offer.policy.traits.own_nodes else offer.offered
-    if but:
-        names = [name for name in names if name != but]
-    what = "Classes" if kind.is_storage_class else f"{kind.name} objects"
-    return f"{what} you can use: {listed(names) or 'none yet'}."
-
-
-def contact(offer: Choices) -> str:
+def contact(available: AvailableClasses) -> str:
     """The sentence " Contact: ...", or "" if the policy has no contact."""
-    whom = offer_of(offer).policy.contact
+    whom = available.offer.policy.contact
     return f" Contact: {plain(whom)}" if whom else ""
 
 
-def closing(offer: Choices, *, but: str = "") -> str:
-    return choices(offer, but=but) + contact(offer)
+def closing(available: AvailableClasses, *, but: str = "") -> str:
+    """How a message to a tenant ends: what it can use instead, and whom to ask."""
+    offer = available.offer
+    names = available.usable if offer.policy.traits.own_nodes else available.offered
+    shown = listed([name for name in names if name != but]) or "none yet"
+    what = "Classes" if offer.kind.is_storage_class else f"{offer.kind.name} objects"
+    return f"{what} you can use: {shown}.{contact(available)}"
 
 
-def warning(reason: str, offer: Choices, text: str, topic: str = "", *, but: str = "") -> Notice:
-    return Notice("Warning", reason, f"{text} {closing(offer, but=but)}", topic)
+def warning(reason: str, available: AvailableClasses, text: str, topic: str = "", *, but: str = "") -> Notice:
+    return Notice("Warning", reason, f"{text} {closing(available, but=but)}", topic)

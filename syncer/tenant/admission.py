@@ -30,12 +30,8 @@ class AdmissionHandler:
     def __init__(
         self, tenant: Tenant, classes: Cache, events: TenantEvents, operator: OperatorEvents, quotas: Quotas
     ) -> None:
-        self._tenant, self._catalog, self._classes, self._kind = (
-            tenant,
-            classes.catalog,
-            classes,
-            classes.kind,
-        )
+        self._tenant, self._classes = tenant, classes
+        self._catalog, self._kind = classes.catalog, classes.kind
         self._events, self._operator, self._quotas = events, operator, quotas
         # A flood of refusals must not bury other Events.
         self._allowance = TokenBucket(burst=200, per_second=5)
@@ -83,9 +79,9 @@ class AdmissionHandler:
 
         A standby has no watch, and lists them. If that fails the class is refused, which loses nothing.
         """
-        if review.kind != self._kind.name or not review.is_create or not review.new:
+        if review.new_class is None:
             return UNUSED
-        usage, name = self._tenant.usage, objects.name_of(review.new)
+        usage, name = self._tenant.usage, objects.name_of(review.new_class)
         if usage.has_answered:
             return usage.of(name) or UNUSED
         try:
@@ -104,7 +100,7 @@ class AdmissionHandler:
     def _judge(self, review: Review, offer: Offer, use: Use = UNUSED) -> Answer:
         answer, available = Answer(), self._classes.available(offer)
         if review.kind == self._kind.name:
-            answer = admission.judge_class(available, review.new, review.old, self._classes.peers, use)
+            answer = admission.judge_class(available, review.new, review.old, use)
         elif self._classes.informer.is_readable:
             where = self._tenant.registration.claim_namespaces, review.namespace[:63]
             limits, sizes = self._quotas.limits(*where), self._quotas.size_range(*where)
@@ -119,21 +115,19 @@ class AdmissionHandler:
 
     def _is_another_syncer(self, review: Review) -> bool:
         """Whether the platform is copying a class of super. Only the operator can mend that."""
-        if review.kind != self._kind.name or not review.is_create or not review.new:
+        new, traits = review.new_class, self._tenant.policy.traits
+        # kubectl, Helm and GitOps tools name a field manager, and a platform's class sync does not.
+        if new is None or (review.field_manager and not traits.copies_private_classes):
             return False
-        name = objects.name_of(review.new)
-        source = self._catalog.informer.items.get(name)
-        if source is None or self._kind.fingerprint(source) != self._kind.fingerprint(review.new):
+        source = self._catalog.informer.items.get(name := objects.name_of(new))
+        if source is None or self._kind.fingerprint(source) != self._kind.fingerprint(new):
             return False
         is_repeated = self._copies_refused.add(name) >= _TAKEN_FOR_A_SYNCER_AT
         if is_repeated and not self._operator_knows:
-            self._operator_knows, advice = True, self._tenant.policy.traits.class_sync_advice
-            self._operator.emit(
-                operator_messages.copied_by_another(self._tenant.registration.id, name, advice),
-                is_logged=False,
-            )
-        is_expected = self._tenant.policy.traits.copies_private_classes
-        return is_expected or is_repeated or objects.PUBLIC in objects.labels(review.new)
+            self._operator_knows = True
+            tenant, advice = self._tenant.registration.id, traits.class_sync_advice
+            self._operator.log_and_emit(operator_messages.copied_by_another(tenant, name, advice))
+        return is_repeated or traits.copies_private_classes or objects.PUBLIC in objects.labels(new)
 
     def _emit_rejected(self, review: Review, refusal: str) -> None:
         if review.new and review.is_create:
@@ -149,5 +143,5 @@ class AdmissionHandler:
             existing = self._classes.get(name)
             about = self._kind.reference(name, existing.uid if existing else "")
         self._events.emit(
-            about, say.rejected(review.user, "create it" if review.is_create else "change it", refusal)
+            about, say.rejected(review.user, "create" if review.is_create else "change", refusal)
         )

@@ -14,7 +14,6 @@ from syncer.kube.errors import ApiError, Unreachable, parsing
 from syncer.kube.listing import Collection, read_all
 from syncer.rules import objects
 from syncer.rules.classes import manifests
-from syncer.rules.classes import messages as say
 from syncer.rules.classes.manifests import MANIFEST_KEY, MAX_SAVED, REMOVED, Manifest, Saved, Stage
 from syncer.runtime.retry import Retryable
 from syncer.tenant.reporting.record import CONFIG_MAPS
@@ -61,7 +60,10 @@ class Archive:
 
     def check_room(self) -> None:
         if self._count >= MAX_SAVED:
-            raise ArchiveFull(say.archive_full(MAX_SAVED))
+            raise ArchiveFull(
+                f"the limit of {MAX_SAVED:,} saved manifests is reached; delete some of the ConfigMaps "
+                f"labelled {REMOVED}=true in kube-system"
+            )
 
     async def preserve(self, obj: Json, manifest: Manifest, reason: str, now: float) -> str:
         """Save an object that is about to be overwritten or withdrawn. Returns the ConfigMap's name."""

@@ -14,7 +14,6 @@ from syncer.kube.informer import Informer
 from syncer.kube.listing import Collection
 from syncer.rules import objects
 from syncer.rules.available import AvailableClasses
-from syncer.rules.classes.defaults import Peers
 from syncer.rules.offer import Observed, Offer
 from syncer.rules.policy import Policy
 from syncer.runtime.scheduler import Priority, Scheduler
@@ -77,10 +76,6 @@ class Cache:
         latest = self._offer if self._offer and self._offer.published is shared.published else shared
         self._offer = latest.with_drivers(drivers, self.drivers.idle)
         return self._offer
-
-    @property
-    def peers(self) -> Peers:
-        return Peers(self.observed.get, self.defaults.values())
 
     async def run(self, policy_changed: Signal[[]]) -> None:
         async with asyncio.TaskGroup() as tasks:

@@ -3,14 +3,15 @@
 import time
 
 from syncer.kube.client import Json
-from syncer.rules.classes import messages as classes
+from syncer.rules.available import AvailableClasses
+from syncer.rules.classes import messages as say
 from syncer.rules.status import operator_messages
 from syncer.runtime import timings
 from syncer.supercluster.catalog import Catalog
 from syncer.tenant.context import Tenant
 from syncer.tenant.reporting.events import OperatorEvents, TenantEvents
 
-_EVENT_EVERY = 10  # rounds; at the longest backoff, that is a little less than an Event lives
+_EVENT_EVERY = 10  # rounds; at the longest backoff, that renews the Event just before it expires
 _REMEMBERED_NAMES = 5000
 
 
@@ -67,7 +68,8 @@ class ConflictBackoff:
         policy, kind, name = self._tenant.policy, about["kind"], about["name"]
         excess = self._rounds.add(name, timings.CONFLICT_MEMORY + policy.grace_period) - self._free_rounds
         if excess >= 0 and excess % _EVENT_EVERY == 0:
-            self._events.emit(about, classes.contested(self._catalog.offer(policy), kind, name))
+            offered = AvailableClasses(self._catalog.offer(policy), {}, {})
+            self._events.emit(about, say.contested(offered, kind, name))
         if excess == 0:
             advice = policy.traits.class_sync_advice
             self._operator.emit(operator_messages.contested(self._tenant.registration.id, kind, name, advice))

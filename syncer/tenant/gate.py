@@ -21,9 +21,10 @@ class DeleteGate:
         tenant, found = self._tenant, Observed.of(offer.kind, obj)
         name, needs_claims = found.name, retirement.depends_on_claims(offer, found)
         replaced = obj if name in offer.objects and not offer.is_tenant_made(found) else None
-        if (step := plan.decide(offer, name, None, self._cache.peers, replaced=replaced)) and step.body:
+        step = plan.decide(self._cache.available(offer), name, None, replaced=replaced)
+        if step and step.body:  # it makes way only for a copy that will be accepted
             requests = CopyRequests(tenant.client, offer.kind, self._cache.informer.path, tenant.signing_key)
-            await requests.check_create(step.body)  # it makes way only for a copy that will be accepted
+            await requests.check_create(step.body)
         if offer.drivers is not None and offer.is_tenant_made(found):
             live = offer.with_drivers(*await self._cache.drivers.read())
             if live.ownership(found) is Ownership.ALLOWED:

@@ -14,7 +14,7 @@ from syncer.rules.classes.removal import Present, RemovalAction
 from syncer.rules.classes.retirement import UNUSED
 from syncer.rules.offer import Observed, Offer, Ownership
 from syncer.rules.status.conditions import Condition, Type
-from syncer.rules.text import Notice
+from syncer.rules.text import Notice, plain
 from syncer.runtime import timings
 from syncer.runtime.controller import Failure, RequeueAfter, Result
 from syncer.runtime.retry import Retryable
@@ -43,7 +43,8 @@ def _refusals_named() -> Iterator[None]:
     except ApiError as error:
         if error.status not in _REFUSALS:
             raise
-        raise _DeleteRefused(say.delete_refused(error.message)) from None
+        why = f"this cluster refuses a request that its removal needs ({plain(error.message, 400)})"
+        raise _DeleteRefused(why) from None
 
 
 class RemovalController:
@@ -134,7 +135,9 @@ class RemovalController:
                 return None
             if obj and step.action is RemovalAction.WAIT_FOR_FINALIZERS:
                 finalizers = obj["metadata"].get("finalizers") or []
-                self._set_blocked(name, say.blocked_by_finalizers(offer, name, finalizers))
+                self._set_blocked(
+                    name, say.blocked_by_finalizers(self._cache.available(offer), name, finalizers)
+                )
                 return None
             if obj and manifest and step.action in (RemovalAction.SAVE, RemovalAction.REMOVE):
                 await self._save_or_remove(offer, step, obj, manifest)
@@ -169,10 +172,11 @@ class RemovalController:
         self, offer: Offer, step: removal.RemovalStep, obj: Json, manifest: Manifest
     ) -> None:
         saved, name, began = step.saved, step.saved.name, self._controller.queued_before
-        reason = say.why_saved(self._cache.available(offer), name)
+        available = self._cache.available(offer)
+        reason = say.why_saved(available, name)
         if not manifest.fits:
             self._too_large[name] = obj["metadata"]["resourceVersion"]
-            self._set_blocked(name, say.removal_blocked(offer, name, say.too_large_to_save()))
+            self._set_blocked(name, say.removal_blocked(available, name, say.TOO_LARGE_TO_SAVE))
             if (entry := self._cache.get(name)) is None or entry.version != self._too_large[name]:
                 raise Outdated("the cache is behind")
         elif step.action is RemovalAction.REMOVE:
@@ -228,16 +232,17 @@ class RemovalController:
     def _on_result(self, name: str, failure: Failure | None) -> None:
         if failure is None:
             return
-        error, offer = failure.error, self._cache.offer
+        error, available = failure.error, self._cache.available()
         if isinstance(error, _DeleteRefused):
             why = str(error)
         elif isinstance(error, ArchiveFull | OverLimit) or (
             isinstance(error, KubeError) and (error.status in _REFUSALS or failure.is_lasting)
         ):
-            why = say.save_failed(str(error))
+            answer = plain(str(error), 400)
+            why = f"nothing is removed without a saved manifest and a notice, which failed ({answer})"
         else:
             return
-        self._set_blocked(name, say.removal_blocked(offer, name, why))
+        self._set_blocked(name, say.removal_blocked(available, name, why))
 
     def _set_blocked(self, name: str, notice: Notice | None) -> None:
         """Only a class that is to be removed can be blocked."""

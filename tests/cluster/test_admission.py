@@ -41,6 +41,11 @@ def test_kubectl_shows_the_refusal_and_it_leaves_a_trace(cluster, request, sup, 
     assert not tenant.events(name="dry")
     assert daemon.metric("syncer_admission_requests_total", kind="StorageClass", decision="denied") == 3
 
+    for _ in range(2):  # unlike a platform's class sync, kubectl names a field manager
+        apply(tenant, local_storage("secret"))
+    eventually(lambda: tenant.event("Rejected", "secret")["count"] == 3)
+    assert not sup.events("Contested")
+
 
 def test_it_refuses_changes_to_what_is_kept_and_admits_the_rest(sup, tenant, start):
     sup.create(CLASSES, published("standard", {"tier": "a"}, DEFAULT))

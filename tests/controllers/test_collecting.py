@@ -136,3 +136,14 @@ def test_a_class_that_is_published_during_its_grace_period_is_adopted(sup, tenan
     sup.create(CLASSES, published("wanted"))
     tenant.event("Adopted", "wanted")
     assert uid(tenant.get(CLASSES, "wanted")) == scheduled["involvedObject"]["uid"]
+
+
+def test_a_class_that_cannot_be_removed_is_not_listed_as_one_to_use(sup, tenant, start):
+    for name in ("fast", "standard"):
+        sup.create(CLASSES, published(name))
+    held = local_storage("fast")
+    held["metadata"]["finalizers"] = ["example.com/hold"]
+    tenant.create(CLASSES, held)
+    sup.register(tenant)
+    start(gracePeriod="0")
+    assert "Classes you can use: standard." in tenant.event("RemovalBlocked", "fast")["message"]

@@ -61,6 +61,19 @@ def test_a_sync_that_keeps_creating_a_class_is_reported_to_the_operator_once(
     assert times_said(sup, "Contested") == 1
 
 
+@pytest.mark.parametrize(
+    "in_super", [storage_class("private"), published("premium")], ids=lambda obj: obj["metadata"]["name"]
+)
+def test_a_person_who_keeps_applying_a_class_of_super_is_not_taken_for_a_sync(sup, tenant, start, in_super):
+    sup.create(CLASSES, in_super)
+    sup.register(tenant)
+    guarding(start(policies=[{"classSelector": {"matchLabels": {"tier": "basic"}}}], admission=True))
+    for _ in range(5):
+        assert tenant.call("POST", f"{CLASSES}?fieldManager=kubectl-client-side-apply", in_super)[0] == 403
+    come_to_rest(sup, tenant)
+    assert (times_said(tenant, "Rejected"), sup.events("Contested")) == (5, [])
+
+
 @pytest.mark.parametrize(("mode", "notice"), [("enforce", "RemovalBlocked"), ("warn", "NotSupported")])
 def test_a_tenants_class_that_another_syncer_deletes_is_saved_and_reported(sup, tenant, start, mode, notice):
     platforms.virtualcluster(sup, "red", tenant.config())

@@ -1,8 +1,8 @@
 """Offers and tenants for the pure rules."""
 
 from syncer.rules import policy
+from syncer.rules.available import AvailableClasses
 from syncer.rules.classes import copies
-from syncer.rules.classes.defaults import Peers
 from syncer.rules.classes.plan import Action, decide, preview
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.offer import Observed, Offer
@@ -20,13 +20,13 @@ def stored(obj):
     return {**obj, "metadata": {"uid": "uid", **obj["metadata"]}}
 
 
-def peers_of(tenant):
+def available_in(offer, tenant):
     found = {name: Observed.of(STORAGE_CLASS, obj) for name, obj in tenant.items()}
-    return Peers(found.get, [each for each in found.values() if each.is_default])
+    return AvailableClasses(offer, found, {name: each for name, each in found.items() if each.is_default})
 
 
 def step_for(offer, name, tenant, **options):
-    return decide(offer, name, tenant.get(name), peers_of(tenant), **options)
+    return decide(available_in(offer, tenant), name, tenant.get(name), **options)
 
 
 def take(step, name, tenant):

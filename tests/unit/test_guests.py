@@ -193,10 +193,10 @@ def test_only_hypershifts_bare_service_name_gets_the_secrets_namespace(written, 
 )
 def test_a_class_is_said_not_to_work_only_where_it_cannot(traits, cannot_work):
     offer = offer_of(published("fast"))
-    offer = replace(offer, policy=replace(offer.policy, traits=traits))
-    for text in (messages.refuse_class(offer, "mine"), messages.removed(offer, "mine", "saved").message):
+    classes = available(replace(offer, policy=replace(offer.policy, traits=traits)), {})
+    for text in (messages.refuse_class(classes, "mine"), messages.removed(classes, "mine", "saved").message):
         assert ("cannot work" in text) == cannot_work
-    conflict = messages.lasting_notice(offer, "fast", Step(Action.REPORT, "NameConflict")).message
+    conflict = messages.lasting_notice(classes, "fast", Step(Action.REPORT, "NameConflict")).message
     assert ("Delete yours" in conflict) != traits.own_classes_work
 
 

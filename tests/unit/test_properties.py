@@ -11,7 +11,7 @@ from syncer.rules.classes.plan import Action
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.offer import Observed
 from tests.support.objects import PUBLIC, storage_class
-from tests.unit.builders import converged, defaults_of, offer_of, peers_of, step_for, stored, take
+from tests.unit.builders import available_in, converged, defaults_of, offer_of, step_for, stored, take
 
 NAMES = "abc"
 GA, BETA = STORAGE_CLASS.default_annotations
@@ -97,14 +97,14 @@ def test_admission_lets_every_write_of_the_planner_pass_on_content_alone(offer, 
         step = step_for(offer, name, tenant)
         if step and step.body:
             old = tenant[name] if step.action is Action.UPDATE else None
-            assert admission.judge_class(offer, step.body, old, peers_of(tenant)).refusal is None
+            assert admission.judge_class(available_in(offer, tenant), step.body, old).refusal is None
 
 
 @given(offers(), tenants(), names, contents)
 def test_a_create_is_refused_exactly_when_the_planner_would_remove_or_demote_it(offer, tenant, name, content):
     tenant, new = converged(offer, tenant), storage_class(name, **content)
     tenant.pop(name, None)
-    refusal = admission.judge_class(offer, new, None, peers_of(tenant)).refusal
+    refusal = admission.judge_class(available_in(offer, tenant), new, None).refusal
     tenant[name] = stored(new)
     step = step_for(offer, name, tenant)
     removed = step is not None and step.action is Action.REMOVE
@@ -118,10 +118,9 @@ def test_an_update_is_refused_exactly_when_the_planner_would_take_it_back(offer,
     if name not in tenant:
         return
     old, new = tenant[name], edited(tenant[name], edit)
-    refusal = admission.judge_class(offer, new, old, peers_of(tenant)).refusal
-    after = converged(offer, {**tenant, name: new})
-    taken_back = set(copies.changes(STORAGE_CLASS, old, new)) & set(
-        copies.changes(STORAGE_CLASS, new, after[name])
-    )
+    refusal = admission.judge_class(available_in(offer, tenant), new, old).refusal
+    # Without our label, a copy that is no longer offered is tenant-made, and may be removed as such.
+    after = converged(offer, {**tenant, name: new}).get(name, new)
+    taken_back = {*copies.changes(STORAGE_CLASS, old, new)} & {*copies.changes(STORAGE_CLASS, new, after)}
     assert (refusal is not None) == bool(taken_back)
-    assert admission.judge_class(offer, None, old, peers_of(tenant)).refusal is None
+    assert admission.judge_class(available_in(offer, tenant), None, old).refusal is None

@@ -28,6 +28,7 @@ _MAX_COPY_BYTES = 3 * 2**20
 _MAX_COPY_KEYS = jsontext.MAX_KEYS - 5 * MAX_METADATA_KEYS
 
 Change = tuple[str, str]  # a section ("spec", "labels", "annotations" or "default") and a key in it
+DEFAULT_FLAG: Change = ("default", "")
 
 
 @dataclass(frozen=True)
@@ -162,7 +163,10 @@ def build(kind: Kind, wanted: Published, found: Json | None, extra_labels: Mappi
     return copy
 
 
-def with_default(kind: Kind, obj: Json, is_default: bool, choice: str | None, source: Json | None) -> Json:
+def with_default(
+    kind: Kind, obj: Json, is_default: bool, choice: str | None = None, source: Json | None = None
+) -> Json:
+    """Sets the default flag, in the annotations that `source` uses in super, and DEFAULT_CHOICE."""
     marks = {key: value for key, value in objects.annotations(obj).items() if key != DEFAULT_CHOICE}
     if choice:
         marks[DEFAULT_CHOICE] = choice
@@ -189,7 +193,7 @@ def for_create(obj: Json) -> Json:
 
 def changes(kind: Kind, before: Json, after: Json) -> list[Change]:
     moves_default = kind.is_default(before) != kind.is_default(after)
-    found, covered = ([("default", "")], kind.default_annotations) if moves_default else ([], ())
+    found, covered = ([DEFAULT_FLAG], kind.default_annotations) if moves_default else ([], ())
     for section in ("spec", *SECTIONS):
         old, new = values(kind, before, section), values(kind, after, section)
         if old != new:

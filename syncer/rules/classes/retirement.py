@@ -1,9 +1,9 @@
 """The end of a class: whether claims keep it, when its copy retires or goes, and what the tenant is told."""
 
-from datetime import UTC, datetime
 from enum import Enum, auto
 from typing import NamedTuple
 
+from syncer.moments import timestamp
 from syncer.rules import objects
 from syncer.rules.available import AvailableClasses
 from syncer.rules.offer import Observed, Offer, Ownership
@@ -31,13 +31,14 @@ def is_kept_by_claims(offer: Offer, found: Observed, use: Use | None) -> bool:
     """Whether this class must not be deleted. `use` is None if the claims cannot be read."""
     if not offer.kind.is_storage_class or found.name in offer.objects:  # a copy replaces it at once
         return False
-    if offer.ownership(found) is not Ownership.COPY:  # it provisions nothing, so Pending claims lose nothing
+    if offer.ownership(found) is not Ownership.COPY:  # it cannot provision, so Pending claims do not count
         return use is None or use.bound > 0
     is_protected = offer.policy.withdrawal == "safe" or found.name in offer.retired
     return is_protected and (use is None or use.claims > 0)
 
 
 def depends_on_claims(offer: Offer, found: Observed) -> bool:
+    """Whether the claims must be read before this class may go."""
     return is_kept_by_claims(offer, found, None)
 
 
@@ -57,7 +58,8 @@ def is_kept_by_empty_offer(offer: Offer, found: Observed) -> bool:
 
 
 def moment(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).strftime("%Y-%m-%dT%H:%M:%SZ").removesuffix("T00:00:00Z")
+    """A date, with its time unless that is midnight."""
+    return timestamp(seconds).removesuffix("T00:00:00Z")
 
 
 def named_successor(offer: Offer, name: str) -> str:
@@ -82,19 +84,15 @@ def advice(available: AvailableClasses, name: str) -> str:
     return f"Use {instead(available.offer, name)} for new claims. Existing volumes keep working{resized}."
 
 
-def _is_deprecated(name: str, retire_on: float) -> str:
-    return f"StorageClass {quoted(name)} is deprecated, and retires on {moment(retire_on)}."
-
-
-def _is_retiring(name: str) -> str:
-    return f"StorageClass {quoted(name)} is retiring: it is no longer offered."
-
-
 def deprecated(available: AvailableClasses, name: str, retire_on: float) -> Notice:
-    text = f"{_is_deprecated(name, retire_on)} {advice(available, name)}"
+    state = f"is deprecated, and retires on {moment(retire_on)}"
+    text = f"StorageClass {quoted(name)} {state}. {advice(available, name)}"
     return warning("Deprecated", available, text, f"{retire_on} {instead(available.offer, name)}")
 
 
 def retiring(available: AvailableClasses, name: str) -> Notice:
-    text = f"{_is_retiring(name)} {advice(available, name)} The class goes with its last claim."
+    text = (
+        f"StorageClass {quoted(name)} is retiring: it is no longer offered. {advice(available, name)} "
+        "The class goes with its last claim."
+    )
     return warning("Retiring", available, text, "stranded" if available.is_stranded(name) else "")

@@ -145,7 +145,7 @@ class CopyController:
         self._waiting_for_room.discard(name)
         if step and step.action is Action.CREATE and len(self._cache.observed) >= self._cache.limit:
             self._waiting_for_room.add(name)
-            self._report(name, say.over_limit(offer, name, self._cache.limit))
+            self._report(name, say.over_limit(self._cache.available(offer), name, self._cache.limit))
             return None
         if step is None or step.action is Action.REMOVE:  # a removal is the removal controller's
             self._writer.settled(name)
@@ -157,7 +157,7 @@ class CopyController:
             await self._writer.write(offer, name, step, obj, began)
         except TooLargeToSave:
             explain = say.left_as_it_is if step.action is Action.UPDATE else say.removal_blocked
-            self._report(name, explain(self._cache.available(offer), name, say.too_large_to_save()))
+            self._report(name, explain(self._cache.available(offer), name, say.TOO_LARGE_TO_SAVE))
             return None
         self._report(name, None)
         # The create half of a replacement follows at once.
@@ -169,10 +169,9 @@ class CopyController:
     ) -> Step | None:
         def decide(upgrade_is_safe: bool) -> Step | None:
             return plan.decide(
-                offer,
+                self._cache.available(offer),
                 name,
                 obj,
-                self._cache.peers,
                 lingering=lingering,
                 use=self._tenant.usage.of(name),
                 replaced=self._writer.replaced(name),

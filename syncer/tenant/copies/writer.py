@@ -67,7 +67,7 @@ class CopyWriter:
         """Emit the Event for a write whose reply was lost, or for a copy that somebody else deleted."""
         attempt = self._attempts.get(name)
         if attempt and obj and copies.content_digest(self._kind, obj) == attempt.digest:
-            self._announce(name, obj["metadata"]["uid"])
+            self._announce(name, obj["metadata"]["uid"], attempt.notice)
         ownership = offer.ownership(entry.found) if entry else None
         self.made_default.discard(name)
         if entry and ownership is Ownership.COPY:
@@ -75,16 +75,11 @@ class CopyWriter:
             if entry.found.is_default and len(self.made_default) <= len(offer.published):
                 self.made_default.add(name)
         elif entry is None and name not in offer.objects and name not in self._replaced:
-            if (
-                (seen := self.last_seen.pop(name, None))
-                and self._kind.deletable
-                and not offer.cannot_copy(name)
-            ):
-                notice = say.written(
-                    offer, name, Step(Action.WITHDRAW, "Withdrawn"), self._saved_in.get(name)
-                )
-                self._attempts[name] = _Attempt(notice, "")
-                self._announce(name, seen.uid)
+            seen = self.last_seen.pop(name, None)
+            if seen and self._kind.deletable and not offer.cannot_copy(name):
+                step, saved_in = Step(Action.WITHDRAW, "Withdrawn"), self._saved_in.get(name)
+                notice = say.written(self._cache.available(offer), name, step, saved_in)
+                self._announce(name, seen.uid, notice)
         elif entry and ownership is not Ownership.ADOPTABLE and not entry.found.public:
             self.last_seen.pop(name, None)
 
@@ -146,7 +141,7 @@ class CopyWriter:
             self.settled(name)
             self.conflicts.count(self._kind.reference(name, uid))
             raise Retryable("the tenant's own admission changed the write")
-        self._announce(name, uid)
+        self._announce(name, uid, notice)
         if (entry := self._cache.get(name)) and entry.uid == uid:
             self.last_seen[name] = LastSeen.of(offer, uid, entry.found)
         elif entry is None:  # it was deleted again before our reply came
@@ -167,7 +162,7 @@ class CopyWriter:
     async def _save(self, offer: Offer, obj: Json) -> str:
         if not (manifest := Manifest.of(self._kind, obj)).fits:
             raise TooLargeToSave
-        reason = say.why_preserved(offer, objects.name_of(obj))
+        reason = say.why_preserved(self._cache.available(offer), objects.name_of(obj))
         return await self._archive.preserve(obj, manifest, reason, self._catalog.now())
 
     def _what_carries_over(self, obj: Json) -> bytes:
@@ -183,8 +178,9 @@ class CopyWriter:
         is_small = objects.as_text({"metadata": obj["metadata"]}, _LARGEST_CARRIED) is not None
         return orjson.dumps(obj if is_small else {**obj, "metadata": least})
 
-    def _announce(self, name: str, uid: str) -> None:
-        notice, about = self._attempts[name].notice, self._kind.reference(name, uid)
+    def _announce(self, name: str, uid: str, notice: Notice | None) -> None:
+        """After a write. One that no change in super called for counts towards `Contested`."""
+        about = self._kind.reference(name, uid)
         self.settled(name)
         if changed_at := self.changed_at.pop(name, None):
             telemetry.PROPAGATION.labels(self._kind.name).observe(time.monotonic() - changed_at)

@@ -58,7 +58,7 @@ class TenantEvents:
         self._of_conditions.replace(f"{type_} {subject}", found)
 
     def _on_new(self, event: Event) -> None:
-        """Only now is it a decision: a problem that is found again after a restart has its Event already."""
+        """A lasting problem is recorded only when its Event is created, so not again after a restart."""
         self._tenant.status.decided.fire(event)
         self._record.add(event)
 
@@ -104,11 +104,13 @@ class OperatorEvents:
             for timer in filter(None, (self._brief_outage, self._recovery)):
                 timer.cancel()
 
-    def emit(self, notice: Notice, *, is_logged: bool = True) -> None:
-        """One Event. `is_logged` says that the decision behind it already has a log line and a count."""
-        self._reporter.emit(event := single_event(self._about, notice))
-        if not is_logged:
-            log_decision(self._log, event)
+    def emit(self, notice: Notice) -> None:
+        """For a decision that already has its log line and its count."""
+        self._reporter.emit(single_event(self._about, notice))
+
+    def log_and_emit(self, notice: Notice) -> None:
+        log_decision(self._log, single_event(self._about, notice))
+        self.emit(notice)
 
     def inherit_outage(self) -> None:
         """An earlier leader has sent TenantUnhealthy, so this one owes the TenantRecovered."""
@@ -130,7 +132,7 @@ class OperatorEvents:
             self._recovery = asyncio.get_running_loop().call_later(timings.RECOVERY, self._recovery_lasts)
 
     def _is_healthy(self) -> bool:
-        """A new session has found no problem yet, so it counts only once it has synced or tried a copy."""
+        """A new session has had no time to find a problem, so it must first have synced or tried a copy."""
         conditions = self._status.conditions
         has_worked = Type.RECONCILED not in conditions or Type.COPIED in conditions
         return has_worked and Type.CONNECTED not in conditions and Type.CLAIMS_EXPLAINED not in conditions
@@ -139,7 +141,7 @@ class OperatorEvents:
         self._recovery = None
         if self.was_unhealthy and self._is_healthy():
             self.was_unhealthy = False
-            self.emit(operator_messages.tenant_recovered(self._id), is_logged=False)
+            self.log_and_emit(operator_messages.tenant_recovered(self._id))
 
     def _connection_changed(self) -> None:
         worst = derive.worst_connection(self._status.conditions)
