@@ -12,11 +12,13 @@ from syncer.kube.listing import Collection, read_all
 from syncer.rules import objects
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.slips.model import did_you_mean
-from syncer.rules.status.model import GROUP, PLURAL, TenantStatus, is_counted, object_name
+from syncer.rules.status.model import API_VERSION, GROUP, PLURAL, TenantStatus, is_counted, object_name
 from syncer.rules.text import listed, quoted
 from syncer.spelling import closest
 from syncer.status import store
 from syncer.supercluster.platforms import is_reflected
+
+ALL_STATUSES = f"/apis/{API_VERSION}/{PLURAL}"
 
 
 class Snapshot(NamedTuple):
@@ -103,10 +105,10 @@ async def read_snapshot(client: Client, namespace: str) -> Snapshot:
     return Snapshot(namespace, tenants, await read_liveness(client, namespace))
 
 
-async def read_statuses(client: Client, namespace: str) -> list[Json] | None:
-    """The TenantStatus objects that have been filled in. None if super lacks the CRD."""
+async def read_statuses(client: Client, namespace: str | None) -> list[Json] | None:
+    """Those of one namespace, or of all. None if super lacks the CRD."""
     found: list[Json] = []
-    [path] = store.collection(namespace).paths
+    path = store.collection(namespace).paths[0] if namespace else ALL_STATUSES
     try:
         await read_all(client, Collection(PLURAL, ()), path, found.append)
     except ApiError as error:

@@ -4,13 +4,15 @@ import asyncio
 import functools
 import sys
 import time
+from collections import defaultdict
+from collections.abc import Set
 
 import click
 
 from syncer.cli.common import CommandError, Target, run_async, with_target
 from syncer.cli.daemons import confirm_running, read_liveness
 from syncer.cli.offboarding import offboard
-from syncer.cli.snapshot import read_statuses
+from syncer.cli.snapshot import ALL_STATUSES, read_statuses
 from syncer.cli.visits import (
     ChosenSettings,
     TenantReport,
@@ -22,15 +24,19 @@ from syncer.cli.visits import (
 from syncer.enforcement.removal import remove_all
 from syncer.kube.client import Client
 from syncer.kube.errors import ApiError, KubeError
-from syncer.rules import claims_webhook, enforcement
+from syncer.rules import claims_webhook, enforcement, objects
 from syncer.rules.status.model import object_name
 from syncer.rules.text import plain
 from syncer.runtime import timings
 from syncer.status import store
-from syncer.status.heartbeat import RunningDaemon
+from syncer.status.heartbeat import RunningDaemon, lease_name
 from syncer.supercluster.platforms import PLATFORMS
+from syncer.supercluster.reads import may
 from syncer.supercluster.roster import Member
 from syncer.tenant import webhook
+
+_ALL_LEASES = "/apis/coordination.k8s.io/v1/leases"
+_BY_HAND = f"kubectl delete validatingwebhookconfiguration {webhook.NAME}"
 
 
 @click.command()
@@ -61,7 +67,7 @@ def uninstall(target: Target, tenant: str | None, purge: bool, yes: bool) -> Non
     if missed := sum(bool(report.error) or report.state == "paused" for report in reports):
         click.echo(
             f"Not reached: {missed}. Run this again once they are awake, with --tenant for one that a policy "
-            f"pauses. Or, in each: kubectl delete validatingwebhookconfiguration {webhook.NAME}"
+            f"pauses. Or, in each: {_BY_HAND}"
         )
     click.echo(
         "No class or saved manifest was deleted."
@@ -86,52 +92,86 @@ async def _uninstall(
         doubts = await _remove_from_super(client, namespace, chosen) if only is None else []
         async with read_super(client, chosen.settings, namespace) as in_super:
             members = members_named(in_super.roster, only)
+            found = {each.registration.id for each in members}
+            elsewhere = await _served_by_other_releases(client, namespace, found)
+            if only in elsewhere:
+                raise CommandError(
+                    f"The daemon in namespace {elsewhere[only]} serves {only}, and would undo this."
+                )
             if only is not None:
                 await _refuse_unless_paused(client, namespace, members[0], chosen.origin)
+            ours = [each for each in members if each.registration.id not in elsewhere]
             visit = functools.partial(offboard, purge=purge, kinds=chosen.settings.kinds)
-            reports = await visit_all(in_super, members, visit, even_if_paused=only is not None)
+            reports = await visit_all(in_super, ours, visit, even_if_paused=only is not None)
         if only is None:
-            doubts += await _not_found(client, namespace, chosen, {each.id for each in reports})
+            for id_, other in sorted(elsewhere.items()):
+                click.echo(f"{id_}: left alone, since the daemon in namespace {other} serves it")
+            doubts += await _not_found(client, namespace, found)
+            doubts += await _not_searchable(client, namespace, chosen, bool(ours))
         return chosen, reports, doubts
 
 
-async def _not_found(client: Client, namespace: str, chosen: ChosenSettings, found: set[str]) -> list[str]:
+async def _served_by_other_releases(client: Client, namespace: str, found: Set[str]) -> dict[str, str]:
+    """By tenant, the namespace of a running daemon that has its status. Empty without the permission."""
+    if not (await may(client, "list", ALL_STATUSES) and await may(client, "list", _ALL_LEASES)):
+        return {}
+    tenants = defaultdict[str, list[str]](list)
+    for obj in await read_statuses(client, None) or ():
+        other, status = obj["metadata"]["namespace"], obj["status"]
+        if other != namespace and status["tenant"] in found and status["state"] != "paused":
+            tenants[other].append(status["tenant"])
+    running = [other for other in tenants if await confirm_running(client, other)]
+    return {id_: other for other in running for id_ in tenants[other]}
+
+
+async def _not_found(client: Client, namespace: str, found: Set[str]) -> list[str]:
     """The signs of tenants that the daemon served, and whose registrations are gone or were not read."""
-    by_hand = f"kubectl delete validatingwebhookconfiguration {webhook.NAME}"
-    doubts = [
-        f"{plain(id_)}: not reached. It has a status, and none of these sources registers it. Register it "
-        f"again, or run there: {by_hand}. Once that is done, or if the cluster is gone: "
-        f"kubectl -n {namespace} delete tenantstatus {plain(object_name(id_))}"
-        for id_ in sorted(await _served_tenants(client, namespace) - found)
-    ]
-    if "secret" in chosen.settings.sources and await _lacks_namespace(client, namespace):
-        doubts.append(
-            f"The namespace {namespace} does not exist, so tenants that its Secrets registered cannot be "
-            f"found. Register them again, or run in each: {by_hand}. If there were none, pass a --config "
-            "whose sources leave out secret."
-        )
-    elif chosen.is_guess and not found:
-        doubts.append("Found neither settings nor tenants. Pass the daemon's --config and --namespace.")
-    return doubts
-
-
-async def _served_tenants(client: Client, namespace: str) -> set[str]:
-    """Those that have a TenantStatus. Statuses outlive the daemon, and some installations keep none."""
     try:
-        return {obj["status"]["tenant"] for obj in await read_statuses(client, namespace) or ()}
+        statuses = await read_statuses(client, namespace)
     except ApiError as error:
         if error.status != 403:
             raise
-        return set()
+        statuses = None
+    if statuses is not None:
+        return [
+            f"{plain(id_)}: not reached. It has a status, and none of these sources registers it. "
+            f"Register it again, or run there: {_BY_HAND}. Once that is done, or if the cluster is gone: "
+            f"kubectl -n {namespace} delete tenantstatus {plain(object_name(id_))}"
+            for id_ in sorted({obj["status"]["tenant"] for obj in statuses} - found)
+        ]
+    shards = await read_liveness(client, namespace)
+    if (served := sum(each.tenants or 0 for each in shards)) <= len(found):
+        return []
+    return [
+        f"The daemon last served {served} tenants, and no status names those that were not found. Register "
+        f"them again, or run in each: {_BY_HAND}. Once that is done, or if they are gone: "
+        f"kubectl -n {namespace} delete lease {' '.join(lease_name(each.shard) for each in shards)}"
+    ]
+
+
+async def _not_searchable(
+    client: Client, namespace: str, chosen: ChosenSettings, has_tenants: bool
+) -> list[str]:
+    """Statuses and Leases go with the namespace, and then nothing shows which tenants there were."""
+    if "secret" in chosen.settings.sources and await _lacks_namespace(client, namespace):
+        return [
+            f"The namespace {namespace} does not exist, or is being deleted, so tenants that its Secrets "
+            f"registered may be missing. Register them again, or run in each: {_BY_HAND}. If there were "
+            "none, pass a --config whose sources leave out secret."
+        ]
+    if chosen.is_guess and not has_tenants:
+        return ["Found neither settings nor tenants. Pass the daemon's --config and --namespace."]
+    return []
 
 
 async def _lacks_namespace(client: Client, namespace: str) -> bool:
     try:
-        return await client.get("/api/v1/namespaces", namespace) is None
+        found = await client.get("/api/v1/namespaces", namespace)
     except ApiError as error:
         if error.status != 403:
             raise
         return False
+    return found is None or objects.is_deleting(found)
 
 
 async def _refuse_unless_paused(client: Client, namespace: str, member: Member, origin: str) -> None:
@@ -154,7 +194,7 @@ async def _becomes_paused(client: Client, namespace: str, tenant: str) -> bool:
     shards = await read_liveness(client, namespace)
     while any(each.is_running and each.shard.serves(tenant) for each in shards):
         found = await client.get(path, object_name(tenant))
-        if found and found["status"].get("state") == "paused":
+        if objects.dig(found, "status.state") == "paused":
             break
         if time.monotonic() > deadline:
             return False
