@@ -115,11 +115,14 @@ async def _find_slips(
         await informer.list_once()
         if informer.error and not informer.is_absent:
             log.warning(_INCOMPLETE, resource=kind, error=str(informer.error))
-    if in_settings.wants_other_platforms(roster.settings, bool(roster.members)):
-        try:
+    left_off: list[Slip] = []
+    try:
+        if in_settings.wants_other_platforms(roster.settings, bool(roster.members)):
             await overlooked.look_for_platforms()
-        except KubeError as error:
-            log.warning(_INCOMPLETE, resource="sources that are off", error=str(error))
+        # Only here: the daemon has no permission for the kinds that are off.
+        left_off += in_settings.of_kinds(roster.settings, await overlooked.look_for_kinds(roster.settings))
+    except KubeError as error:
+        log.warning(_INCOMPLETE, resource="sources and kinds that are off", error=str(error))
     census = Census(roster.settings)
     for id_, member in roster.members.items() if roster.knows_every_tenant else ():
         count_member(census, roster, member)
@@ -127,7 +130,7 @@ async def _find_slips(
             census.count_classes(id_, classes[id_])
     check = Check(overlooked.view(roster.settings))
     limited = await _classes_in_quotas(in_super.client) if check.view.twins.wanted else {}
-    return in_order([*check.slips(census, overlooked.platforms), *of_quotas(check.view, limited)])
+    return in_order([*check.slips(census, overlooked.platforms), *of_quotas(check.view, limited), *left_off])
 
 
 async def _classes_in_quotas(client: Client) -> Mapping[str, set[str]]:

@@ -1,4 +1,4 @@
-"""What the catalogs and the roster do not read, since it lacks their label or its source is off.
+"""What the catalogs and the roster do not read, since it lacks their label or its source or kind is off.
 
 An operator may have meant it to be read, which is a slip. Only metadata is asked for.
 """
@@ -20,8 +20,10 @@ from syncer.runtime.signals import Signal
 from syncer.settings import Settings
 from syncer.supercluster.cluster import Super
 from syncer.supercluster.platforms import PLATFORMS, is_reflected
+from syncer.supercluster.platforms.virtualcluster import VirtualCluster
 from syncer.supercluster.reads import may
 
+_PUBLIC = {"labelSelector": f"{objects.PUBLIC}=true"}
 log = structlog.get_logger()
 
 
@@ -88,6 +90,16 @@ class Overlooked:
             elif namespaced := [name for name in names if "/" in name]:  # as every platform's objects are
                 found[source] = f"the {platform.kind} {min(namespaced)}"
         self.platforms = found
+
+    async def look_for_kinds(self, settings: Settings) -> dict[str, list[str]]:
+        """By kind that `kinds` leaves out, its objects with the public label."""
+        found = {}
+        for kind in (kind for kind in KINDS.values() if kind.name not in settings.kinds):
+            names = await self._names(Collection(kind.plural, kind.paths, _PUBLIC))
+            # VirtualCluster's own syncer copies some kinds by the same label.
+            if names and not (kind.copied_by_go_syncer and await self._names(VirtualCluster.clusters)):
+                found[kind.name] = names
+        return found
 
     async def _names(self, collection: Collection) -> list[str] | None:
         """None without the permission. The chart grants none for what the settings leave off."""

@@ -3,13 +3,13 @@
 import json
 import time
 
-import pytest
 import yaml
 
 from syncer.rules.shards import Shard
 from syncer.rules.slips.census import Census
 from tests.cluster import platforms
 from tests.cluster.helpers import annotate, apply, copy_of, guarding, has_classes, label, labels
+from tests.controllers.slips import counted, planned, warns
 from tests.support.objects import (
     CLASSES,
     CRDS,
@@ -29,18 +29,6 @@ from tests.support.waiting import eventually
 [PUBLIC_KEY] = PUBLIC
 STD = {"name": "std", "tenantSelector": {"matchLabels": {"plan": "std"}}}
 SDT = {"name": "std", "tenantSelector": {"matchLabels": {"plan": "sdt"}}}
-
-
-def counted(daemon):
-    return {each.labels["reason"]: each.value for each in daemon.samples("syncer_warnings") if each.value}
-
-
-def warns(daemon, **expected):
-    eventually(lambda: daemon.samples("syncer_warnings") and counted(daemon) == expected)
-
-
-def planned(syncer, **settings):
-    return json.loads(syncer("plan", "-o", "json", **settings).stdout)["warnings"]
 
 
 def change_settings(daemon, **settings):
@@ -184,35 +172,6 @@ def test_a_keep_entry_may_be_for_a_tenant_of_another_shard(sup, tenant, other, s
     warns(daemon)
 
 
-@pytest.mark.parametrize("source", ["vcluster", "k3k", "kamaji"])
-def test_a_platform_whose_source_is_off_is_named(source, sup, tenant, start, syncer):
-    daemon = start()
-    warns(daemon)
-    table = syncer("plan").stdout
-    assert ("sources that are on: secret, virtualcluster" in table, "Warning" in table) == (True, False)
-    registered = getattr(platforms, source)(sup, "red", tenant.config())
-    time.sleep(60)
-    warns(daemon, SourceOff=1)
-    assert f"sources: [secret, virtualcluster, {source}]" in syncer("plan").stdout
-    registered.remove()
-    time.sleep(60)
-    warns(daemon)
-
-
-def test_a_platform_may_be_left_off_on_purpose(sup, tenant, other, syncer):
-    platforms.vcluster(sup, "red", tenant.config())
-    sup.register(other)
-    assert [each["reason"] for each in planned(syncer)] == ["SourceOff"]
-    assert not planned(syncer, sources=["secret", "k3k"])
-
-
-@pytest.mark.parametrize("sources", [["secret"], ["secret", "virtualcluster"]])
-def test_the_sources_that_the_chart_writes_by_default_are_no_choice(sources, sup, tenant, other, syncer):
-    platforms.vcluster(sup, "red", tenant.config())
-    sup.register(other)
-    assert [each["reason"] for each in planned(syncer, sources=sources)] == ["SourceOff"]
-
-
 def test_status_always_has_its_warnings_and_says_when_they_are_old(sup, start, syncer):
     def shown():
         result = syncer("status", "-o", "json")
@@ -225,15 +184,6 @@ def test_status_always_has_its_warnings_and_says_when_they_are_old(sup, start, s
     eventually(lambda: shown() == (1, False))
     daemon.stop()
     assert shown() == (1, True)
-
-
-def test_without_permission_it_does_not_look_for_platforms_and_says_so_once(sup, tenant, start):
-    platforms.vcluster(sup, "red", tenant.config())
-    rules = [(["*"], ["storageclasses", "namespaces", "leases", "events", "tenantstatuses"], ["*"])]
-    daemon = start(kubeconfig=sup.grant("narrow", rules), sources=["k3k"])
-    time.sleep(150)
-    assert (counted(daemon), len(daemon.logs(source="vcluster"))) == ({}, 1)
-    assert not [each for each in sup.requests() if "vcluster" in each["requestURI"]]
 
 
 def test_nothing_is_concluded_while_some_tenants_cannot_be_read(sup, tenant, start):

@@ -8,7 +8,7 @@ from syncer.rules.slips.census import Census, LabelUse, Rule, entries_of
 from syncer.rules.slips.in_super import SuperView, WhyNot
 from syncer.rules.slips.model import EXCEPTION, POLICY, SETTINGS, TENANT, Reason, Slip, did_you_mean
 from syncer.rules.slips.selectors import contradiction, covers, part, terms_of
-from syncer.rules.text import plain, quoted
+from syncer.rules.text import listed, plain, quoted
 from syncer.settings import ExceptionSettings, Keep, PolicySettings, Selector, Settings
 from syncer.spelling import closest, has_wildcard
 
@@ -193,3 +193,13 @@ def of_sources(settings: Settings, has_tenants: bool, present: Mapping[str, str]
                 f"To add it, set `sources: [{', '.join((*settings.sources, source))}]` and restart."
             )
             yield Slip(SETTINGS, "sources", Reason.SOURCE_OFF, text)
+
+
+def of_kinds(settings: Settings, public: Mapping[str, list[str]]) -> Iterator[Slip]:
+    """`public` has the names of the objects with the public label, by kind that the settings leave out."""
+    for kind, names in public.items():
+        text = (
+            f"The kind {kind} is off, so these are not published, although they have the label {PUBLIC}: "
+            f"{listed(names, 3)}. To add it, set `kinds: [{', '.join((*settings.kinds, kind))}]` and restart."
+        )
+        yield Slip(SETTINGS, "kinds", Reason.NOT_PUBLISHED, text)
