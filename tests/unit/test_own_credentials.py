@@ -9,7 +9,7 @@ from structlog.testing import capture_logs
 
 from syncer.kube.auth import own_credentials
 from syncer.kube.errors import Unusable
-from tests.cluster.kubeconfigs import id_token, oidc
+from tests.cluster.kubeconfigs.helpers import id_token, oidc
 
 API = "client.authentication.k8s.io/v1"
 ISSUER = "https://127.0.0.1:1"

@@ -127,3 +127,6 @@ def inline_kubeconfigs(site):
         ("BOM and CRLF", f"---\n{text}".replace("\n", "\r\n").encode("utf-8-sig"), "ann"),
         ("PowerShell: UTF-16", text.encode("utf-16"), "ann"),
     ]
+
+
+ID_TOKEN = id_token(name="Иван Петров")

@@ -5,11 +5,8 @@ import json
 import os
 import select
 import socket
-import subprocess
-import sys
 import time
 from datetime import UTC, datetime, timedelta
-from types import SimpleNamespace
 
 import pytest
 import yaml
@@ -17,9 +14,10 @@ import yaml
 from syncer.kube.auth import kubeconfig, own_credentials
 from syncer.kube.client import Client
 from syncer.kube.errors import KubeError, Unusable
-from tests.cluster.kubeconfigs import (
+from tests.cluster.kubeconfigs.helpers import (
     CA_DATA,
     CERT_DATA,
+    ID_TOKEN,
     embedded,
     encoded,
     id_token,
@@ -32,70 +30,6 @@ from tests.cluster.kubeconfigs import (
     plugin,
     user_of,
 )
-from tests.support.certificates import CA, certify, for_hosts
-from tests.support.tunnel import tunnel
-
-ID_TOKEN = id_token(name="Иван Петров")
-
-
-@pytest.fixture(scope="module")
-def site(planes, tmp_path_factory):
-    """An apiserver with static tokens. Under two more names, it serves an intermediate CA's certificate."""
-    folder = tmp_path_factory.mktemp("site")
-    root = certify("root", CA)
-    issuing = certify("issuing", CA, signer=root)
-    leaf = certify("api", for_hosts("alone.test", "chain.test"), signer=issuing)
-    (folder / "key").write_bytes(leaf.key)
-    (folder / "alone").write_bytes(leaf.cert)
-    (folder / "chain").write_bytes(leaf.cert + issuing.cert)
-    (folder / "tokens").write_text(f"t-ann,ann,1\nt-bob,bob,2\n{ID_TOKEN},oidc,3\n")
-    flags = [
-        f"--tls-sni-cert-key={folder / name},{folder / 'key'}:{name}.test" for name in ("alone", "chain")
-    ]
-    [plane] = planes.start("kubeconfigs", flags=[*flags, f"--token-auth-file={folder / 'tokens'}"])
-
-    def config(cluster=(), user=None, name="c", **top):
-        cluster = {"server": plane.server, CA_DATA: encoded(plane.ca.cert), **dict(cluster)}
-        return {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": name,
-            "contexts": [{"name": name, "context": {"cluster": name, "user": name}}],
-            "clusters": [{"name": name, "cluster": {key: value for key, value in cluster.items() if value}}],
-            "users": [{"name": name, "user": user or {"token": "t-ann"}}],
-            **top,
-        }
-
-    yield SimpleNamespace(plane=plane, root=root, issuing=issuing, leaf=leaf, config=config)
-    plane.process.stop()
-
-
-@pytest.fixture
-def home(tmp_path, monkeypatch):
-    """The home and working directory, with none of this machine's kubeconfigs or proxies in reach."""
-    for name in list(os.environ):
-        if name.startswith("KUBE") or name.upper().endswith("_PROXY"):
-            monkeypatch.delenv(name)
-    monkeypatch.setenv("HOME", str(tmp_path))
-    monkeypatch.chdir(tmp_path)
-    (tmp_path / "kube").mkdir()
-    return tmp_path
-
-
-@pytest.fixture
-def use(home, monkeypatch):
-    """Saves kubeconfigs in kube/ and lists them in KUBECONFIG. None stands for a file that is missing."""
-
-    def save(*configs):
-        paths = [home / "kube" / f"config-{number}" for number in range(len(configs))]
-        for path, config in zip(paths, configs, strict=True):
-            path.unlink(missing_ok=True)
-            if config is not None:
-                path.write_bytes(config if isinstance(config, bytes) else yaml.safe_dump(config).encode())
-        monkeypatch.setenv("KUBECONFIG", os.pathsep.join(str(path.relative_to(home)) for path in paths))
-        return paths[0]
-
-    return save
 
 
 async def test_an_inline_kubeconfig_serves_a_tenant_and_the_operator_as_it_does_kubectl(site, use):
@@ -234,56 +168,6 @@ async def test_listed_files_merge_as_in_kubectl(site, sup, use, home):
     assert (kubectls_user(site, "--context=c"), await operators_user("c")) == ("bob", "bob")
 
 
-async def test_the_operators_proxy_is_the_one_that_kubectl_takes(site, use, monkeypatch):
-    # Go sends nothing for 127.0.0.1 through the environment's proxy. 0.0.0.0 leads to the same place.
-    far = {"server": f"https://0.0.0.0:{site.plane.port}", "tls-server-name": "localhost"}
-    secure_pair = site.plane.issue("proxy", hosts=["127.0.0.1", "localhost"])
-    with tunnel(site.plane.port) as plain, tunnel(site.plane.port, secure_pair) as secure:
-        address, socks = f"127.0.0.1:{plain.server_port}", f"socks5://127.0.0.1:{plain.server_port}"
-        url, secure_url = f"http://{address}", f"https://127.0.0.1:{secure.server_port}"
-        basic = f"Basic {encoded(b'u:p@ss')}"
-
-        def seen():
-            passwords = {*plain.passwords, *secure.passwords}
-            plain.passwords, secure.passwords = [], []
-            return passwords
-
-        for cluster, variables, expected in [
-            (far, {"HTTPS_PROXY": url}, {None}),
-            (far, {"https_proxy": address}, {None}),
-            (far, {"HTTPS_PROXY": f"http://u:p%40ss@{address}", "https_proxy": url}, {basic}),
-            (far, {"HTTPS_PROXY": secure_url}, {None}),
-            (far, {"HTTPS_PROXY": url, "NO_PROXY": "0.0.0.0:1"}, {None}),
-            (far, {"HTTPS_PROXY": url, "NO_PROXY": "a.test, 0.0.0.0/8"}, set()),
-            (far, {"HTTPS_PROXY": socks, "no_proxy": "*"}, set()),
-            (far, {"HTTP_PROXY": url, "ALL_PROXY": url}, set()),
-            ({}, {"HTTPS_PROXY": url}, set()),
-            ({"proxy-url": url}, {"HTTPS_PROXY": socks, "NO_PROXY": "*"}, {None}),
-        ]:
-            path = use(site.config(cluster))
-            with monkeypatch.context() as patch:
-                for name, value in variables.items():
-                    patch.setenv(name, value)
-                assert (kubectls_user(site), seen()) == ("ann", expected), variables
-                assert (await operators_user(), seen()) == ("ann", expected), variables
-                if "proxy-url" not in cluster:
-                    assert (await our_user(kubeconfig.parse(path.read_bytes())), seen()) == ("ann", set())
-
-        monkeypatch.setenv("HTTPS_PROXY", socks)
-        for cluster, source in (({"proxy-url": socks}, "proxy-url"), (far, "HTTPS_PROXY")):
-            use(site.config(cluster))
-            with pytest.raises(Unusable, match=f"{source} names a SOCKS proxy"):
-                await operators_user()
-
-
-async def test_a_proxys_refusal_does_not_quote_its_password(site, use):
-    with tunnel(None) as proxy:
-        use(site.config({"proxy-url": f"http://u:s3cret@127.0.0.1:{proxy.server_port}"}))
-        with pytest.raises(KubeError, match="407") as error:
-            await operators_user()
-    assert "s3cret" not in str(error.value)
-
-
 async def test_what_is_not_served_is_refused_by_name(site, use):
     config, admin = site.config, embedded(site.plane.admin)
     for refused, kubectls, cause in [
@@ -306,15 +190,3 @@ async def test_what_is_not_served_is_refused_by_name(site, use):
             await operators_user()
         with pytest.raises(KubeError, match=cause):
             await our_user(kubeconfig.parse(path.read_bytes()))
-
-
-def test_the_command_reaches_super_by_a_plugin_and_an_https_proxy(site, use, home):
-    """In a process of its own, since the command runs on uvloop."""
-    with tunnel(site.plane.port, site.plane.issue("proxy", hosts=["127.0.0.1"])) as proxy:
-        cluster = {"proxy-url": f"https://127.0.0.1:{proxy.server_port}"}
-        use(site.config(cluster, plugin(home / "kube", issued(site.plane.admin))))
-        done = subprocess.run(
-            [sys.executable, "-m", "syncer", "plan"], capture_output=True, text=True, check=False
-        )
-    assert done.returncode == 0, done.stderr
-    assert proxy.passwords
