@@ -17,7 +17,7 @@ class AvailableClasses:
 
     offer: Offer
     present: Mapping[str, Observed]
-    present_defaults: Mapping[str, Observed]
+    present_defaults: Mapping[str, Observed]  # those of `present` that are marked as a default
     in_super: Container[str] = ()  # the names of all classes there, private ones too
 
     @property
@@ -32,7 +32,7 @@ class AvailableClasses:
 
     @property
     def super_enforces_offer(self) -> bool:
-        """Under `claims: enforce`, super refuses a claim of any other class."""
+        """Whether super refuses a claim of a class that is not offered, as under `claims: enforce`."""
         policy = self.offer.policy
         return policy.rules.claims == "enforce" and not policy.traits.own_classes_work
 
@@ -57,7 +57,7 @@ class AvailableClasses:
         return tuple(sorted(offered.union(own)))
 
     def is_own(self, name: str) -> bool:
-        """A tenant with its own nodes made it, and it stays, even if an offered class has its name."""
+        """Whether a tenant with its own nodes made this class, and keeps it even under an offered name."""
         return self.offer.policy.traits.own_nodes and self._ownership(name) is Ownership.ALLOWED
 
     def provisioner(self, name: str) -> str:
@@ -73,7 +73,7 @@ class AvailableClasses:
         return is_copy and self.offer.lacks_driver(self.provisioner(name))
 
     def _may_work(self, name: str) -> bool:
-        """A tenant that runs no driver at all is probably still being set up."""
+        """Whether its driver runs. A tenant that runs none at all is probably still being set up."""
         return not (self.offer.drivers and self.offer.lacks_driver(self.provisioner(name)))
 
     def lacks(self, name: str) -> bool:
@@ -112,7 +112,7 @@ class AvailableClasses:
         return self.is_withdrawn(name) and self.present[name].retiring
 
     def is_stranded(self, name: str) -> bool:
-        """Its copy is withdrawn, and no resize gets through: super lacks it, or the platform skips it."""
+        """It is withdrawn, and its claims cannot be resized: super lacks it, or the platform skips them."""
         offer = self.offer
         if not self.is_withdrawn(name) or offer.is_synced_to_super:
             return False

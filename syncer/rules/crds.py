@@ -19,7 +19,7 @@ _ANYTHING: Json = {_PRESERVES: True}
 class SchemaChange(NamedTuple):
     before: Json
     after: Json
-    wording: tuple[str, str]  # what goes before and after the name of a lost field
+    wording: tuple[str, str]  # the text before and after a lost field's name; `field.join` puts it between
 
 
 class Risk(NamedTuple):

@@ -23,17 +23,15 @@ class Kind:
     default_annotations: tuple[str, ...] = ()
     default_field: str | None = None
     default_per: str | None = None  # there is one default for each value of this field
-    tenants_may_own: bool = True  # if not, the policy's `mode` and `keep` decide about tenant-made ones
-    # Claims name it. So it has aliases, a policy's `defaultClass`, the webhook, and Events on claims.
+    # Claims name it. So it has aliases, the webhook and Events on claims, and a policy's `defaultClass`,
+    # `mode` and `keep` apply to it. Objects of other kinds that a tenant makes are left alone.
     is_storage_class: bool = False
     same_in_every_version: bool = False  # no apiserver adds or drops a field, so no dry run is needed
     copied_by_go_syncer: bool = False  # by VirtualCluster's syncer, whose copies we adopt
-    deletable: bool = True
-    reserved_prefix: str | None = None
+    deletable: bool = True  # if not, a copy is never withdrawn or replaced
+    reserved_prefix: str | None = None  # of the names that Kubernetes keeps for itself
     why_unpublishable: Callable[[Json], str | None] = lambda _: None
-    why_upgrade_is_risky: Callable[[Json, Json], str | None] = lambda *_: (
-        None
-    )  # an upgrade that could lose data
+    why_upgrade_is_risky: Callable[[Json, Json], str | None] = lambda *_: None  # how it could lose data
 
     @property
     def paths(self) -> tuple[str, ...]:
@@ -74,7 +72,6 @@ STORAGE_CLASS = Kind(
         "storageclass.kubernetes.io/is-default-class",
         "storageclass.beta.kubernetes.io/is-default-class",
     ),
-    tenants_may_own=False,
     is_storage_class=True,
     same_in_every_version=True,
 )

@@ -18,6 +18,11 @@ def waits_for_consumer(storage_class: Json) -> bool:
     return storage_class.get("volumeBindingMode") == "WaitForFirstConsumer"
 
 
+def _is_csi(provisioner: str) -> bool:
+    """A CSI driver's name has no slash. No node lists the other provisioners."""
+    return "/" not in provisioner
+
+
 class Observed(NamedTuple):
     """A small summary of an object in a tenant, whatever its size."""
 
@@ -81,7 +86,7 @@ class Offer:
         if (drivers, idle) == (self.drivers, self.idle_drivers):
             return self
         offer = replace(self, drivers=drivers, idle_drivers=idle)
-        vars(offer)["objects"] = self.objects  # the tenants of one policy share their copies
+        vars(offer)["objects"] = self.objects  # fills the cached property: one policy's tenants share it
         return offer
 
     @cached_property
@@ -143,16 +148,12 @@ class Offer:
         return source is not None and self.policy.offers(source)
 
     def lacks_driver(self, provisioner: str) -> bool:
-        """No node runs it. A name with a slash is no CSI driver's, so no node would list it."""
-        return (
-            self.policy.traits.own_nodes
-            and self.drivers is not None
-            and provisioner not in self.drivers
-            and "/" not in provisioner
-        )
+        """Whether it is a CSI driver that none of the tenant's own nodes runs."""
+        is_missing = self.drivers is not None and provisioner not in self.drivers
+        return self.policy.traits.own_nodes and is_missing and _is_csi(provisioner)
 
     def _may_run_driver(self, provisioner: str) -> bool:
-        """On the tenant's own nodes. Unknown is not empty."""
+        """Whether the tenant's own nodes run this driver, or that cannot be ruled out."""
         return self.policy.traits.own_nodes and (
             self.drivers is None or provisioner in self.drivers or provisioner in self.idle_drivers
         )
@@ -166,14 +167,13 @@ class Offer:
         identical = wanted is not None and wanted.fingerprint == found.fingerprint
         if identical and found.was_copy:
             return Ownership.ADOPTABLE
-        if self.kind.tenants_may_own:
+        if not self.kind.is_storage_class:
             if identical and found.public and self.kind.copied_by_go_syncer:
                 return Ownership.ADOPTABLE
             return Ownership.NAME_CONFLICT if wanted else Ownership.ALLOWED
         if self.policy.mode == "allow" or self.policy.keeps(found.name, found.provisioner):
-            may_work = self._may_run_driver(found.provisioner) or (
-                self.policy.traits.own_nodes and not self.lacks_driver(found.provisioner)
-            )
+            is_unlisted = self.policy.traits.own_nodes and not _is_csi(found.provisioner)
+            may_work = is_unlisted or self._may_run_driver(found.provisioner)
             return Ownership.NAME_CONFLICT if wanted and not identical and not may_work else Ownership.ALLOWED
         if identical:  # `warn` adopts only another syncer's copy, which has the public label
             return Ownership.ADOPTABLE if found.public or self.policy.mode != "warn" else Ownership.ALLOWED

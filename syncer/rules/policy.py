@@ -53,7 +53,7 @@ class Traits:
 
     def serves_own_volumes(self, provisioner: str) -> bool:
         """Whether a tenant's class of this provisioner works, by binding the volumes that it makes."""
-        return self.own_volumes_work and provisioner == "kubernetes.io/no-provisioner"
+        return self.own_volumes_work and provisioner == aliases.NO_PROVISIONER
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,11 +138,6 @@ def _policy(name: str, settings: Settings, rules: PolicySettings, traits: Traits
     )
 
 
-def in_force(settings: Settings, now: float) -> list[tuple[str, ExceptionSettings]]:
-    """The exceptions that have not expired, with their names."""
-    return [(name, each) for name, each in settings.named_exceptions() if not each.has_expired(now)]
-
-
 class Policies:
     """Gives tenants their policies, under one version of the settings and the exceptions in force at `now`.
 
@@ -150,7 +145,10 @@ class Policies:
     """
 
     def __init__(self, settings: Settings, now: float) -> None:
-        self.settings, self.exceptions = settings, in_force(settings, now)
+        self.settings = settings
+        self.exceptions = [
+            (name, each) for name, each in settings.named_exceptions() if not each.has_expired(now)
+        ]
         ends = [each.until for each in settings.exceptions if each.until is not None]
         # Between these two times, the same exceptions are in force.
         self.valid_from = max((end for end in ends if end <= now), default=-math.inf)

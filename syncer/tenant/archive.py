@@ -18,8 +18,9 @@ from syncer.rules.classes.manifests import MANIFEST_KEY, MAX_SAVED, REMOVED, Man
 from syncer.runtime.retry import Retryable
 from syncer.tenant.reporting.record import CONFIG_MAPS
 
-_SAVED = Collection("saved manifests", (CONFIG_MAPS,), {"labelSelector": f"{REMOVED}=true"}, 10 * MAX_SAVED)
-_COUNT_LASTS = 3.0
+_SELECTOR = {"labelSelector": f"{REMOVED}=true"}
+_SAVED = Collection("saved manifests", (CONFIG_MAPS,), _SELECTOR, 10 * MAX_SAVED, is_metadata_only=True)
+_INDEX_MAX_AGE = 3.0  # seconds
 
 
 class ArchiveFull(Retryable):
@@ -34,7 +35,6 @@ class Archive:
     def __init__(self, client: Client) -> None:
         self._client, self._lock = client, asyncio.Lock()
         self._by_name: dict[str, dict[str, Saved]] = {}  # by class, then by ConfigMap
-        self._count = 0
         self._loaded_at = -math.inf
 
     @property
@@ -50,16 +50,16 @@ class Archive:
     async def load(self) -> None:
         """Read the index, unless that was done a moment ago."""
         async with self._lock:
-            if time.monotonic() - self._loaded_at < _COUNT_LASTS:
+            if time.monotonic() - self._loaded_at < _INDEX_MAX_AGE:
                 return
             found: list[Saved] = []
-            await read_all(self._client, _SAVED, CONFIG_MAPS, lambda item: found.append(Saved.of(item)), True)
-            self._by_name, self._count, self._loaded_at = {}, 0, time.monotonic()
+            await read_all(self._client, _SAVED, CONFIG_MAPS, lambda item: found.append(Saved.of(item)))
+            self._by_name, self._loaded_at = {}, time.monotonic()
             for saved in found:
                 self._remember(saved)
 
     def check_room(self) -> None:
-        if self._count >= MAX_SAVED:
+        if sum(map(len, self._by_name.values())) >= MAX_SAVED:
             raise ArchiveFull(
                 f"the limit of {MAX_SAVED:,} saved manifests is reached; delete some of the ConfigMaps "
                 f"labelled {REMOVED}=true in kube-system"
@@ -73,9 +73,8 @@ class Archive:
         saved = next((saved for saved in self.of(name) if saved.digest == manifest.digest), None)
         if saved is None:
             self.check_room()
-            saved = manifests.new_entry(name, uid, manifest.digest, self.of(name))._replace(
-                stage=Stage.REMOVED
-            )
+            saved = manifests.new_entry(name, uid, manifest.digest, self.of(name))
+            saved = saved._replace(stage=Stage.REMOVED)
         await self.write(saved._replace(removed_at=now), manifest, reason)
         return saved.config_map
 
@@ -109,10 +108,8 @@ class Archive:
                 stored = await (self._client.update if stored else self._client.create)(CONFIG_MAPS, body)
             with parsing():
                 written = Saved.of(stored or body)
-                is_whole = (
-                    not manifest
-                    or objects.dig(stored, "data").get(MANIFEST_KEY) == body["data"][MANIFEST_KEY]
-                )
+                text = objects.dig(stored, "data").get(MANIFEST_KEY) if manifest else None
+            is_whole = not manifest or text == body["data"][MANIFEST_KEY]
             digest = saved.digest if is_whole else ""
             self._remember(saved._replace(digest=digest, created=written.created, version=written.version))
             if not is_whole:
@@ -135,12 +132,10 @@ class Archive:
         self._forget(saved)
 
     def _remember(self, saved: Saved) -> None:
-        entries = self._by_name.setdefault(saved.name, {})
-        self._count += saved.config_map not in entries
-        entries[saved.config_map] = saved
+        self._by_name.setdefault(saved.name, {})[saved.config_map] = saved
 
     def _forget(self, saved: Saved) -> None:
         entries = self._by_name.get(saved.name, {})
-        self._count -= entries.pop(saved.config_map, None) is not None
+        entries.pop(saved.config_map, None)
         if not entries:
             self._by_name.pop(saved.name, None)

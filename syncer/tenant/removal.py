@@ -48,7 +48,7 @@ def _refusals_named() -> Iterator[None]:
 
 
 class RemovalController:
-    """It is apart from the copies' controller, so that a flood of classes does not delay the copies."""
+    """It is separate from CopyController, so that a flood of classes does not delay the copies."""
 
     def __init__(
         self,
@@ -89,7 +89,7 @@ class RemovalController:
 
     def _affected_by_claims(self, name: str | None) -> list[str]:
         """None means that the claims have become readable or unreadable."""
-        if name and (self._tenant.usage.of(name) or UNUSED).bound > 1:  # only the first and the last matter
+        if name and (self._tenant.usage.of(name) or UNUSED).bound > 1:  # not its first or last bound claim
             return []
         return list(filter(self._is_under_way, [name] if name else self._archive.names()))
 
@@ -197,7 +197,7 @@ class RemovalController:
 
     async def _advance(self, offer: Offer, step: removal.RemovalStep) -> None:
         """The steps that change only an entry's stage. An Event goes before the stage that records it."""
-        saved, now = step.saved, self._catalog.now()
+        saved, now, available = step.saved, self._catalog.now(), self._cache.available(offer)
         if step.action is RemovalAction.CANCEL:
             saved = saved._replace(stage=Stage.SAVED)
         elif step.action is RemovalAction.CLOSE:
@@ -206,14 +206,12 @@ class RemovalController:
             delay = offer.policy.grace_period + self._conflicts.wait_for(saved.name)
             # Rounded up to the second that the notice shows, so that nothing goes before the time given.
             when = math.ceil(now + delay) if delay else now
-            await self._emit(
-                saved, say.removal_scheduled(self._cache.available(offer), saved.name, saved.config_map, when)
-            )
+            await self._emit(saved, say.removal_scheduled(available, saved.name, saved.config_map, when))
             saved = saved._replace(stage=Stage.SCHEDULED, remove_after=when)
             saved = saved._replace(signature=self._signature(saved))
         else:
             message = say.removed if step.action is RemovalAction.ANNOUNCE_REMOVAL else say.deleted_by_another
-            await self._emit(saved, message(self._cache.available(offer), saved.name, saved.config_map))
+            await self._emit(saved, message(available, saved.name, saved.config_map))
             with contextlib.suppress(KubeError):  # the record's own controller goes on trying
                 await self._record.flush()
             saved = saved._replace(stage=Stage.REMOVED, removed_at=now)
@@ -248,9 +246,8 @@ class RemovalController:
         """Only a class that is to be removed can be blocked."""
         entry, offer, condition = self._cache.get(name), self._cache.offer, None
         if notice and entry and offer.ownership(entry.found) is Ownership.TO_REMOVE:
-            condition = Condition(
-                notice.reason, notice.message, self._kind.reference(name, entry.uid), notice
-            )
+            about = self._kind.reference(name, entry.uid)
+            condition = Condition(notice.reason, notice.message, about, notice)
         self._tenant.status.set_condition(Type.TENANT_MADE, _subject(name), condition)
 
 

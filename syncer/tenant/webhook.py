@@ -23,7 +23,7 @@ _API, _KIND = "admissionregistration.k8s.io/v1", "ValidatingWebhookConfiguration
 PATH = f"/apis/{_API}/validatingwebhookconfigurations"
 _CONFIGURATION = "configuration"  # the controller's other key is PROBE
 _PROBE_CLASS = {"metadata": {"name": admission.PROBE_NAME}, "provisioner": "class-syncer/probe"}
-# Before each try. A new configuration takes a moment to come into force, and one lost call proves nothing.
+# Seconds before each try. A new configuration takes a moment to apply, and one lost call proves nothing.
 _PROBE_PAUSES = (0.1, 1.0, 3.0)
 _RESYNCS_PER_PROBE = 3  # a probe costs a TLS handshake
 
@@ -100,7 +100,7 @@ class WebhookController:
             "webhook", self._reconcile, Priority.NORMAL, first_pass=lambda: True, on_result=self._on_result
         )
         self._controller.watch(address.changed, _CONFIGURATION, reset_backoff=True)
-        self._written_bundle: bytes | None = None  # the only part of the configuration that we ever change
+        self._written_bundle: bytes | None = None  # while it is the same, a write repairs somebody's change
         self._probe = Probe(tenant.client, STORAGE_CLASS.paths[0], _PROBE_CLASS)
         tenant.status.set_condition(Type.RECONCILED, "webhook", PENDING)
         tenant.status.unchecked.add(PROBE)

@@ -12,7 +12,7 @@ from syncer.settings import OBJECT_NAME
 
 _NAME = re.compile(OBJECT_NAME)
 _CONJUNCTIONS = ("and", "or")
-_NO_PROVISIONER = "kubernetes.io/no-provisioner"
+NO_PROVISIONER = "kubernetes.io/no-provisioner"
 _OUR_MANAGER = "class-syncer"  # the field manager that an apiserver derives from our User-Agent
 
 
@@ -58,7 +58,7 @@ def twins_for(classes: Mapping[str, Json]) -> Twins:
         asked = objects.annotations(source).get(ALIASES)
         if asked and copies.asks_to_be_published(STORAGE_CLASS, source) and not is_twin(source):
             for alias in set(re.findall(r"[^,\s]+", asked)):
-                # Whoever has an alias keeps it. Among newcomers, the oldest class wins.
+                # A class that has the alias keeps it. Among newcomers, the oldest wins.
                 newcomer = alias not in classes or source_of(classes[alias]) != name
                 requests.append((newcomer, source["metadata"].get("creationTimestamp", ""), name, alias))
     twins = Twins({}, [])
@@ -77,7 +77,7 @@ def twins_for(classes: Mapping[str, Json]) -> Twins:
 
 
 def _why_impossible(source: Json, alias: str) -> str:
-    if source.get("provisioner") == _NO_PROVISIONER:
+    if source.get("provisioner") == NO_PROVISIONER:
         return (
             "the class has no provisioner, and its volumes bind only to claims that give its own name, "
             "so a claim on the alias would wait for good"
@@ -100,7 +100,7 @@ def _why_in_the_way(found: Json, twin: Json) -> str:
         return "" if is_restored else "a class of that name exists"
     if is_identical:
         return ""
-    if source_of(found) != source_of(twin):  # claims that name it must not get different storage
+    if source_of(found) != source_of(twin):  # claims on the name must not move to other storage
         return f"it waits for the twin of {source_of(found)} to go, after the last claim that names it"
     why = why_not_deletable(found)
     return f"its twin must be made again, and {why}; delete the twin yourself" if why else ""

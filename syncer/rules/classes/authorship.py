@@ -7,7 +7,7 @@ from syncer.rules.classes import copies
 from syncer.rules.classes.copies import MARKS, SECTIONS
 from syncer.rules.classes.plan import Action, Step
 from syncer.rules.kinds import Kind
-from syncer.rules.objects import COPIED_KEYS, FINGERPRINT, LAST_APPLIED, PUBLIC, REVISION, Json
+from syncer.rules.objects import FINGERPRINT, LAST_APPLIED, PUBLIC, REVISION, Json
 from syncer.rules.offer import Observed, Offer
 
 
@@ -32,7 +32,7 @@ def true_reason(offer: Offer, name: str, step: Step, obj: Json | None, seen: Las
     """Corrects the step's reason: `plan.decide` cannot tell who deleted a copy or removed its marks."""
     platform_labels = {("labels", key) for key in offer.policy.copy_labels(offer.kind.name)}
     if step.reason == "Restored" and step.changes and platform_labels.issuperset(step.changes):
-        return None  # these follow the platform's settings, so a difference is no sign of the tenant's hand
+        return None  # these follow the platform's settings, so the tenant is not to blame
     is_offered_again = obj is not None and objects.RETIRING in objects.annotations(obj)
     if step.reason not in ("Published", "Adopted") or is_offered_again:
         return step.reason
@@ -47,8 +47,9 @@ def true_reason(offer: Offer, name: str, step: Step, obj: Json | None, seen: Las
 def destroys_work(offer: Offer, step: Step, obj: Json) -> bool:
     """Whether the step overwrites or deletes something that the tenant wrote, which must be saved first."""
     kind = offer.kind
+    copied = {key for section in SECTIONS for key in copies.copied_keys(obj, section)}
     if step.action is not Action.UPDATE:
-        not_the_tenants = {*_copied_keys(obj), *MARKS, *kind.default_annotations, LAST_APPLIED}
+        not_the_tenants = {*copied, *MARKS, *kind.default_annotations, LAST_APPLIED}
         not_the_tenants |= offer.policy.copy_labels(kind.name).keys()
         has_own_keys = not {*objects.labels(obj), *objects.annotations(obj)} <= not_the_tenants
         return has_own_keys or not _is_as_copied(kind, obj)
@@ -57,9 +58,8 @@ def destroys_work(offer: Offer, step: Step, obj: Json) -> bool:
     if FINGERPRINT not in objects.annotations(obj):
         source = offer.objects[objects.name_of(obj)].source
         return any(not _is_as_in_super(kind, obj, source, change) for change in overwritten)
-    ours = {"", *kind.default_annotations, *offer.policy.copy_labels(kind.name)}  # "": the default flag
+    ours = {"", *kind.default_annotations, *offer.policy.copy_labels(kind.name)}  # "" is DEFAULT_FLAG's key
     overwritten = [(section, key) for section, key in overwritten if key not in ours]
-    copied = _copied_keys(obj)
     if any(section != "spec" and key not in copied for section, key in overwritten):
         return True
     # If the apiserver adds or drops fields, the revision never matches, so go by the step's reason.
@@ -67,19 +67,13 @@ def destroys_work(offer: Offer, step: Step, obj: Json) -> bool:
     return bool(overwritten) and is_edited
 
 
-def _copied_keys(obj: Json) -> set[str]:
-    marks = objects.annotations(obj)
-    return {key for section in SECTIONS for key in marks.get(COPIED_KEYS[section], "").split(",")}
-
-
 def _is_as_copied(kind: Kind, obj: Json) -> bool:
     """Whether all that came from super still hashes to the copy's revision."""
-    marks, copied = objects.annotations(obj), {}
+    copied = {}
     for section in SECTIONS:
         present = copies.values(kind, obj, section)
-        keys = marks.get(COPIED_KEYS[section], "").split(",")
-        copied[section] = {key: present[key] for key in keys if key in present}
-    return marks.get(REVISION) == objects.digest([kind.spec(obj), copied])
+        copied[section] = {key: present[key] for key in copies.copied_keys(obj, section) if key in present}
+    return objects.annotations(obj).get(REVISION) == objects.digest([kind.spec(obj), copied])
 
 
 def _had_value(kind: Kind, obj: Json, change: copies.Change) -> bool:

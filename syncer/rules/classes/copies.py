@@ -19,7 +19,7 @@ from syncer.rules.objects import COPIED_KEYS, DEFAULT_CHOICE, FINGERPRINT, MANAG
 
 SECTIONS = ("labels", "annotations")
 MARKS = frozenset({MANAGED, FINGERPRINT, REVISION, DEFAULT_CHOICE, objects.RETIRING, *COPIED_KEYS.values()})
-# A successor may be a class that the tenant is not offered.
+# Never copied. SUCCESSOR is among them because it may name a class that the tenant is not offered.
 _STAY_IN_SUPER = (PUBLIC, objects.SUCCESSOR, objects.ALLOW_SECRETS, objects.ALIAS_FINGERPRINT)
 MAX_METADATA_KEYS = 10_000
 _MAX_ANNOTATION_BYTES = 256 * 1024
@@ -92,7 +92,13 @@ def without_default_marks(obj: Json, but: Container[str] = ()) -> Json:
 
 
 def key_lists(copied: Mapping[str, Mapping[str, str]]) -> dict[str, str]:
+    """The annotations that `copied_keys` reads."""
     return {COPIED_KEYS[section]: ",".join(sorted(keys)) for section, keys in copied.items() if keys}
+
+
+def copied_keys(obj: Json, section: str) -> list[str]:
+    """The labels or annotations of this copy that came from super."""
+    return objects.annotations(obj).get(COPIED_KEYS[section], "").split(",")
 
 
 def publish(kind: Kind, source: Json, drop: Sequence[str] = ()) -> Published | None:
@@ -103,7 +109,7 @@ def publish(kind: Kind, source: Json, drop: Sequence[str] = ()) -> Published | N
 
 
 def for_sync_to_super(kind: Kind, item: Published) -> Published:
-    """For a platform that copies the tenant's objects into super. It strips only the usual default mark."""
+    """Without other tools' default flags, which a platform that syncs copies into super would leave on."""
     source = without_default_marks(item.source, but=kind.default_annotations[:1])
     copied = {
         section: {key: value for key, value in portable(kind, source, section).items() if key in kept}
@@ -124,10 +130,10 @@ def with_spec(kind: Kind, item: Published, spec: Json) -> Published:
 def _assemble(kind: Kind, source: Json, copied: Mapping[str, Mapping[str, str]]) -> Published:
     spec, fingerprint = kind.spec(source), kind.fingerprint(source)
     revision = objects.digest([spec, copied])
-    marks = key_lists(copied)
+    marks = {**key_lists(copied), FINGERPRINT: fingerprint, REVISION: revision}
     metadata = {
         "labels": {**copied["labels"], MANAGED: "true"},
-        "annotations": {**copied["annotations"], **marks, FINGERPRINT: fingerprint, REVISION: revision},
+        "annotations": {**copied["annotations"], **marks},
     }
     retire_on = None
     if kind.is_storage_class:
@@ -139,12 +145,11 @@ def _assemble(kind: Kind, source: Json, copied: Mapping[str, Mapping[str, str]])
 def build(kind: Kind, wanted: Published, found: Json | None, extra_labels: Mapping[str, str | None]) -> Json:
     """The copy, on top of what the tenant has added to `found`. Whether it is the default stays as found."""
     base: Json = found or {"metadata": {"name": wanted.name}}
-    marks = objects.annotations(base)
     # VirtualCluster's syncer copies the public label and tracking keys, and keeps no list of them.
-    inherited = FINGERPRINT not in marks and PUBLIC in objects.labels(base)
+    inherited = FINGERPRINT not in objects.annotations(base) and PUBLIC in objects.labels(base)
     metadata = dict(base["metadata"])
     for section in SECTIONS:
-        ours = {*marks.get(COPIED_KEYS[section], "").split(","), *COPIED_KEYS.values(), objects.RETIRING}
+        ours = {*copied_keys(base, section), *COPIED_KEYS.values(), objects.RETIRING}
         present = metadata.get(section) or {}
         if inherited:
             in_super = wanted.source["metadata"].get(section) or {}

@@ -1,7 +1,6 @@
 """The stored form of a saved manifest: a ConfigMap in kube-system. Later releases must read it."""
 
 import contextlib
-import itertools
 import re
 from collections.abc import Collection
 from datetime import UTC, datetime
@@ -41,8 +40,8 @@ class Saved(NamedTuple):
     digest: str
     stage: str
     remove_after: float
-    removed_at: float  # once set, the manifest is never overwritten, even if the same one is saved again
-    signature: str = ""  # of remove_after; stored under the key `seal`
+    removed_at: float  # once it is set, this ConfigMap never gets another manifest
+    signature: str = ""  # shows that we set remove_after; stored under the key `seal`
     created: float = 0.0
     version: str = ""  # the ConfigMap's resourceVersion; empty until it is stored
 
@@ -135,8 +134,7 @@ def new_entry(name: str, uid: str, digest: str, entries: Collection[Saved]) -> S
     """A new entry, whose ConfigMap's name differs from those of the class's other `entries`."""
     taken = {saved.config_map for saved in entries}
     stem = re.sub(r"[^a-z0-9.-]", "-", name[:60].lower()).strip(".-")  # a ConfigMap allows fewer names
-    for attempt in itertools.count():
-        config_map = f"removed-{stem}-{objects.digest([uid, digest, *[attempt] * bool(attempt)], 8)}"
-        if config_map not in taken:
-            break
+    suffix = objects.digest([uid, digest], 8)
+    while (config_map := f"removed-{stem}-{suffix}") in taken:
+        suffix = objects.digest(suffix, 8)
     return Saved(config_map, name, uid, digest, Stage.SAVED, 0, 0)

@@ -69,7 +69,7 @@ class CopyController:
         return names if before == self._policy else self._reset_conflict_backoff(names)
 
     def _after_list(self) -> Iterable[str]:
-        """The keys that failed, since an outage may be over."""
+        """After a list, an outage may be over, so the names that failed are tried again."""
         self._update_status()
         return self._controller.failures if self._cache.informer.is_current else ()
 
@@ -133,11 +133,10 @@ class CopyController:
         self._report_driver(offer, name)
         withdraw_in = self._withdrawal.observe(offer, name, copy, entry.uid if entry else "")
         lingering = withdraw_in > 0 or self._withdrawal.awaits_claims(offer, copy)
-        step = (
-            await self._decide(offer, name, entry, obj, lingering)
-            if is_ours
-            else plan.for_tenant_made(ownership)
-        )
+        if is_ours:
+            step = await self._decide(offer, name, entry, obj, lingering)
+        else:
+            step = plan.for_tenant_made(ownership)
         self._tenant.log.debug(
             "decided", controller="copies", kind=self._kind.name, key=name, saw=ownership and ownership.name,
             offered=name in offer.objects, step=step and step.action.value, why=step and step.reason,
@@ -196,13 +195,12 @@ class CopyController:
         else:
             self._writer.settled(name)
             found = self._cache.observed.get(name)
-            if found and found.public:  # another syncer's copy, of a class that we may not have seen yet
+            if found and found.public:  # another syncer may have copied a class that we have yet to see
                 await self._writer.check_super(offer, name, self._controller.queued_before)
         finalizers = (obj and objects.is_deleting(obj) and obj["metadata"].get("finalizers")) or []
         self._report(name, say.lasting_notice(self._cache.available(offer), name, step, finalizers))
-        return (
-            RequeueAfter(timings.HELD_UPGRADE_RECHECK) if step.reason == "UpgradeHeld" and step.body else None
-        )
+        depends_on_objects = step.reason == "UpgradeHeld" and step.body  # no watch shows when they change
+        return RequeueAfter(timings.HELD_UPGRADE_RECHECK) if depends_on_objects else None
 
     def _report(self, name: str, notice: Notice | None, cause: str = "") -> None:
         """Set the condition of one name, or clear it."""
@@ -214,7 +212,7 @@ class CopyController:
             self._tenant.status.set_condition(type_, subject, condition if applies else None)
 
     def _report_driver(self, offer: Offer, name: str) -> None:
-        """Of the copy as it is wanted, so that the condition lasts through a replacement."""
+        """It judges the wanted copy, so that the condition lasts through a replacement."""
         condition, wanted, found = None, offer.objects.get(name), self._cache.observed.get(name)
         is_copy = found is None or not offer.is_tenant_made(found)
         if wanted and is_copy and offer.lacks_driver(driver := wanted.spec.get("provisioner", "")):

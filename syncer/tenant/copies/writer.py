@@ -46,7 +46,7 @@ class CopyWriter:
         self.conflicts = conflicts
         self.last_seen: dict[str, LastSeen] = {}
         self.made_default: set[str] = set()  # the copies that we have seen to be the default
-        self.changed_at: dict[str, float] = {}  # when super changed, for names that have yet to follow
+        self.changed_at: dict[str, float] = {}  # when super changed, for the names not yet written since
         self._tenant, self._catalog, self._cache, self._archive = tenant, cache.catalog, cache, archive
         self._events, self._kind, self._gate = events, cache.kind, DeleteGate(tenant, cache)
         self._attempts: dict[str, _Attempt] = {}
@@ -100,12 +100,9 @@ class CopyWriter:
         step = step._replace(reason=authorship.true_reason(offer, name, step, obj, self.last_seen.get(name)))
         if step.reason == "Restored":
             await self.check_super(offer, name, since)
-        requests = CopyRequests(
-            self._tenant.client, self._kind, self._cache.informer.path, self._tenant.signing_key
-        )
         if obj is None or step.action is Action.UPDATE:
             try:
-                await self._put(requests, offer, name, step, obj)
+                await self._put(offer, name, step, obj)
                 return
             except ApiError as error:
                 # Older apiservers hold more fields immutable than the kind's row lists.
@@ -116,17 +113,16 @@ class CopyWriter:
         if obj:
             await self._delete(offer, step, obj, since)
 
-    async def _put(
-        self, requests: CopyRequests, offer: Offer, name: str, step: Step, obj: Json | None
-    ) -> None:
-        body = step.body or {}
+    async def _put(self, offer: Offer, name: str, step: Step, obj: Json | None) -> None:
+        tenant, body = self._tenant, step.body or {}
+        requests = CopyRequests(tenant.client, self._kind, self._cache.informer.path, tenant.signing_key)
         if obj and not await requests.would_change(obj, body):
             self.settled(name)
             return
         saved_in = None if obj else self._saved_in.get(name)
         if obj and authorship.destroys_work(offer, step, obj):
             saved_in = await self._save(offer, obj)
-        # Retiring is the Event of a condition, which follows from the mark that this step writes.
+        # The Retiring Event lasts, and WithdrawalTracker keeps it once it sees the mark.
         is_news = step.reason not in (None, "Retiring")
         notice = say.written(self._cache.available(offer), name, step, saved_in) if is_news else None
         self._attempts[name] = attempt = _Attempt(notice, copies.content_digest(self._kind, body))
@@ -166,7 +162,7 @@ class CopyWriter:
         return await self._archive.preserve(obj, manifest, reason, self._catalog.now())
 
     def _what_carries_over(self, obj: Json) -> bytes:
-        """The whole copy, unless the tenant has made its metadata large. That is in the saved manifest."""
+        """What the replacement is built on: the whole copy, or only its marks if its metadata is large."""
         marks = objects.annotations(obj)
         kept = (*self._kind.default_annotations, objects.DEFAULT_CHOICE, objects.FINGERPRINT)
         least = {

@@ -64,7 +64,7 @@ class Summary:
         return None if limits is None else shared_catalogue(self._classes.available(), limits, where)
 
     def _class_changed(self, *_: object) -> list[str]:
-        """Elsewhere, a class that matters to the summary changes a condition."""
+        """Only with its own nodes does a tenant's class change the summary without changing a condition."""
         return [CHANGES] if self._tenant.policy.traits.own_nodes else []
 
     def _tenant_changed(self) -> list[str]:
