@@ -11,7 +11,7 @@ from syncer.supercluster.platforms import vcluster, vcluster_config
 from syncer.supercluster.platforms.vcluster_config import Config
 from tests.cluster.enforcement import pod
 from tests.support.objects import DEFAULT, claim, published, storage_class
-from tests.unit.builders import offer_of
+from tests.unit.builders import available_in, offer_of
 
 CLASSES = [
     published("standard", {"tier": "basic"}),
@@ -120,8 +120,8 @@ def test_the_condition(policy, changes, reason):
 def test_a_tenant_is_told_only_the_class_name_that_it_wrote():
     def told(**spec):
         what = Requested("StorageClass", "private", "scratch", is_default=not spec)
-        on_claim = notices.refusal_notice(OFFER, Claim.of(claim("data", **spec)), what)
-        return on_claim.message, notices.pod_refusal_notice(OFFER, what).message
+        on_claim = notices.refusal_notice(available_in(OFFER, {}), Claim.of(claim("data", **spec)), what)
+        return on_claim.message, notices.pod_refusal_notice(available_in(OFFER, {}), what).message
 
     assert not any("private" in each for each in told())
     assert all('"private"' in each for each in told(storageClassName="private"))
