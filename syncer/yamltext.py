@@ -12,7 +12,7 @@ _MAX_DEPTH = 32
 _MAX_NODES = 100_000
 _TAG = "tag:yaml.org,2002:"
 _TAG_DIRECTIVE = re.compile(rb"%TAG[ \t]+!")
-_USUAL_SUSPECTS = {
+_HINTS = {
     b"```": "remove the ``` lines",
     b"\t": "indent with spaces, not tabs",
     "\N{NO-BREAK SPACE}".encode(): "it has a no-break space; type a plain one",
@@ -130,7 +130,7 @@ def _documents(data: bytes, loader: type[yaml.CSafeLoader], max_nodes: int) -> l
         return [document for document in yaml.load_all(data, loader) if document is not None]
     except yaml.MarkedYAMLError as error:
         line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-        hint = next((f" ({advice})" for mark, advice in _USUAL_SUSPECTS.items() if mark in data), "")
+        hint = next((f" ({advice})" for mark, advice in _HINTS.items() if mark in data), "")
         raise BadYaml(f"{line}not valid YAML: {error.problem!s:.200}{hint}") from None
     except yaml.reader.ReaderError as error:
         raise BadYaml(f"byte {error.position}: not UTF-8 text ({error.reason})") from None

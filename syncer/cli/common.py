@@ -5,7 +5,7 @@ import contextlib
 import functools
 import re
 import resource
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +18,7 @@ import uvloop
 from syncer import settings, telemetry
 from syncer.kube.auth import own_credentials
 from syncer.kube.client import Client
-from syncer.kube.errors import KubeError
+from syncer.kube.errors import ApiError, KubeError
 from syncer.rules.kinds import KINDS
 from syncer.rules.text import plain
 from syncer.settings import Settings, SettingsError, SettingsFile
@@ -79,6 +79,16 @@ def with_target(command: Callable[..., None]) -> Callable[..., None]:
         command(Target(load_settings(config) if config else None, namespace, kubeconfig, context), **rest)
 
     return wrapper
+
+
+async def unless_forbidden(read: Awaitable[T]) -> T | None:
+    """For what a command can do without."""
+    try:
+        return await read
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return None
 
 
 def run_async(work: Coroutine[Any, Any, T]) -> T:

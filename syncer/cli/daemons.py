@@ -6,10 +6,10 @@ import time
 from collections import Counter
 from typing import NamedTuple
 
+from syncer.cli.common import unless_forbidden
 from syncer.cli.output import warn
 from syncer.kube import lease
 from syncer.kube.client import Client, Json
-from syncer.kube.errors import ApiError
 from syncer.kube.listing import Collection, read_all
 from syncer.rules import objects
 from syncer.rules.shards import LEASE, Shard
@@ -61,11 +61,7 @@ async def read_warnings(client: Client, namespace: str) -> slips.Warnings:
 
 async def daemon_is_running(client: Client, namespace: str) -> bool | None:
     """Whether every shard has a daemon. None if we may not list Leases."""
-    try:
-        processes = await _read_processes(client, namespace)
-    except ApiError as error:
-        if error.status != 403:
-            raise
+    if (processes := await unless_forbidden(_read_processes(client, namespace))) is None:
         return None
     if not (shards := {each.shard for each in processes if each.shard}):
         return bool(processes)

@@ -41,7 +41,7 @@ log = structlog.get_logger()
 class _Plan(NamedTuple):
     settings: str  # where they came from
     daemon_is_running: bool | None
-    in_super: TenantReport
+    of_super: TenantReport
     tenants: list[TenantReport]
     sources: Sequence[str]
     warnings: list[Slip]
@@ -72,18 +72,18 @@ def plan(target: Target, output: str, tenant: str | None) -> None:
     Without --config it uses the settings that the chart installed, or else the defaults.
     """
     found = run_async(_survey(target, tenant))
-    in_super, tenants = found.in_super, found.tenants
+    of_super, tenants = found.of_super, found.tenants
     if output == "json":
         document = {
             "settings": found.settings,
             "daemonRunning": found.daemon_is_running,
-            "super": {"changes": in_super.changes, "notes": _as_notes(found.warnings)},
+            "super": {"changes": of_super.changes, "notes": _as_notes(found.warnings)},
             "tenants": [{key: getattr(report, key) for key in _FIELDS} for report in tenants],
             "warnings": [slip._asdict() for slip in found.warnings],
         }
         print_json(document)
     else:
-        _print(in_super, tenants)
+        _print(of_super, tenants)
         if not tenants:
             click.echo(no_tenants(found.sources, PLATFORMS))
         click.echo(f"Settings: {plain(found.settings, 1000)}.")
@@ -91,7 +91,7 @@ def plan(target: Target, output: str, tenant: str | None) -> None:
             click.echo(_about_daemon(found.daemon_is_running, target.namespace))
         for slip in found.warnings:
             click.echo(f"Warning: {plain(slip.message, 2000)}")
-    changes = any(report.changes for report in (in_super, *tenants))
+    changes = any(report.changes for report in (of_super, *tenants))
     sys.exit(2 if any(report.error for report in tenants) else int(changes))
 
 
@@ -103,7 +103,7 @@ async def _survey(target: Target, only: str | None) -> _Plan:
             is_running = await daemon_is_running(client, target.namespace)
             tenants = await visit_all(in_super, members, preview.visit)
             warnings = await _find_slips(in_super, target.namespace, preview.classes)
-            return _Plan(origin, is_running, preview.in_super, tenants, settings.sources, warnings)
+            return _Plan(origin, is_running, preview.of_super, tenants, settings.sources, warnings)
 
 
 async def _find_slips(
@@ -163,20 +163,20 @@ def _as_notes(warnings: list[Slip]) -> list[dict[str, str]]:
     ]
 
 
-def _print(in_super: TenantReport, tenants: list[TenantReport]) -> None:
+def _print(of_super: TenantReport, tenants: list[TenantReport]) -> None:
     rows = [
         (each.id, each.state, each.policy, each.mode, len(each.changes), _READY[each.ready], each.error)
         for each in tenants
     ]
     steps = [
         (report.id, line.get("action", "note"), line["kind"], line["name"], line.get("claims"), line["why"])
-        for report in (in_super, *tenants)
+        for report in (of_super, *tenants)
         for line in (*report.changes, *report.notes)
     ]
     print_table("TENANT STATE POLICY MODE CHANGES READY ERROR", rows)
     print_table("TENANT ACTION KIND NAME CLAIMS WHY", steps)
     states = ", ".join(f"{count} {state}" for state, count in Counter(each.state for each in tenants).items())
-    changes = sum(len(report.changes) for report in (in_super, *tenants))
+    changes = sum(len(report.changes) for report in (of_super, *tenants))
     click.echo(f"Tenants: {states or 'none registered'}. Changes: {changes}. Nothing was written.")
     if not_ready := [each.id for each in tenants if each.ready is False]:
         click.echo(f"Not ready: {listed(not_ready)}.")

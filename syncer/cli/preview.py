@@ -42,7 +42,7 @@ _WHY = {
 
 class Preview:
     def __init__(self, in_super: Super, settings: Settings) -> None:
-        self.in_super = TenantReport("super")
+        self.of_super = TenantReport("super")  # its changes are to twins
         self.classes: dict[str, Mapping[str, Observed]] = {}  # of the tenants that have `keep` entries
         self._published = {
             catalog: dict(catalog.published) for catalog in in_super.catalogs if catalog.is_ready
@@ -58,7 +58,7 @@ class Preview:
             action = "remove" if name not in wanted else "update" if name in classes else "create"
             alias = wanted.get(name)
             why = f"it is an alias of {aliases.source_of(alias)}" if alias else "it is no longer an alias"
-            line = self.in_super.add_change(STORAGE_CLASS.name, name, action, "Alias", why)
+            line = self.of_super.add_change(STORAGE_CLASS.name, name, action, "Alias", why)
             line["claims"] = 0
             published.pop(name, None)
             item = copies.publish(STORAGE_CLASS, twin, settings.drop_metadata)
@@ -76,9 +76,9 @@ class Preview:
             present = await _preview_kind(client, catalog, offer, report, member.registration.about["uid"])
             if catalog.kind.is_storage_class and member.policy.keep:
                 self.classes[report.id] = present
-        if self.in_super.changes:
+        if self.of_super.changes:
             used = await _count_claims(client)
-            for line in self.in_super.changes:
+            for line in self.of_super.changes:
                 if used is None or line["claims"] is None:
                     line["claims"] = None
                 else:

@@ -9,7 +9,7 @@ from collections.abc import Set
 
 import click
 
-from syncer.cli.common import CommandError, Target, run_async, with_target
+from syncer.cli.common import CommandError, Target, run_async, unless_forbidden, with_target
 from syncer.cli.daemons import confirm_running, read_liveness
 from syncer.cli.offboarding import offboard
 from syncer.cli.snapshot import ALL_STATUSES, read_statuses
@@ -126,13 +126,7 @@ async def _served_by_other_releases(client: Client, namespace: str, found: Set[s
 
 async def _not_found(client: Client, namespace: str, found: Set[str]) -> list[str]:
     """The signs of tenants that the daemon served, and whose registrations are gone or were not read."""
-    try:
-        statuses = await read_statuses(client, namespace)
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        statuses = None
-    if statuses is not None:
+    if (statuses := await unless_forbidden(read_statuses(client, namespace))) is not None:
         return [
             f"{plain(id_)}: not reached. It has a status, and none of these sources registers it. "
             f"Register it again, or run there: {_BY_HAND}. Once that is done, or if the cluster is gone: "
@@ -153,7 +147,7 @@ async def _not_searchable(
     client: Client, namespace: str, chosen: ChosenSettings, has_tenants: bool
 ) -> list[str]:
     """Statuses and Leases go with the namespace, and then nothing shows which tenants there were."""
-    if "secret" in chosen.settings.sources and await _lacks_namespace(client, namespace):
+    if "secret" in chosen.settings.sources and await unless_forbidden(_lacks_namespace(client, namespace)):
         return [
             f"The namespace {namespace} does not exist, or is being deleted, so tenants that its Secrets "
             f"registered may be missing. Register them again, or run in each: {_BY_HAND}. If there were "
@@ -165,12 +159,7 @@ async def _not_searchable(
 
 
 async def _lacks_namespace(client: Client, namespace: str) -> bool:
-    try:
-        found = await client.get("/api/v1/namespaces", namespace)
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return False
+    found = await client.get("/api/v1/namespaces", namespace)
     return found is None or objects.is_deleting(found)
 
 

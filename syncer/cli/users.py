@@ -56,7 +56,8 @@ class _Found:
 
 
 def show(target: Target, name: str, output: str) -> Verdict:
-    found = run_async(_survey(target, name))
+    found = _Found(name)
+    run_async(_survey(target, found))
     found.users.listed.sort()
     found.users.unchecked.sort()
     if output == "json":
@@ -66,14 +67,13 @@ def show(target: Target, name: str, output: str) -> Verdict:
     return found.users.verdict
 
 
-async def _survey(target: Target, name: str) -> _Found:
-    found = _Found(name)
+async def _survey(target: Target, found: _Found) -> None:
+    """If super fails, what was found until then still counts."""
     async with target.connect() as client:
         try:
             await _look(client, target, found)
         except KubeError as error:
             found.users.unchecked.append((SUPER, str(error)))
-    return found
 
 
 async def _look(client: Client, target: Target, found: _Found) -> None:

@@ -178,7 +178,7 @@ def _settings_in_values(document: Any, steps: Steps) -> Any:
 
 
 def _why_not_a_value(key: str, values: dict[Any, Any]) -> str:
-    """Helm refuses such a key too. To pass over it would check the defaults in place of what was written."""
+    """Helm refuses such a key too. If we ignored it, a misplaced setting would pass as the default."""
     if _plain(key) in _SETTINGS:
         value = next(
             (f", and {each} is a value of the chart" for each in values if each in _CHART_VALUES), ""

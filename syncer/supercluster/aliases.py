@@ -32,7 +32,7 @@ class AliasController:
     ) -> None:
         self._client, self._catalog, self._lasting = client, catalog, LastingEvents(reporter)
         self._classes, self._warnings = catalog.informer, warnings
-        self._pace = TokenBucket(burst=30, per_second=0.5)  # in case something in super fights over a twin
+        self._pace = TokenBucket(burst=30, per_second=0.5)  # in case something in super keeps undoing a twin
         # For each twin whose alias was removed, a claim that used it. Checking that one saves listing all.
         self._last_users: dict[str, tuple[str, str]] = {}
         self._controller = Controller(
@@ -130,7 +130,7 @@ class AliasController:
             raise Retryable(f"live super has not confirmed the change of {name}")
 
     async def _delete(self, twin: Json) -> None:
-        """The preconditions fail if anybody has written to it since it was judged."""
+        """The preconditions fail if anybody has written to it since we read it."""
         name, uid, version = (twin["metadata"][key] for key in ("name", "uid", "resourceVersion"))
         await self._client.delete(self._classes.path, name, uid, version)
         self._classes.learn_gone(name, version)

@@ -29,21 +29,21 @@ class Withdrawals:
     """Gathers what this shard's tenants report into one Event on each class."""
 
     def __init__(self, catalog: Catalog | None, reporter: Reporter) -> None:
-        self.controller = Controller("withdrawals", self._reconcile, log, debounce=timings.DEBOUNCE)
+        self._controller = Controller("withdrawals", self._reconcile, log, debounce=timings.DEBOUNCE)
         self._catalog, self._reporter = catalog, reporter
         self._pending: dict[str, dict[str, Pending]] = {}  # by class, then by tenant
         self._sent: dict[str, Event] = {}
         if catalog:  # a class that is recreated without the label gets the Event again
-            self.controller.watch(catalog.touched, lambda: self._pending)
+            self._controller.watch(catalog.touched, lambda: self._pending)
 
     async def run(self) -> None:
-        await self.controller.run()
+        await self._controller.run()
 
     def set_pending(self, name: str, tenant: str, pending: Pending | None) -> None:
         # A tenant can forge copies, so only names that super has, or had a moment ago, count.
         if pending and self._catalog and self._catalog.last_uid(name) is not None:
             self._pending.setdefault(name, {})[tenant] = pending
-            self.controller.queue.add(name)
+            self._controller.queue.add(name)
         elif self._pending.get(name, {}).pop(tenant, None) and not self._pending[name]:
             del self._pending[name]
             self._sent.pop(name, None)

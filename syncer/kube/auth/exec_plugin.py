@@ -1,4 +1,4 @@
-"""Running the credential plugin of the operator's own kubeconfig. Never a tenant's.
+"""Running the credential plugin of the operator's own kubeconfig. A tenant's is never run.
 
 kubernetes_asyncio can run one too, but gives it no cluster, hides its prompts and leaves its key on disk.
 """

@@ -176,9 +176,9 @@ def _of_keep(census: Census, rule: Rule, keep: Keep) -> Iterator[Slip]:
 
 
 def wants_other_platforms(settings: Settings, has_tenants: bool) -> bool:
-    """Whoever has added a source and has tenants has chosen to leave the other platforms alone.
+    """False if the operator has added a source and has tenants: the rest are then off on purpose.
 
-    A list of default sources shows no such choice, since the chart always writes one.
+    Listing only default sources shows no such choice, since the chart always writes a list.
     """
     return not has_tenants or set(settings.sources) <= _DEFAULT_SOURCES
 

@@ -67,7 +67,7 @@ class Warnings(NamedTuple):
 
     sources: Sequence[str] = ()
     slips: Sequence[Slip] = ()
-    omitted: int = 0
+    omitted: int = 0  # slips that did not fit into the annotation
 
     def to_annotation(self) -> str:
         kept, room = [], _MOST_STORED_BYTES
@@ -75,7 +75,7 @@ class Warnings(NamedTuple):
             if (room := room - len(orjson.dumps(slip._asdict()))) < 0:
                 break
             kept.append(slip._asdict())
-        omitted = self.omitted + len(self.slips) - len(kept)
+        omitted = len(self.slips) - len(kept)
         return orjson.dumps({"sources": self.sources, "warnings": kept, "omitted": omitted}).decode()
 
     @classmethod

@@ -81,7 +81,7 @@ def _traits(config: Config | None) -> Traits:
 
 
 def _why_out_of_reach(config: Config | None, namespace: str) -> str | None:
-    """A target namespace is not followed: whoever runs a vcluster could name that of another."""
+    """Why `claims: enforce` cannot hold it. Its targetNamespace is not trusted: it could be another's."""
     if config is None:
         return "its vcluster's settings cannot be read, and may put its claims out of reach"
     if setting := config.claims_elsewhere(namespace):
