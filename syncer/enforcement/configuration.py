@@ -20,6 +20,7 @@ from syncer.runtime.signals import Signal
 from syncer.runtime.tasks import scoped_tasks
 from syncer.supercluster.platforms import PLATFORMS
 from syncer.supercluster.platforms.base import is_forbidden
+from syncer.supercluster.reads import may
 from syncer.tenant.webhook import PATH, Probe, WebhookAddress
 
 _RBAC = "rbac.authorization.k8s.io/v1"
@@ -154,7 +155,7 @@ class ClaimsConfiguration:
         """
         metadata = {"name": self._name, "annotations": {claims_webhook.INSTALLATION: self._namespace}}
         body = {
-            "apiVersion": f"{removal.GROUP}/v1",
+            "apiVersion": "admissionregistration.k8s.io/v1",
             "kind": "ValidatingWebhookConfiguration",
             "metadata": metadata,
         }
@@ -177,7 +178,7 @@ class ClaimsConfiguration:
         return role and objects.reference(_RBAC, "ClusterRole", name, role["metadata"]["uid"])
 
     async def _remove(self) -> None:
-        is_permitted = await removal.may(self._client, "delete", self._name)
+        is_permitted = await may(self._client, "delete", PATH, self._name)
         found = await self._client.get(PATH, self._name) if is_permitted else None
         if found and claims_webhook.belongs_to(found, self._namespace):
             await removal.delete(self._client, found)

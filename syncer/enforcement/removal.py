@@ -2,17 +2,17 @@
 
 import structlog
 
-from syncer.kube.client import DRY_RUN, Client, Json, core
-from syncer.kube.errors import ApiError, parsing
+from syncer.kube.client import Client, Json, core
+from syncer.kube.errors import ApiError
 from syncer.kube.listing import Collection, read_all
 from syncer.rules import claims_webhook, objects
 from syncer.rules.shards import MAX_SHARDS
 from syncer.runtime import timings
 from syncer.runtime.controller import Controller, RequeueAfter, Result
+from syncer.supercluster.reads import may
 from syncer.tenant.webhook import PATH, Probe
 
-GROUP, PLURAL = "admissionregistration.k8s.io", "validatingwebhookconfigurations"
-_ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+PLURAL = "validatingwebhookconfigurations"
 _FIND = "/find"  # a queue key that cannot be an object's name
 log = structlog.get_logger()
 
@@ -32,16 +32,6 @@ async def remove_all(client: Client, namespace: str) -> list[str]:
     return [objects.name_of(each) for each in ours]
 
 
-async def may(client: Client, verb: str, name: str = "") -> bool:
-    """Asking first leaves no 403 in the audit log of a daemon that never had the permission."""
-    question = {
-        "spec": {"resourceAttributes": {"verb": verb, "group": GROUP, "resource": PLURAL, "name": name}}
-    }
-    answer = await client.request("create", _ACCESS_REVIEWS, DRY_RUN, question)
-    with parsing():
-        return bool(answer["status"]["allowed"])
-
-
 async def delete(client: Client, found: Json) -> None:
     await client.delete(PATH, *(found["metadata"][key] for key in ("name", "uid", "resourceVersion")))
 
@@ -56,7 +46,7 @@ async def _read_by_name(client: Client, first_shard: int) -> list[Json]:
     """For an account like the chart's, which may touch only its own shards' names."""
     found = []
     for name in map(claims_webhook.name_for, range(first_shard, MAX_SHARDS)):
-        if not await may(client, "delete", name):
+        if not await may(client, "delete", PATH, name):
             break
         found.append(await client.get(PATH, name))
     return list(filter(None, found))
@@ -99,7 +89,8 @@ class StaleShards:
 
     async def _find(self) -> None:
         client = self._client
-        found = await (_list(client) if await may(client, "list") else _read_by_name(client, self._shards))
+        may_list = await may(client, "list", PATH)
+        found = await (_list(client) if may_list else _read_by_name(client, self._shards))
         for each in found:
             shard = claims_webhook.shard_of(name := objects.name_of(each))
             if shard and shard >= self._shards and claims_webhook.belongs_to(each, self._namespace):

@@ -188,6 +188,7 @@ class ClaimController:
         patience = found.patience if found else 0
         is_overdue = 0 < patience <= time.time() - self._wait(claim, facts, found, None).began
         retry_in = await self._retries.follow(facts, is_overdue=is_overdue)
+        # `facts.claim` is another object once its StatefulSet has been looked up.
         if found and found.actor == "tenant" and facts.claim is claim and claim.maker.kind == STATEFUL_SET:
             maker = await self._stateful_sets.maker_of(key, self._controller.queued_before)
         if claim is not self._informer.items.get(key):  # the change has queued it again
@@ -267,8 +268,8 @@ class ClaimController:
         old, new = (each.silent_provisioner if each else "" for each in (earlier, wait))
         if old != new:
             before = set(silent)
-            silent += Counter({new: 1} if new else {})
-            silent -= Counter([old])
+            silent.update([new] if new else [])
+            silent -= Counter([old])  # which drops a count of 0
             if silent.keys() != before:  # the advice to other claims depends on them
                 self._queue.add(_WAITING)
 
