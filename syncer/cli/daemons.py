@@ -77,7 +77,7 @@ async def confirm_running(client: Client, namespace: str) -> RunningDaemon | Non
     while found and set(found) <= set(first) and time.monotonic() < deadline:
         await asyncio.sleep(1)
         found = await _read_processes(client, namespace)
-    return min(found, key=lambda each: each in first, default=None)  # one that has renewed, if any has
+    return next(iter(found), None)
 
 
 async def _read_processes(client: Client, namespace: str) -> list[RunningDaemon]:
