@@ -50,7 +50,7 @@ class _Found:
     name: str
     users: Users = field(default_factory=Users)
     aliases: list[str] = field(default_factory=list)
-    is_published: bool = False
+    is_published: bool = False  # and not retired
     tenants: int = 0
     settings: str | None = None  # where they came from
 
@@ -84,7 +84,8 @@ async def _look(client: Client, target: Target, found: _Found) -> None:
         classes = await read_classes(client)
         found.aliases, found.tenants = aliases_of(name, classes), len(in_super.roster.members)
         if name in classes:
-            found.is_published = copies.asks_to_be_published(STORAGE_CLASS, classes[name])
+            item = copies.publish(STORAGE_CLASS, classes[name])
+            found.is_published = item is not None and not item.is_retired(client.now())
         else:
             unchecked.append((SUPER, usage.no_such_class(name, classes)))
         unchecked += await _missed_tenants(client, target.namespace, in_super.roster, chosen.is_guess)

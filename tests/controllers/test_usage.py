@@ -220,3 +220,13 @@ def test_a_claim_counts_under_the_class_that_super_gave_it(sup, tenant, start, s
     start(sources=["vcluster"]).wait_for("synced")
     time.sleep(2 * ALL_DELAYS)
     assert "Claims: 1. Bound: 1Gi." in syncer("usage", "hidden").stdout
+
+
+def test_only_a_class_that_is_still_offered_may_gain_users(sup, tenant, syncer):
+    sup.register(tenant)
+    sup.create(CLASSES, published("old", annotations={"class-syncer/retire-on": "2020-01-01"}))
+    results = [syncer("usage", name, "--users") for name in ("fast", "old")]
+    assert [(each.returncode, "still published" in each.stdout) for each in results] == [
+        (0, True),
+        (0, False),
+    ]
