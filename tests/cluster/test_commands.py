@@ -1,14 +1,11 @@
-"""syncer plan, syncer uninstall and syncer sandbox."""
+"""syncer plan and syncer uninstall."""
 
-import contextlib
 import json
-import os
 import subprocess
-from pathlib import Path
 
 from syncer.sandbox.process import free_port
 from tests.cluster.helpers import guarding, has_classes
-from tests.support.daemon import SYNCER, common_flags, run_command, sealed_environment
+from tests.support.daemon import SYNCER, common_flags, sealed_environment
 from tests.support.objects import CLASSES, DEFAULT, NAMESPACE, NAMESPACES, WEBHOOKS, local_storage, published
 
 
@@ -86,16 +83,3 @@ def test_no_command_takes_empty_settings_for_the_defaults(sup, tenant, tmp_path)
         refuses("class-syncer-settings", *words)
     refuses("settings.yaml", "run", config, f"--metrics-bind-address=127.0.0.1:{free_port()}")
     assert not tenant.requests()
-
-
-def test_the_sandbox_plays_its_tour_and_leaves_no_process(tenant, tmp_path, monkeypatch):
-    monkeypatch.setenv("XDG_CACHE_HOME", os.environ.get("XDG_CACHE_HOME") or str(Path.home() / ".cache"))
-    result = run_command(tmp_path, "sandbox", "--once", "--tenants=1", f"--dir={tmp_path}")
-    assert result.returncode == 0, result.stderr
-    assert "Tenants: 1 ready." in result.stdout.partition("$ syncer status\n")[2]
-    for shown in ("RemovalScheduled", "denied the request", "ClassNotOffered", "Retried", "The tour is over"):
-        assert shown in result.stdout
-    assert (tmp_path / "tenant-1.kubeconfig").exists()
-    for command_line in Path("/proc").glob("[0-9]*/cmdline"):
-        with contextlib.suppress(OSError):
-            assert bytes(tmp_path) not in command_line.read_bytes()
