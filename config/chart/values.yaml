@@ -77,11 +77,17 @@ networkPolicy:
   # Egress rules, which must cover DNS, super and every tenant. An empty list limits nothing.
   egress: []
 
-# Merged over contexts that meet the restricted Pod Security level.
-podSecurityContext: {}
-securityContext: {}
-# Default: a shard's pods prefer different nodes. A constraint with no labelSelector selects one shard's pods.
-topologySpreadConstraints: []
+# These meet the restricted Pod Security level. Set a key to null to drop it.
+podSecurityContext:
+  runAsNonRoot: true
+  seccompProfile: {type: RuntimeDefault}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+# A constraint with no labelSelector selects one shard's pods.
+topologySpreadConstraints:
+  - {topologyKey: kubernetes.io/hostname, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway}
 
 commonLabels: {}  # on every object, and on the pods
 extraArgs: []

@@ -195,6 +195,8 @@ def test_claims_in_super_are_listed_for_aliases_and_watched_for_provisioning_sta
     [
         ({"replica": 3}, "replica"),
         ({"shards": 0}, "shards"),
+        ({"shards": 1001}, "shards"),
+        ({"logLevel": None}, "logLevel"),
         ({"settings": {"mode": "strict"}}, "mode"),
         ({"settings": {"Source": ["k3k"]}}, "Source"),
         ({"settings": {"kinds": ["Pod"]}}, "settings.kinds: Pod is not one of"),

@@ -4,9 +4,10 @@ import pytest
 import yaml
 
 from tests.deploy.access import granted
-from tests.deploy.chart import CHART, MANIFESTS, helm, render, template
-from tests.support.objects import NAMESPACE, NAMESPACES, RBAC, crd
-from tests.support.releases import FORMAT_1, Commit
+from tests.deploy.chart import CHART, HELM_3, HELM_4, MANIFESTS, helm, render, template
+from tests.deploy.conftest import DEPLOYMENTS
+from tests.support.objects import NAMESPACE, NAMESPACES, RBAC, SECRETS, crd
+from tests.support.releases import FORMAT_1, LAST_0_1, Commit
 from tests.support.waiting import eventually
 
 API = "tenancy.x-k8s.io/v1alpha1"
@@ -90,6 +91,8 @@ def test_virtualcluster_becomes_a_source_once_the_cluster_serves_it(sup, install
         ({"webhook": {"enabled": None}}, "webhook.enabled"),
         ({"webhook": {"port": None}}, "webhook.port"),
         ({"tenantStatus": None}, "tenantStatus.installCRD"),
+        ({"serviceAccount": None}, "serviceAccount.create"),
+        ({"rbac": {"create": None}}, "rbac.create"),
         ({"dashboard": None}, "dashboard.enabled"),
     ],
 )
@@ -98,13 +101,19 @@ def test_a_value_that_is_missing_is_named_and_never_read_as_off(values, named):
     assert (done.returncode, f"no value for {named}" in done.stderr) == (1, True), done.stderr
 
 
+@pytest.mark.parametrize(("commit", "version"), [(FORMAT_1, HELM_4), (LAST_0_1, HELM_3)])
 def test_an_older_charts_defaults_are_refused_and_the_advised_flag_keeps_the_users_values(
-    sup, install, tmp_path
+    sup, install, tmp_path, commit, version
 ):
-    install(Commit(FORMAT_1, tmp_path).root / CHART, settings={"contact": "us"})
-    refused = helm(*UPGRADE, "--reuse-values", cluster=sup, check=False)
-    assert (refused.returncode, "--reset-then-reuse-values" in refused.stderr) == (1, True), refused.stderr
-    helm(*UPGRADE, "--reset-then-reuse-values", cluster=sup)
+    def state():
+        return sup.items(DEPLOYMENTS), sup.items(SECRETS), installed_settings(sup)
+
+    install(Commit(commit, tmp_path).root / CHART, settings={"contact": "us"})
+    before = state()  # Helm keeps its revisions in Secrets
+    refused = helm(*UPGRADE, "--reuse-values", cluster=sup, check=False, version=version)
+    assert (refused.returncode, refused.stderr.count("--reset-then-reuse-values")) == (1, 1), refused.stderr
+    assert state() == before
+    helm(*UPGRADE, "--reset-then-reuse-values", cluster=sup, version=version)
     assert installed_settings(sup) == {"mode": "warn", "sources": ["secret"], "contact": "us"}
     assert sup.get(f"/apis/networking.k8s.io/v1/namespaces/{NAMESPACE}/networkpolicies", "class-syncer")
 

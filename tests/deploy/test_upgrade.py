@@ -36,9 +36,11 @@ def said(tenant):
     return {(each["reason"], each["involvedObject"]["name"], each["count"]) for each in tenant.events()}
 
 
-def upgrade(sup, flag="--reset-then-reuse-values"):
+def upgrade(sup):
     """As docs/install.md has it."""
-    helm("upgrade", "class-syncer", CHART, f"--namespace={NAMESPACE}", flag, cluster=sup)
+    helm(
+        "upgrade", "class-syncer", CHART, f"--namespace={NAMESPACE}", "--reset-then-reuse-values", cluster=sup
+    )
 
 
 def ends_as_announced(tenant, scheduled):
@@ -125,7 +127,7 @@ def test_an_upgrade_to_the_safe_defaults_loses_nothing(sup, tenant, install, run
     assert copies.pop("local-storage"), "the removal is no longer under way"
     assert len(manifests) == 2
 
-    upgrade(sup, "--reuse-values")  # as that release's manual has it
+    upgrade(sup)
     new = guarding(run_pod())
     ends_as_announced(tenant, scheduled)
     now = status_of(sup, tenant_id, lambda now: is_ready(now) and "Removed" in named(now["recent"], "reason"))

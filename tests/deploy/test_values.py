@@ -80,20 +80,27 @@ def test_extras_are_added_to_what_the_pod_has():
     assert container["securityContext"] == usual["securityContext"] | {"readOnlyRootFilesystem": False}
 
 
+def test_a_default_of_the_pod_can_be_dropped():
+    spec, _ = pod(podSecurityContext={"seccompProfile": None}, topologySpreadConstraints=[])
+    assert (spec["securityContext"], spec["topologySpreadConstraints"]) == ({"runAsNonRoot": True}, None)
+
+
 def test_a_slow_start_has_minutes_before_liveness_counts():
     probe = pod()[1]["startupProbe"]
     assert probe["periodSeconds"] * probe["failureThreshold"] >= 300
 
 
-@pytest.mark.parametrize("version", [HELM_3, HELM_4])
-def test_as_a_subchart_it_renders_the_same_and_follows_its_condition(tmp_path, version):
+@pytest.mark.parametrize(
+    ("version", "alias"), [(HELM_3, "class-syncer"), (HELM_3, "storage"), (HELM_4, "storage")]
+)
+def test_as_a_subchart_it_renders_the_same_and_follows_its_condition(tmp_path, version, alias):
     shutil.copytree(ROOT / CHART, tmp_path / "charts/class-syncer")
-    needs = [{"name": "class-syncer", "version": "*", "condition": "class-syncer.enabled"}]
+    needs = [{"name": "class-syncer", "version": "*", "alias": alias, "condition": f"{alias}.enabled"}]
     parent = {"apiVersion": "v2", "name": "platform", "version": "1.0.0", "dependencies": needs}
     (tmp_path / "Chart.yaml").write_text(yaml.safe_dump(parent))
 
     def rendered(enabled):
-        values = {"global": {"domain": "example.com"}, "class-syncer": {"enabled": enabled, **EVERYTHING}}
+        values = {"global": {"domain": "example.com"}, alias: {"enabled": enabled, **EVERYTHING}}
         words = ("template", "platform", tmp_path, f"--namespace={NAMESPACE}")
         return objects(helm(*words, values=values, version=version))
 

@@ -35,7 +35,7 @@ labels:
 {{- end }}
 
 {{- define "syncer.serviceAccountName" -}}
-{{ (.Values.serviceAccount).name | default "class-syncer" }}
+{{ .Values.serviceAccount.name | default "class-syncer" }}
 {{- end }}
 
 {{/*

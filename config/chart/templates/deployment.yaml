@@ -1,17 +1,3 @@
-{{- /* What values are merged over. Not in values.yaml, since --reuse-values would not see it there. */}}
-{{- define "syncer.podDefaults" -}}
-podSecurityContext:
-  runAsNonRoot: true
-  seccompProfile: {type: RuntimeDefault}
-securityContext:
-  allowPrivilegeEscalation: false
-  readOnlyRootFilesystem: true
-  capabilities: {drop: [ALL]}
-topologySpreadConstraints:
-  - {topologyKey: kubernetes.io/hostname, maxSkew: 1, whenUnsatisfiable: ScheduleAnyway}
-{{- end }}
-
-{{- $defaults := include "syncer.podDefaults" . | fromYaml }}
 {{- $webhook := .Values.webhook }}
 {{- $certSecret := and $webhook.enabled $webhook.certSecret }}
 {{- range $shard := until (int .Values.shards) }}
@@ -47,7 +33,7 @@ spec:
       {{- /* A stopping pod answers admission until the endpoints have let go of it, and stores its statuses. */}}
       terminationGracePeriodSeconds: 45
       securityContext:
-        {{- mergeOverwrite $defaults.podSecurityContext (.Values.podSecurityContext | default dict) | toYaml | nindent 8 }}
+        {{- toYaml .Values.podSecurityContext | nindent 8 }}
       containers:
         - name: syncer
           image: {{ include "syncer.image" . | quote }}
@@ -105,7 +91,7 @@ spec:
           resources:
             {{- toYaml .Values.resources | nindent 12 }}
           securityContext:
-            {{- mergeOverwrite $defaults.securityContext (.Values.securityContext | default dict) | toYaml | nindent 12 }}
+            {{- toYaml .Values.securityContext | nindent 12 }}
           volumeMounts:
             - name: settings
               mountPath: /etc/class-syncer
@@ -132,7 +118,7 @@ spec:
         {{- end }}
       topologySpreadConstraints:
         {{- $pods := dict "matchLabels" (include "syncer.shardSelector" $shard | fromYaml) }}
-        {{- range .Values.topologySpreadConstraints | default $defaults.topologySpreadConstraints }}
+        {{- range .Values.topologySpreadConstraints }}
         {{- list (set (deepCopy .) "labelSelector" (.labelSelector | default $pods)) | toYaml | nindent 8 }}
         {{- end }}
       {{- range $key, $value := pick .Values "imagePullSecrets" "priorityClassName" "nodeSelector" "tolerations" "affinity" }}

@@ -4,7 +4,7 @@
 {{- $claims := (include "syncer.lowerKeys" . | fromYaml).claims | toString | trim | lower }}
 {{- $wanted = or $wanted (eq $claims "enforce") }}
 {{- end }}
-{{- if and $wanted (dig "create" true .Values.rbac) }}
+{{- if and $wanted .Values.rbac.create }}
 {{- $sources := (include "syncer.sourcesAndKinds" . | fromYaml).sources }}
 {{- $ephemeral := or (has "virtualcluster" $sources) (has "k3k" $sources) }}
 {{- if or $ephemeral (has "vcluster" $sources) }}

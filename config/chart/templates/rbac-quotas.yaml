@@ -5,7 +5,7 @@
 {{- range $settings.sources }}
 {{- $needed = or $needed (dig . "counterparts" false $sources) }}
 {{- end }}
-{{- if and (dig "create" true .Values.rbac) .Values.rbac.quotas $needed (has "StorageClass" $settings.kinds) }}
+{{- if and .Values.rbac.create .Values.rbac.quotas $needed (has "StorageClass" $settings.kinds) }}
 {{ include "syncer.role" (list . "ClusterRole" (printf "class-syncer:%s:quotas" .Release.Namespace)) }}
 rules:
   - apiGroups: [""]

@@ -23,7 +23,7 @@
 {{- if and $classes .Values.rbac.provisioningStalled $counterparts }}
 {{- $watched = concat $watched (list "persistentvolumeclaims" "events") }}
 {{- end }}
-{{- if dig "create" true .Values.rbac }}
+{{- if .Values.rbac.create }}
 {{ include "syncer.role" (list . "ClusterRole" (print "class-syncer:" .Release.Namespace)) }}
 rules:
   # Its uid tells super from a tenant.

@@ -1,4 +1,4 @@
-{{- with .Values.serviceAccount | default (dict "create" true) }}
+{{- with .Values.serviceAccount }}
 {{- if .create }}
 apiVersion: v1
 kind: ServiceAccount

@@ -1,4 +1,4 @@
-{{- if dig "create" true .Values.rbac }}
+{{- if .Values.rbac.create }}
 {{ include "syncer.role" (list $ "Role" "class-syncer-status") }}
 rules:
   - apiGroups: [class-syncer.tenancy.x-k8s.io]
