@@ -12,14 +12,17 @@ from pathlib import Path
 import yaml
 
 from syncer import __version__
-from tests.deploy.chart import CHART, MANIFESTS, ROOT, helm, plain_manifests
+from tests.deploy.chart import CHART, MANIFESTS, ROOT, helm, plain_manifests, template
 
 
-def build(folder):
+def build(folder, repository):
+    """The manifests bring their namespace, and name the image in `repository`."""
     pip = (sys.executable, "-m", "pip", "wheel", "--quiet", "--no-deps")
     subprocess.run([*pip, f"--wheel-dir={folder}", ROOT], check=True)
     helm("package", CHART, f"--destination={folder}")
-    shutil.copy(MANIFESTS, folder / f"class-syncer-{__version__}.yaml")
+    namespace = MANIFESTS.with_name("namespace.yaml").read_text()
+    objects = template(image={"repository": repository}).stdout
+    (folder / f"class-syncer-{__version__}.yaml").write_text(namespace + objects)
 
 
 def versions(folder, changelog):
@@ -64,9 +67,12 @@ def main():
     parser.add_argument("engine", help="docker, podman or buildah")
     parser.add_argument("image", help="as `make image` built it")
     options = parser.parse_args()
+    repository, _, tag = options.image.rpartition(":")
+    if tag != __version__:
+        sys.exit(f"The chart pulls the tag {__version__}, so IMAGE must end in :{__version__}")
     folder = ROOT / "dist" / __version__
     shutil.rmtree(folder, ignore_errors=True)
-    build(folder)
+    build(folder, repository)
     found = versions(folder, (ROOT / "CHANGELOG.md").read_text())
     problems = disagreements({**found, "the image": version_in_image(options.engine, options.image)})
     if MANIFESTS.read_text() != plain_manifests():

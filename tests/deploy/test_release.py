@@ -3,6 +3,9 @@
 import re
 import subprocess
 
+import pytest
+import yaml
+
 from syncer import __version__
 from tests.cluster.helpers import annotate, come_to_rest, guarding, has_classes, uid
 from tests.deploy import release
@@ -18,10 +21,20 @@ ALIASES = "class-syncer/aliases"
 
 
 def test_the_artifacts_and_the_changelog_have_one_version(tmp_path):
-    release.build(tmp_path)
+    release.build(tmp_path, "example.com:5000/syncer")
     assert release.disagreements(release.versions(tmp_path, CHANGELOG)) == []
     [problem] = release.disagreements(release.versions(tmp_path, "## 0.0.1\n"))
     assert problem.startswith("the changelog has version 0.0.1")
+    [manifests] = (file.read_text() for file in tmp_path.glob("*.yaml"))
+    assert next(yaml.safe_load_all(manifests))["kind"] == "Namespace"
+    assert f'image: "example.com:5000/syncer:{__version__}"' in manifests
+
+
+@pytest.mark.parametrize("image", ["class-syncer", "class-syncer:latest", "example.com:5000/syncer"])
+def test_an_image_that_the_chart_would_not_pull_is_not_released(image, monkeypatch):
+    monkeypatch.setattr("sys.argv", ["release", "buildah", image])
+    with pytest.raises(SystemExit, match=f"IMAGE must end in :{__version__}"):
+        release.main()
 
 
 def test_no_earlier_release_has_this_version():
