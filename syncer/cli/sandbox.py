@@ -21,8 +21,11 @@ from syncer.sandbox.tour import Tour
     "--dir", "folder", type=click.Path(file_okay=False, path_type=Path), help="For kubeconfigs and logs."
 )
 @click.option("--once", is_flag=True, help="Exit after the tour.")
-def sandbox(tenants: int, folder: Path | None, once: bool) -> None:
+@click.option("--no-tour", is_flag=True, help="Start no daemon, so that you can install your own.")
+def sandbox(tenants: int, folder: Path | None, once: bool, no_tour: bool) -> None:
     """Play a short tour on real control planes on loopback, then stay up until Ctrl-C."""
+    if once and no_tour:
+        raise click.UsageError("--once exits after the tour, so it cannot go with --no-tour.")
     for signal_number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(signal_number, signal.default_int_handler)
     try:
@@ -34,10 +37,13 @@ def sandbox(tenants: int, folder: Path | None, once: bool) -> None:
             # Each run has its own state, and its kubeconfigs replace the last run's.
             state = Path(tempfile.mkdtemp(prefix="run-", dir=folder.resolve()))
             tour = Tour(cleanup.enter_context(ControlPlanes(state)), tenants, folder.resolve(), cleanup)
-            tour.play()
-            if not once:
-                tour.suggest()
-                tour.stay()
+            if no_tour:
+                tour.skip()
+            else:
+                tour.play()
+                if not once:
+                    tour.suggest()
+                    tour.stay()
     except KeyboardInterrupt:
         click.echo("\nThe sandbox has stopped.")
     except SandboxError as error:

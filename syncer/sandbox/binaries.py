@@ -47,7 +47,8 @@ async def _install(packages: tuple[str, ...], prefix: Path) -> None:
         from rattler.exceptions import SolverError
     except ImportError:
         raise SandboxError(
-            "The sandbox extra is not installed. In a clone, run: pip install '.[sandbox]'"
+            "The sandbox extra is not installed. Install again with [sandbox] after the package's name "
+            "or path, as in: pip install '.[sandbox]'"
         ) from None
     try:
         records = await rattler.solve(

@@ -62,6 +62,8 @@ _LARGE_CLAIM = {
 }
 _COLUMNS = ("-o", "custom-columns=REASON:.reason,MESSAGE:.message")
 
+# No controller would take this plugin's finalizer off, so a claim could never be deleted.
+_FLAGS = ("--disable-admission-plugins=StorageObjectInUseProtection",)
 _PATIENCE = 60
 _SYNCER = (sys.executable, "-m", "syncer")
 
@@ -78,7 +80,8 @@ class Tour:
         """`program` runs the daemon."""
         self._program = program
         click.echo(f"Starting a super cluster and {tenants} tenant{'s' * (tenants > 1)} in {folder}")
-        self._super, *self._tenants = planes.start("super", *(f"tenant-{n + 1}" for n in range(tenants)))
+        names = (f"tenant-{n + 1}" for n in range(tenants))
+        self._super, *self._tenants = planes.start("super", *names, flags=_FLAGS)
         self._folder, self._state, self._cleanup = folder, planes.folder, cleanup
         self._metrics = f"127.0.0.1:{free_port()}"
         for plane in planes.planes:
@@ -167,8 +170,25 @@ class Tour:
         return f"--kubeconfig={self._folder / plane.kubeconfig.name}"
 
     def stay(self) -> None:
-        code = self._daemon.popen.wait()
-        raise SandboxError(f"The daemon ended with status {code}:\n{self._daemon.log.read_text()[-2000:]}")
+        _wait_for(self._daemon, "The daemon")
+
+    def skip(self) -> None:
+        """Stays up with no daemon, and with what the manual's examples need."""
+        for name in ("fast", "gp3"):
+            stand_ins.run(self._super, "create", "-f", "-", body={**_STANDARD, "metadata": {"name": name}})
+        stand_ins.run(self._super, "create", "-f", "-", body=_STANDARD)
+        claim = {**_CLAIM, "spec": {**_CLAIM["spec"], "storageClassName": "fast"}}
+        (self._folder / "tenant.yaml").write_text(yaml.safe_dump_all([_LOCAL, claim], sort_keys=False))
+        env = self._folder / "env"
+        env.write_text(
+            f'export PATH={shlex.quote(str(self._super.programs))}:"$PATH"\n'
+            f"export KUBECONFIG={shlex.quote(str(self._folder / self._super.kubeconfig.name))}\n"
+        )
+        click.echo(
+            "No daemon runs. To point kubectl, helm and syncer at super, run this in another terminal:\n\n"
+            f"  . {shlex.quote(str(env))}\n\nCtrl-C stops everything."
+        )
+        _wait_for(self._super.process, "Super's apiserver")
 
     def _start_daemon(self) -> None:
         definition = self._state / self._file("tenantstatus-crd", crd.definition())
@@ -219,6 +239,11 @@ class Tour:
                 ending = log.read_text()[-2000:] if log.exists() else ""
                 raise SandboxError(f"The tour expected {expect!r}, and got:\n{output}\n{ending}")
             time.sleep(0.5)
+
+
+def _wait_for(process: Process, name: str) -> None:
+    code = process.popen.wait()
+    raise SandboxError(f"{name} ended with status {code}:\n{process.log.read_text()[-2000:]}")
 
 
 def _quota(size: str) -> dict[str, Any]:
