@@ -24,12 +24,10 @@ def collector_as_it_was():
     gc.unfreeze()
 
 
-@pytest.mark.parametrize(("busy", "too_little", "enough"), [(0, 0.1, 0.4), (1, 0.5, 1.2)])
+@pytest.mark.parametrize(("busy", "too_little", "enough"), [(0, 0.3, 0.7), (1, 0.7, 1.2)])
 @virtual_time
 async def test_old_garbage_waits_for_growth_and_for_more_while_busy(monkeypatch, busy, too_little, enough):
     monkeypatch.setattr(time, "process_time", lambda: busy * time.monotonic())
-    gc.collect()
-    blocks = sys.getallocatedblocks()
     async with scoped_tasks() as tasks:
         tasks.create_task(memory.keep_small())
         await asyncio.sleep(1)
@@ -37,7 +35,11 @@ async def test_old_garbage_waits_for_growth_and_for_more_while_busy(monkeypatch,
         gc.collect()  # it is old now
         garbage = weakref.ref(cycle)
         del cycle
-        growth = [object() for _ in range(int(blocks * too_little))]
+        growth = [object() for _ in range(2 * sys.getallocatedblocks())]
+        await asyncio.sleep(600)
+        assert garbage(), "what start-up allocates is in use"
+        blocks = sys.getallocatedblocks()
+        growth += [object() for _ in range(int(blocks * too_little))]
         await asyncio.sleep(300)
         assert garbage()
         growth += [object() for _ in range(int(blocks * (enough - too_little)))]
