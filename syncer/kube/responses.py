@@ -54,6 +54,8 @@ class Reader:
                 raise self.too_large()
             for line in filter(None, lines):
                 handle(await self.parse(line))
+                if self._pace:  # tenants take turns, since a thousand may each send a burst at once
+                    await asyncio.sleep(0)
             chunk, lines, line = b"", [], bytearray()  # an idle watch must not keep its last event
             await asyncio.sleep(0)  # on a busy watch the read never blocks, so other tasks would starve
         if buffer:
