@@ -82,9 +82,7 @@ async def _delete_record(client: Client) -> bool:
     """True if there was one."""
     if (found := await client.get(record.CONFIG_MAPS, record.NAME)) is None:
         return False
-    with parsing():
-        uid, version = found["metadata"]["uid"], found["metadata"]["resourceVersion"]
-    await client.delete(record.CONFIG_MAPS, record.NAME, uid, version)
+    await client.delete(record.CONFIG_MAPS, found)
     return True
 
 

@@ -181,7 +181,7 @@ class ClaimsConfiguration:
         is_permitted = await may(self._client, "delete", PATH, self._name)
         found = await self._client.get(PATH, self._name) if is_permitted else None
         if found and claims_webhook.belongs_to(found, self._namespace):
-            await removal.delete(self._client, found)
+            await self._client.delete(PATH, found)
             log.info("removed the webhook configuration in super", name=self._name)
         elif self.token and not is_permitted:
             log.info("may no longer remove the webhook configuration in super", name=self._name)

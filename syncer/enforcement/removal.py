@@ -28,12 +28,8 @@ async def remove_all(client: Client, namespace: str) -> list[str]:
         found = [*filter(None, [first]), *await _read_by_name(client, first_shard=1)]
     ours = [each for each in found if claims_webhook.belongs_to(each, namespace)]
     for each in ours:
-        await delete(client, each)
+        await client.delete(PATH, each)
     return [objects.name_of(each) for each in ours]
-
-
-async def delete(client: Client, found: Json) -> None:
-    await client.delete(PATH, *(found["metadata"][key] for key in ("name", "uid", "resourceVersion")))
 
 
 async def _list(client: Client) -> list[Json]:
@@ -83,7 +79,7 @@ class StaleShards:
             return RequeueAfter(timings.CLAIMS_PROBE)
         found = await self._client.get(PATH, name)
         if found and claims_webhook.belongs_to(found, self._namespace):
-            await delete(self._client, found)
+            await self._client.delete(PATH, found)
             log.info("removed the webhook configuration of a former shard", name=name)
         return None
 

@@ -14,7 +14,7 @@ from prometheus_client import Counter
 from syncer import telemetry
 from syncer.kube.connections import Connections
 from syncer.kube.endpoint import Endpoint
-from syncer.kube.errors import ApiError, KubeError
+from syncer.kube.errors import ApiError, KubeError, parsing
 from syncer.kube.responses import Json as Json
 from syncer.kube.responses import Reader, check_object, check_type
 from syncer.runtime import timings
@@ -101,8 +101,10 @@ class Client:
         answer = await self.request("patch", path_to(collection, name), body=changes, headers=merge)
         return check_object(answer, collection, name)
 
-    async def delete(self, collection: str, name: str, uid: str, version: str) -> Json | None:
-        """Delete the object only if it is as the caller saw it. Returns it if finalizers keep it for now."""
+    async def delete(self, collection: str, seen: Json) -> Json | None:
+        """Delete the object only if it is still as `seen`. Returns it if finalizers keep it for now."""
+        with parsing():
+            name, uid, version = (seen["metadata"][key] for key in ("name", "uid", "resourceVersion"))
         options = {"preconditions": {"uid": uid, "resourceVersion": version}}
         answer = await self.request("delete", path_to(collection, name), body=options)
         details = answer.get("details")

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from syncer.kube.client import Client, Json, core
 from syncer.kube.errors import ApiError, parsing
+from syncer.moments import timestamp
 from syncer.runtime.ratelimit import TokenBucket
 from syncer.runtime.timings import EVENT_REFRESH
 
@@ -36,18 +37,13 @@ def _collection(about: Json) -> str:
     return core("events", about.get("namespace") or "default")
 
 
-def timestamp(seconds: float | None = None) -> str:
-    moment = datetime.fromtimestamp(time.time() if seconds is None else seconds, UTC)
-    return moment.strftime("%Y-%m-%dT%H:%M:%SZ")
-
-
 def precise_timestamp() -> str:
     """To the millisecond, which keeps decisions in order."""
     return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def _content(event: Event) -> Json:
-    now = timestamp()
+    now = timestamp(time.time())
     return {
         "type": event.type,
         "reason": event.reason,
@@ -129,5 +125,5 @@ class EventWriter:
     async def _count_up(self, event: Event, earlier: Json) -> None:
         with parsing():
             count = min(int(earlier.get("count") or 1) + 1, 2**31 - 1)
-        changes = {"count": count, "lastTimestamp": timestamp(), "message": event.message}
+        changes = {"count": count, "lastTimestamp": timestamp(time.time()), "message": event.message}
         await self._client.patch(_collection(event.about), event.name, changes)

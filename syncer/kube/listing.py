@@ -49,19 +49,13 @@ def key_of(obj: Json) -> str:
     return key
 
 
-async def read_all(
-    client: Client,
-    collection: Collection,
-    path: str,
-    take: Callable[[Json], None],
-    metadata_only: bool = False,
-) -> str:
+async def read_all(client: Client, collection: Collection, path: str, take: Callable[[Json], None]) -> str:
     """Pass every object to `take`, and return the list's resourceVersion. Raises if the list is cut short."""
     page_size, count, empty_pages = _PAGE_SIZE, 0, 0
     position: Query = {}
     while True:
         limit = min(page_size, _SMALL_PAGE) if collection.is_bulky and count < _IN_SMALL_PAGES else page_size
-        headers = dict(_METADATA_ONLY) if metadata_only or collection.is_metadata_only else {}
+        headers = dict(_METADATA_ONLY) if collection.is_metadata_only else {}
         if collection.is_bulky and limit == _PAGE_SIZE:
             headers["Connection"] = "close"
         max_bytes = (client.reader.max_object if limit == 1 else MAX_OBJECT) + _PAGE_OVERHEAD

@@ -68,9 +68,8 @@ class Statuses:
         self._client, self._prefix = watches.client, f"{namespace}/"
         self._writing: str | None = None
         self._forbidden_at: dict[str, float] = {}  # by verb
-        self._pruned: dict[
-            str, tuple[str, str]
-        ] = {}  # by name: the last write, if super kept only part of it
+        # By name: the last write, if super kept only part of it.
+        self._pruned: dict[str, tuple[str, str]] = {}
         self._has_logged_pruning = False
         self._informer = watches.start(
             collection(namespace), Stored.of, self._on_change, self._on_status, optional=True
@@ -133,7 +132,8 @@ class Statuses:
             log.warning(what, fields=sorted(_merge_patch(kept, sent)))
 
     async def delete(self, name: str, old: Stored) -> None:
-        request = partial(self._client.delete, self._informer.path, name, old.uid, old.version)
+        seen = {"metadata": {"name": name, "uid": old.uid, "resourceVersion": old.version}}
+        request = partial(self._client.delete, self._informer.path, seen)
         if not await self._send("delete", name, request):
             self._informer.learn_gone(self._prefix + name, old.version)
 

@@ -11,7 +11,8 @@ from collections.abc import Iterable, Iterator
 import structlog
 
 from syncer.kube.errors import ApiError
-from syncer.kube.events import Event, precise_timestamp, timestamp
+from syncer.kube.events import Event, precise_timestamp
+from syncer.moments import timestamp
 from syncer.rules.shards import Shard
 from syncer.rules.status import counts, health, size
 from syncer.rules.status.conditions import PENDING, READY, UNHEALTHY, WORK_UNDER_WAY, Condition, Type

@@ -131,8 +131,8 @@ class AliasController:
 
     async def _delete(self, twin: Json) -> None:
         """The preconditions fail if anybody has written to it since we read it."""
-        name, uid, version = (twin["metadata"][key] for key in ("name", "uid", "resourceVersion"))
-        await self._client.delete(self._classes.path, name, uid, version)
+        name, version = twin["metadata"]["name"], twin["metadata"]["resourceVersion"]
+        await self._client.delete(self._classes.path, twin)
         self._classes.learn_gone(name, version)
         log.info("deleted a twin", name=name, source=aliases.source_of(twin))
 

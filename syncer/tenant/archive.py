@@ -124,8 +124,7 @@ class Archive:
     async def _discard(self, saved: Saved) -> None:
         try:
             if stored := await self.check(saved):
-                uid, version = (stored["metadata"].get(key, "") for key in ("uid", "resourceVersion"))
-                await self._client.delete(CONFIG_MAPS, saved.config_map, uid, version)
+                await self._client.delete(CONFIG_MAPS, stored)
         except ApiError as error:
             if not error.is_not_found(saved.config_map):
                 raise

@@ -41,10 +41,9 @@ class DeleteGate:
     async def delete(self, offer: Offer, obj: Json, since: float) -> bool:
         """Delete it only if it is still as `obj`. False if finalizers keep it for now."""
         await self.check(offer, obj, since)
-        name, uid, version = (obj["metadata"][key] for key in ("name", "uid", "resourceVersion"))
-        informer = self._cache.informer
+        name, uid, informer = obj["metadata"]["name"], obj["metadata"]["uid"], self._cache.informer
         self._cache.refuse_supers_own(name, uid)
-        if held := await self._tenant.client.delete(informer.path, name, uid, version):
+        if held := await self._tenant.client.delete(informer.path, obj):
             informer.learn(held)
         elif (entry := self._cache.get(name)) and entry.uid == uid:
             informer.learn_gone(name, entry.version)

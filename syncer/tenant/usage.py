@@ -102,9 +102,8 @@ class Usage:
 
     def set_class_in_super(self, claim: Claim, name: str | None) -> None:
         """`claim` is the latest that `replace` was given. `by_class` stays by the name that it carries."""
-        if (other := name if name and name != claim.class_name else None) == self._class_in_super.get(
-            claim.uid
-        ):
+        other = name if name and name != claim.class_name else None
+        if other == self._class_in_super.get(claim.uid):
             return
         self._tally(claim, -1)
         if other:

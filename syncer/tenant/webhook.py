@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from syncer.kube.client import Client, Json
-from syncer.kube.errors import ApiError, parsing
+from syncer.kube.errors import ApiError
 from syncer.rules import admission, objects, signatures
 from syncer.rules.kinds import STORAGE_CLASS
 from syncer.rules.status import conditions as derive
@@ -63,9 +63,7 @@ async def remove(client: Client) -> bool:
     """True if there was one."""
     if (found := await client.get(PATH, NAME)) is None:
         return False
-    with parsing():
-        uid, version = found["metadata"]["uid"], found["metadata"]["resourceVersion"]
-    await client.delete(PATH, NAME, uid, version)
+    await client.delete(PATH, found)
     return True
 
 

@@ -8,9 +8,10 @@ import heapq
 import math
 from collections import Counter
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from typing import NamedTuple, cast
 
+from syncer.moments import timestamp
+from syncer.rules.claims.claim import seconds_of
 from syncer.rules.classes.retirement import UNUSED
 from syncer.rules.offer import Ownership
 from syncer.rules.status import size
@@ -50,10 +51,8 @@ def with_classes(stored: TenantStatus, seen: Observation) -> TenantStatus:
     if (available := seen.available) is None or seen.is_catching_up:
         return stored
     offer, present, claims = available.offer, available.present, _claims_to_store(stored, seen)
-    if claims is None and stored.get(
-        "omittedClaims"
-    ):  # their classes are not stored, so nothing would add up
-        return stored
+    if claims is None and stored.get("omittedClaims"):
+        return stored  # their classes are not stored, so nothing would add up
     failing = (each.about for each in seen.conditions.get(Type.COPIED, {}).values() if each.about)
     blocked = {about["name"] for about in failing if about["kind"] == offer.kind.name}
     earlier = {each["name"]: each for each in (*stored.get("classes", []), *stored.get("missingClasses", []))}
@@ -102,9 +101,7 @@ def with_classes(stored: TenantStatus, seen: Observation) -> TenantStatus:
 
 def _with_stuck(stored: TenantStatus, claims: Claims) -> TenantStatus:
     earlier = {
-        (f"{each['namespace']}/{each['name']}", each["reason"]): datetime.fromisoformat(
-            each["since"]
-        ).timestamp()
+        (f"{each['namespace']}/{each['name']}", each["reason"]): seconds_of(each["since"])
         for each in stored.get("stuckClaims", [])
     }
 
@@ -116,7 +113,6 @@ def _with_stuck(stored: TenantStatus, claims: Claims) -> TenantStatus:
 
     def entry(key: str) -> StuckClaim:
         stuck, (namespace, _, name) = claims.stuck[key], key.partition("/")
-        began = datetime.fromtimestamp(since(key), UTC).isoformat().replace("+00:00", "Z")
         return {
             "namespace": clip(namespace),
             "name": clip(name),
@@ -124,7 +120,7 @@ def _with_stuck(stored: TenantStatus, claims: Claims) -> TenantStatus:
             "provisioner": clip(stuck.provisioner),
             "reason": stuck.reason,
             "actor": stuck.actor,
-            "since": began,
+            "since": timestamp(since(key)),
             "message": clip(stuck.message, _LONGEST_MESSAGE),
         }
 

@@ -52,9 +52,7 @@ async def _read(client: Client) -> tuple[dict[str, Json], list[str]]:
 
 async def _delete(client: Client, ours: dict[str, Json]) -> None:
     for kind, obj in reversed(ours.items()):
-        with parsing():
-            uid, version = obj["metadata"]["uid"], obj["metadata"]["resourceVersion"]
-        await client.delete(_PATHS[kind], NAME, uid, version)
+        await client.delete(_PATHS[kind], obj)
 
 
 async def _write(client: Client, kind: str, found: Json | None, fields: Json) -> None:

@@ -9,7 +9,8 @@ import orjson
 
 from syncer.kube.client import Json, core
 from syncer.kube.errors import ApiError, parsing
-from syncer.kube.events import Event, precise_timestamp, timestamp
+from syncer.kube.events import Event, precise_timestamp
+from syncer.moments import timestamp
 from syncer.rules.objects import annotations, as_text, reference, slim
 from syncer.rules.status import decision_log
 from syncer.runtime import timings
