@@ -3,11 +3,10 @@
 import time
 
 from syncer.kube.client import Json
-from syncer.rules.available import AvailableClasses
 from syncer.rules.classes import messages as say
 from syncer.rules.status import operator_messages
 from syncer.runtime import timings
-from syncer.supercluster.catalog import Catalog
+from syncer.tenant.cache import Cache
 from syncer.tenant.context import Tenant
 from syncer.tenant.reporting.events import OperatorEvents, TenantEvents
 
@@ -43,13 +42,13 @@ class ConflictBackoff:
     def __init__(
         self,
         tenant: Tenant,
-        catalog: Catalog,
+        cache: Cache,
         events: TenantEvents,
         operator: OperatorEvents,
         free_rounds: int,
     ) -> None:
         """The first `free_rounds` writes of a name are not delayed."""
-        self._tenant, self._catalog, self._events, self._operator = tenant, catalog, events, operator
+        self._tenant, self._cache, self._events, self._operator = tenant, cache, events, operator
         self._free_rounds, self._rounds = free_rounds, Repeats()
 
     def wait_for(self, name: str) -> float:
@@ -68,8 +67,7 @@ class ConflictBackoff:
         policy, kind, name = self._tenant.policy, about["kind"], about["name"]
         excess = self._rounds.add(name, timings.CONFLICT_MEMORY + policy.grace_period) - self._free_rounds
         if excess >= 0 and excess % _EVENT_EVERY == 0:
-            offered = AvailableClasses(self._catalog.offer(policy), {}, {})
-            self._events.emit(about, say.contested(offered, kind, name))
+            self._events.emit(about, say.contested(self._cache.available(), kind, name))
         if excess == 0:
             advice = policy.traits.class_sync_advice
             self._operator.emit(operator_messages.contested(self._tenant.registration.id, kind, name, advice))

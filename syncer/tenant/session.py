@@ -68,7 +68,7 @@ class Session:
             self.admission = AdmissionHandler(tenant, self.classes, self.events, operator, shared.quotas)
             if shared.webhook and tenant.registration.claim_scope:
                 self.refusals = RefusalController(tenant, self.classes)
-        conflicts = self._new_conflicts(shared.catalogs[0])
+        conflicts = self._new_conflicts(self.classes or self._new_cache(shared.catalogs[0]))
         self._summary = Summary(tenant, self._record, shared.catalogs, self.classes, conflicts, shared.quotas)
 
     @property
@@ -119,7 +119,7 @@ class Session:
 
     def _start_class_controllers(self, classes: Cache, archive: Archive, tasks: asyncio.TaskGroup) -> None:
         tenant, shared, record = self.tenant, self._shared, self._record
-        conflicts = self._new_conflicts(classes.catalog, free_rounds=3)
+        conflicts = self._new_conflicts(classes, free_rounds=3)
         tasks.create_task(ClaimController(tenant, classes, record, shared.counterparts, shared.quotas).run())
         tasks.create_task(RemovalController(tenant, classes, archive, self.events, record, conflicts).run())
         tasks.create_task(self._share_catalogue(classes))
@@ -127,13 +127,13 @@ class Session:
             shared.warnings.follow_classes(tenant.registration.id, classes.observed, classes.changed)
         )
         if address := shared.webhook:
-            conflicts, interval = self._new_conflicts(classes.catalog), shared.resync_interval
+            conflicts, interval = self._new_conflicts(classes), shared.resync_interval
             tasks.create_task(webhook.WebhookController(tenant, address, classes, conflicts, interval).run())
 
     async def _share_catalogue(self, classes: Cache) -> None:
         tenant, record, interval = self.tenant, self._record, self._shared.resync_interval
         await catalogue.until_needed(tenant, record)
-        conflicts = self._new_conflicts(classes.catalog)
+        conflicts = self._new_conflicts(classes)
         await catalogue.CatalogueController(
             tenant, record, self._summary.catalogue, conflicts, interval
         ).run()
@@ -147,7 +147,7 @@ class Session:
                 self.tenant.status.set_condition(Type.RECONCILED, catalog.kind.name, None)
                 await catalog.until_ready()
             tasks.create_task(self._watch(cache := self._new_cache(catalog)))
-        writer = CopyWriter(self.tenant, cache, archive, self.events, self._new_conflicts(catalog))
+        writer = CopyWriter(self.tenant, cache, archive, self.events, self._new_conflicts(cache))
         withdrawal = WithdrawalTracker(self.tenant, cache, self._shared.withdrawals, self._connected_at)
         await CopyController(self.tenant, cache, writer, withdrawal).run()
 
@@ -170,8 +170,8 @@ class Session:
         tenant = self.tenant
         return Cache(tenant.client, catalog, lambda: tenant.policy, tenant.log, tenant.scheduler)
 
-    def _new_conflicts(self, catalog: Catalog, free_rounds: int = 5) -> ConflictBackoff:
-        return ConflictBackoff(self.tenant, catalog, self.events, self._operator, free_rounds)
+    def _new_conflicts(self, cache: Cache, free_rounds: int = 5) -> ConflictBackoff:
+        return ConflictBackoff(self.tenant, cache, self.events, self._operator, free_rounds)
 
 
 def _watch_subject(cache: Cache) -> str:

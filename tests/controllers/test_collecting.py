@@ -147,3 +147,18 @@ def test_a_class_that_cannot_be_removed_is_not_listed_as_one_to_use(sup, tenant,
     sup.register(tenant)
     start(gracePeriod="0")
     assert "Classes you can use: standard." in tenant.event("RemovalBlocked", "fast")["message"]
+
+
+def test_a_contested_name_that_the_tenant_holds_is_not_among_the_usable_classes(sup, tenant, start):
+    for name in ("standard", "fast"):
+        sup.create(CLASSES, published(name))
+    tenant.create(CLASSES, storage_class("fast", provisioner="example.com/own"))
+    sup.register(tenant)
+    start(mode="warn").wait_for("synced")
+
+    def operator_deletes_the_copy():
+        tenant.call("DELETE", f"{CLASSES}/standard")
+        return tenant.events("Contested", "standard")
+
+    [event] = eventually(operator_deletes_the_copy)
+    assert "Classes you can use: standard." in event["message"]
