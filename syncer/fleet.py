@@ -19,6 +19,7 @@ from syncer.tenant.worker import Worker
 _SPARE_FILES = 256
 # Sockets besides one watch for each kind: the watch of claims, two for requests, and one for admission.
 _FILES_PER_TENANT = 4
+_FILES_FOR_OWN_NODES = 2  # the watches of CSINodes and CSIDrivers
 log = structlog.get_logger()
 
 
@@ -87,7 +88,9 @@ class Fleet:
 
     def _check_file_limit(self, is_idle: bool) -> None:
         limit, count = resource.getrlimit(resource.RLIMIT_NOFILE)[0], len(self.workers)
+        policies = (worker.member.policy for worker in self.workers.values())
         needed = _SPARE_FILES + count * (_FILES_PER_TENANT + len(self._super.catalogs))
+        needed += _FILES_FOR_OWN_NODES * sum(policy.traits.own_nodes for policy in policies if policy)
         if is_idle and 0 < limit < needed and needed > 1.1 * self._files_warned_at:
             self._files_warned_at = needed
             what = f"the open-file limit (ulimit -n) is {limit}, and must be at least {needed}"

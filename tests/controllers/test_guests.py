@@ -1,5 +1,6 @@
 """Tenants with their own nodes: classes that pass through to super, and drivers of their own."""
 
+import resource
 import time
 
 import pytest
@@ -201,3 +202,10 @@ def test_the_summary_names_a_guests_own_classes_and_a_missing_driver(sup, tenant
     eventually(lambda: set(lines) <= set(tenant.summary().splitlines()))
     run_drivers(tenant, KUBEVIRT, "csi.example.com")
     eventually(lambda: "  fast: fixed size." in tenant.summary().splitlines())
+
+
+def test_the_open_files_that_are_asked_for_include_the_watches_of_drivers(sup, tenant, start, monkeypatch):
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (100, 100))
+    register(sup, tenant)
+    daemon = start(**ENFORCE).wait_for("synced")
+    assert daemon.logs(limit=100, tenants=1, needed=256 + 5 + 2)
