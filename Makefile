@@ -7,7 +7,7 @@ IMAGE ?= class-syncer:$(VERSION)
 # The first that works: a docker client may have no engine behind it.
 ENGINE ?= $(shell for each in docker podman buildah; do $$each info >/dev/null 2>&1 && echo $$each && break; done)
 
-.PHONY: sandbox test lint unit soak bench image manifests release
+.PHONY: sandbox test lint unit soak e2e bench image manifests release
 
 sandbox: .venv/sandbox.installed
 	$(BIN)/syncer sandbox $(ARGS)
@@ -26,6 +26,9 @@ unit: .venv/dev.installed
 
 soak: .venv/dev.installed
 	$(BIN)/pytest -m soak --numprocesses=2 --dist=worksteal --timeout=3600 $(ARGS)
+
+e2e: .venv/dev.installed
+	$(BIN)/pytest tests/e2e -m e2e --capture=no --timeout=3600 $(ARGS)
 
 bench: .venv/dev.installed .venv/bench.installed
 	$(BIN)/python -m tests.benchmarks $(ARGS)
