@@ -25,4 +25,4 @@ def on_a_node(earlier, tmp_path):
     network.isolate(tmp_path / "hosts")
     with clusters.running(tmp_path / "clusters", node) as (sup, tenant):
         yield sup, tenant, Installation(sup, tmp_path / "hosts")
-        print(sup.kubectl("get", "pods,events", "--all-namespaces").stdout)
+        (tmp_path / "events.txt").write_text(sup.kubectl("get", "pods,events", "--all-namespaces").stdout)

@@ -98,10 +98,9 @@ def restart(sup, tenant, installation):
 
 def remove(sup, tenant, installation, folder):
     settings = folder / "settings.yaml"
-    key = r"--output=jsonpath={.data.settings\.yaml}"
-    settings.write_text(installation.kubectl("get", "configmap", f"{NAME}-settings", key))
+    settings.write_text(installation.kubectl("get", "configmap", f"{NAME}-settings", "--output=yaml"))
+    # As in the manual, nothing waits for the pod. It loses its permissions before it can release its Leases.
     installation.helm("uninstall")
-    eventually(lambda: not installation.pods(), PATIENCE)
     assert tenant.items(WEBHOOKS)
     flags = (f"--kubeconfig={sup.plane.kubeconfig}", f"--config={settings}", "--purge", "--yes")
     done = run_command(folder, "uninstall", *flags)
