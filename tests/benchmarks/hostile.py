@@ -4,8 +4,6 @@ import base64
 import contextlib
 import http.client
 import itertools
-import multiprocessing
-import select
 import ssl
 import threading
 import time
@@ -15,7 +13,7 @@ from urllib.parse import urlsplit
 
 import orjson
 
-from tests.benchmarks.measure import Result, peak_memory_mib
+from tests.benchmarks.measure import Result, peak_memory_mib, probing
 from tests.simulated.admission import review
 from tests.support.objects import CLASSES, DEFAULT, NAMESPACES, WEBHOOKS, claim, forged_copy, local_storage
 
@@ -42,7 +40,7 @@ def _measure(fleet, sizes, work):
     _fill(tenant, sizes)
     updater = fleet.simulator.tenant("hostile")  # a connection for another thread
     done, answers, lags, leading, waits = threading.Event(), Counter(), [], [], []
-    with _probing(daemon.port) as longest, ThreadPoolExecutor(_FLOODERS + 1) as threads:
+    with probing(daemon.port) as longest, ThreadPoolExecutor(_FLOODERS + 1) as threads:
         fleet.register(tenant)
         began, busy, end = time.monotonic(), [], None
         try:
@@ -151,32 +149,3 @@ def _flood(target, done):
         if done.wait(0 if status == 200 else 2):
             break
     return answers
-
-
-@contextlib.contextmanager
-def _probing(port):
-    """Yields the longest wait for /healthz. A process of its own asks, so that our threads add nothing."""
-    processes = multiprocessing.get_context("spawn")
-    longest, started = processes.RawValue("d", 0.0), processes.Event()
-    prober = processes.Process(target=_probe, args=(port, longest, started), daemon=True)
-    prober.start()
-    try:
-        assert started.wait(60), "the prober did not start"
-        yield longest
-        assert prober.is_alive(), "the daemon stopped answering"
-    finally:
-        prober.kill()
-        prober.join()
-
-
-def _probe(port, longest, started):
-    connection = http.client.HTTPConnection("127.0.0.1", port)
-    while True:
-        began = time.monotonic()
-        connection.request("GET", "/healthz")
-        started.set()
-        while not select.select([connection.sock], [], [], 0.01)[0]:  # counts a stall that never ends, too
-            longest.value = max(longest.value, time.monotonic() - began)
-        connection.getresponse().read()
-        longest.value = max(longest.value, time.monotonic() - began)
-        time.sleep(0.01)

@@ -1,7 +1,11 @@
 """Sizes, results, and what a process costs."""
 
+import contextlib
 import ctypes
+import http.client
+import multiprocessing
 import re
+import select
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -87,3 +91,32 @@ def wait_until_calm(*pids):
         return sum(map(cpu_seconds, pids)) - before < 0.01
 
     eventually(calm, 120)
+
+
+@contextlib.contextmanager
+def probing(port):
+    """Yields the longest wait for /healthz. A process of its own asks, so that our threads add nothing."""
+    processes = multiprocessing.get_context("spawn")
+    longest, started = processes.RawValue("d", 0.0), processes.Event()
+    prober = processes.Process(target=_probe, args=(port, longest, started), daemon=True)
+    prober.start()
+    try:
+        assert started.wait(60), "the prober did not start"
+        yield longest
+        assert prober.is_alive(), "the daemon stopped answering"
+    finally:
+        prober.kill()
+        prober.join()
+
+
+def _probe(port, longest, started):
+    connection = http.client.HTTPConnection("127.0.0.1", port)
+    while True:
+        began = time.monotonic()
+        connection.request("GET", "/healthz")
+        started.set()
+        while not select.select([connection.sock], [], [], 0.01)[0]:  # counts a stall that never ends, too
+            longest.value = max(longest.value, time.monotonic() - began)
+        connection.getresponse().read()
+        longest.value = max(longest.value, time.monotonic() - began)
+        time.sleep(0.01)

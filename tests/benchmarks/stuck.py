@@ -1,12 +1,10 @@
 """What it costs when claims are stuck all over the fleet."""
 
-import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
 
 import orjson
 
-from tests.benchmarks.measure import Result, memory_mib
+from tests.benchmarks.measure import Result, memory_mib, probing
 from tests.support.objects import CLAIMS, claim
 
 _EACH = 20
@@ -18,29 +16,27 @@ def stuck(fleets):
     with fleets.new(fleets.sizes.tenants, stallAfter="1s") as fleet:
         if not fleet.has_statuses:
             return
-        daemon, total, done = fleet.start().daemon, fleet.size * _EACH, threading.Event()
+        daemon, total = fleet.start().daemon, fleet.size * _EACH
         first, *others = fleet.tenants
         before = memory_mib(daemon.pid)
         _make_stuck(fleet, [first], _EACH)
         series = _series(daemon)
-        with ThreadPoolExecutor(1) as pool:
-            probing, began = pool.submit(_longest_wait, daemon, done), time.monotonic()
-            try:
-                _make_stuck(fleet, others, total)
-            finally:
-                done.set()
+        with probing(daemon.port) as longest:
+            began = time.monotonic()
+            _make_stuck(fleet, others, total)
         seconds, memory = time.monotonic() - began, memory_mib(daemon.pid) - before
         statuses = fleet.sup.items(fleet.statuses)
+        lists = (each["status"].get(key, ()) for each in statuses for key in ("classes", "missingClasses"))
+        classes = [entry for each in lists for entry in each]
         counts = [
             sum(each["status"].get("stuck", 0) for each in statuses),
-            sum(entry.get("stuck", 0) for each in statuses for entry in each["status"].get("classes", ()))
-            * 2,
+            sum(entry.get("stuck", 0) for entry in classes),
             daemon.metric(_METRIC),
         ]
         more_series = _series(daemon) - series
     work = f"{total:,} stuck claims in {fleet.size:,} tenants"
     detail = f"by /healthz; all were explained after {seconds:.0f} s, in {memory:.0f} MiB more"
-    yield Result(f"{work}: longest stall", probing.result() * 1e3, 250, "ms", detail)
+    yield Result(f"{work}: longest stall", longest.value * 1e3, 250, "ms", detail)
     yield Result(f"{work}: largest status", max(map(len, map(orjson.dumps, statuses))) / 1024, 32, "KiB")
     missed = max(abs(total - count) for count in counts)
     yield Result(f"{work}: uncounted", missed, 0, "claims", "in the totals, by class, or in the metric")
@@ -62,12 +58,3 @@ def _series(daemon):
     """Of the metrics whose labels could hold a tenant's words."""
     lines = daemon.get("/metrics")[1].splitlines()
     return sum(not line.startswith("#") and "class=" in line for line in lines)
-
-
-def _longest_wait(daemon, done):
-    longest = 0.0
-    while not done.wait(0.01):
-        began = time.monotonic()
-        assert daemon.get("/healthz")[0] == 200
-        longest = max(longest, time.monotonic() - began)
-    return longest
