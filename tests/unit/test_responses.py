@@ -1,7 +1,44 @@
 import asyncio
+import time
 from types import SimpleNamespace
 
+import orjson
+import pytest
+
 from syncer.kube.responses import Reader
+from syncer.rules.classes import copies
+from syncer.rules.kinds import STORAGE_CLASS
+from tests.support.objects import published
+from tests.unit.virtual_time import virtual_time
+
+
+@pytest.mark.parametrize(
+    ("is_tenant", "size", "take_turns"), [(True, 300_000, True), (True, 1000, False), (False, 300_000, False)]
+)
+@virtual_time
+async def test_only_a_tenants_large_objects_take_turns(is_tenant, size, take_turns):
+    reader, document = Reader(is_tenant=is_tenant), {"padding": "x" * size}
+
+    async def parsed_at():
+        assert await reader.parse(bytearray(orjson.dumps(document))) == document
+        return time.monotonic()
+
+    times = await asyncio.gather(*(parsed_at() for _ in range(3)))
+    assert len(set(times)) == (3 if take_turns else 1)
+
+
+@pytest.mark.parametrize(("item", "limit"), [({}, 150_000), ("", 600_000)])
+async def test_what_is_published_can_be_read_back_with_the_tenants_labels_on_it(item, limit):
+    def wanted(count):
+        return copies.publish(STORAGE_CLASS, published("fast", allowedTopologies=[item] * count), ())
+
+    assert f"{limit:,}" in (copies.why_uncopyable(STORAGE_CLASS, wanted(limit)) or "")
+    largest = wanted(limit - 100)
+    assert copies.why_uncopyable(STORAGE_CLASS, largest) is None
+    copy, keys = copies.build(STORAGE_CLASS, largest, None, {}), range(copies.MAX_METADATA_KEYS)
+    copy["metadata"]["labels"] |= {f"k{key}": "" for key in keys}
+    copy["metadata"]["managedFields"] = [{f"f:k{key}": {} for key in keys}]
+    assert await Reader(is_tenant=True).parse(bytearray(orjson.dumps(copy))) == copy
 
 
 def answer(*chunks):
