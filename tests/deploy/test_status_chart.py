@@ -1,14 +1,11 @@
 """The chart's part of TenantStatus."""
 
-import shutil
-
-import yaml
-
 from syncer.rules.status.crd import definition
 from tests.deploy import status_crd
 from tests.deploy.access import forbidden, service_account_config
-from tests.deploy.chart import CHART, ROOT, helm, render
+from tests.deploy.chart import CHART, helm, render
 from tests.support.objects import CRDS, NAMESPACE, SECRETS
+from tests.support.releases import FORMAT_1, Commit
 from tests.support.statuses import status_of, tenants_with_status
 from tests.support.waiting import eventually
 
@@ -23,11 +20,7 @@ def test_the_charts_crd_is_the_models_and_can_be_left_out():
 
 
 def test_an_upgrade_turns_the_status_on_and_a_second_release_shares_the_crd(sup, run_pod, syncer, tmp_path):
-    older = tmp_path / "chart"
-    shutil.copytree(ROOT / CHART, older, ignore=shutil.ignore_patterns("status-*.yaml", "validate.yaml"))
-    values = yaml.safe_load((older / "values.yaml").read_text())
-    del values["tenantStatus"]
-    (older / "values.yaml").write_text(yaml.safe_dump(values))
+    older = Commit(FORMAT_1, tmp_path).root / CHART
     helm("install", "class-syncer", str(older), f"--namespace={NAMESPACE}", cluster=sup)
     assert not sup.get(CRDS, CRD["metadata"]["name"])
     for _ in range(2):  # the second finds the CRD there, and must keep it
