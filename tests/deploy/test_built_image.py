@@ -1,18 +1,21 @@
-"""`make image`, and the tour with its daemon running from that image."""
+"""`make release`, and the tour with its daemon running from that image."""
 
 import contextlib
 import os
 import re
+import shutil
+import sys
 from pathlib import Path
 
 import pytest
 
+from syncer import __version__
 from syncer.sandbox.planes import ControlPlanes
 from syncer.sandbox.tour import Tour
 from tests.deploy.base_image import BASE, buildah_environment, make_base, run
 from tests.deploy.chart import ROOT
 
-IMAGE = "localhost/class-syncer:test"
+IMAGE = f"localhost/class-syncer:{__version__}"
 
 
 def users_of(argument):
@@ -26,11 +29,22 @@ def users_of(argument):
     return found
 
 
+def release(clone, environment):
+    """In a copy, which spares the checkout's dist/, and with the packages and cache of this run."""
+    shutil.copytree(ROOT, clone, ignore=shutil.ignore_patterns(".*", "__pycache__", "dist"))
+    installed = ("--old-file=.venv/dev.installed", f"BIN={Path(sys.executable).parent}")
+    cache = {"XDG_CACHE_HOME": str(Path.home() / ".cache")}
+    image = ("ENGINE=buildah", f"BASE={BASE}", f"IMAGE={IMAGE}")
+    run("make", "release", *installed, *image, cwd=clone, env=cache | environment)
+    return list((clone / "dist" / __version__).iterdir())
+
+
 @pytest.mark.soak
 def test_the_tour_plays_with_the_daemon_from_the_image_as_its_own_user(tmp_path, capsys):
     environment = buildah_environment(tmp_path)
     make_base(environment)
-    run("make", "image", "ENGINE=buildah", f"BASE={BASE}", f"IMAGE={IMAGE}", cwd=ROOT, env=environment)
+    released = release(tmp_path / "clone", environment)
+    assert sorted(file.suffix for file in released) == [".tgz", ".whl", ".yaml"]
     container = run("buildah", "from", "--pull=never", IMAGE, env=environment)
     entrypoint = run(
         "buildah", "inspect", "--format={{index .OCIv1.Config.Entrypoint 0}}", container, env=environment
