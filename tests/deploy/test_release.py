@@ -70,8 +70,9 @@ def test_the_rollback_in_the_changelog_loses_nothing(sup, tenant, install, run_p
     before, log = stored(), tenant.log()
     earlier = Commit(LAST_0_1, tmp_path)
     [values] = re.findall(r"--set (settings\.mode=\S+)", CHANGELOG.partition("### Rollback")[2])
-    flags = (f"--namespace={NAMESPACE}", "--reset-then-reuse-values", f"--set={values}")
-    helm("upgrade", "class-syncer", earlier.root / CHART, *flags, cluster=sup)
+    where = f"--namespace={NAMESPACE}"
+    saved = yaml.safe_load(helm("get", "values", "class-syncer", where, "-o", "yaml", cluster=sup).stdout)
+    helm("upgrade", "class-syncer", earlier.root / CHART, where, f"--set={values}", values=saved, cluster=sup)
     old = run_pod(program=earlier.command).wait_for("synced")
     tenant.event("NotSupported", "in-use")
     sup.create(CLASSES, published("later"))
