@@ -3,6 +3,6 @@ name: class-syncer
 description: Publishes a super cluster's StorageClasses to its virtual clusters, and always says why.
 type: application
 # `make manifests` copies both from syncer/__init__.py.
-version: "0.2.0"
-appVersion: "0.2.0"
+version: "0.3.0"
+appVersion: "0.3.0"
 kubeVersion: ">=1.21.0-0"

@@ -77,7 +77,7 @@ networkPolicy:
   # Egress rules, which must cover DNS, super and every tenant. An empty list limits nothing.
   egress: []
 
-# These meet the restricted Pod Security level. Set a key to null to drop it.
+# These meet the restricted Pod Security level. Set a key to null to drop it, but for allowPrivilegeEscalation.
 podSecurityContext:
   runAsNonRoot: true
   seccompProfile: {type: RuntimeDefault}

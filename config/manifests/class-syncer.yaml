@@ -463,7 +463,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: syncer
-          image: "class-syncer:0.2.0"
+          image: "class-syncer:0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - run

@@ -7,7 +7,7 @@ from tests.deploy.access import granted
 from tests.deploy.chart import CHART, HELM_3, HELM_4, MANIFESTS, helm, render, template
 from tests.deploy.conftest import DEPLOYMENTS
 from tests.support.objects import NAMESPACE, NAMESPACES, RBAC, SECRETS, crd
-from tests.support.releases import FORMAT_1, LAST_0_1, Commit
+from tests.support.releases import FORMAT_1, LAST_0_1, PREVIOUS, Commit
 from tests.support.waiting import eventually
 
 API = "tenancy.x-k8s.io/v1alpha1"
@@ -101,7 +101,7 @@ def test_a_value_that_is_missing_is_named_and_never_read_as_off(values, named):
     assert (done.returncode, f"no value for {named}" in done.stderr) == (1, True), done.stderr
 
 
-@pytest.mark.parametrize(("commit", "version"), [(FORMAT_1, HELM_4), (LAST_0_1, HELM_3)])
+@pytest.mark.parametrize(("commit", "version"), [(FORMAT_1, HELM_4), (LAST_0_1, HELM_3), (PREVIOUS, HELM_3)])
 def test_an_older_charts_defaults_are_refused_and_the_advised_flag_keeps_the_users_values(
     sup, install, tmp_path, commit, version
 ):

@@ -12,7 +12,7 @@ from tests.deploy import release
 from tests.deploy.chart import CHART, ROOT, helm
 from tests.support.daemon import common_flags, sealed_environment
 from tests.support.objects import CLASSES, DEFAULT, NAMESPACE, SECRETS, local_storage, published
-from tests.support.releases import FORMAT_1, LAST_0_1, Commit
+from tests.support.releases import FORMAT_1, LAST_0_1, PREVIOUS, Commit
 from tests.support.statuses import STATUSES, is_ready, named, status_of
 from tests.support.usage import use
 
@@ -39,7 +39,7 @@ def test_an_image_that_the_chart_would_not_pull_is_not_released(image, monkeypat
 
 def test_no_earlier_release_has_this_version():
     """A node that has an image of this tag would keep it."""
-    for commit in (FORMAT_1, LAST_0_1):
+    for commit in (FORMAT_1, LAST_0_1, PREVIOUS):
         source = subprocess.check_output(["git", "show", f"{commit}:syncer/__init__.py"], cwd=ROOT, text=True)
         assert re.search(r'__version__ = "(.+)"', source)[1] != __version__
 

@@ -25,11 +25,11 @@ from tests.support.objects import (
     published,
     storage_class,
 )
-from tests.support.releases import LAST_0_1
+from tests.support.releases import PREVIOUS
 from tests.support.statuses import GROUP
 from tests.support.waiting import eventually
 
-IMAGE = f"{REPOSITORY}:{__version__}"
+IMAGE, OLD_IMAGE = (f"{REPOSITORY}:{tag}" for tag in (__version__, PREVIOUS))
 
 
 def step(text):
@@ -52,26 +52,24 @@ def refuses_a_claim(sup):
 
 
 def install_the_release_before(sup, tenant, installation, earlier):
-    # That chart has no startup probe, and its liveness probe would end a start under emulation.
-    template = earlier / CHART / "templates/deployment.yaml"
-    template.write_text(template.read_text().replace("failureThreshold: 6\n", "failureThreshold: 60\n"))
     sup.namespace(NAMESPACE, {"pod-security.kubernetes.io/enforce": "restricted"})
     sup.create(CLASSES, storage_class("private"))
     platforms.vcluster(sup, "red", config_on_node(tenant))
     # One replica: each start costs a minute of emulation, and no second pod hides a gap in a restart.
-    values = {"replicas": 1, "image": {"repository": REPOSITORY, "tag": LAST_0_1}}
+    values = {"replicas": 1, "image": {"repository": REPOSITORY, "tag": PREVIOUS}}
     installation.helm("install", earlier / CHART, **values, settings={"sources": ["vcluster"]})
     installation.name_the_service()
 
 
-def upgrade(sup, tenant, installation):
-    old = installation.only_pod(f"{REPOSITORY}:{LAST_0_1}")
-    copy = publish(sup, tenant, "standard")
-    installation.helm("upgrade", CHART, "--reset-then-reuse-values", f"--set-string=image.tag={__version__}")
-    installation.only_pod(IMAGE, replacing=old)
-    publish(sup, tenant, "fast")
-    assert tenant.classes().keys() == {"standard", "fast"}
-    assert uid(tenant.get(CLASSES, "standard")) == uid(copy)
+def upgrade_roll_back_and_upgrade(sup, tenant, installation):
+    upgrade = ("upgrade", CHART, "--reset-then-reuse-values", f"--set-string=image.tag={__version__}")
+    pod, copies = installation.only_pod(OLD_IMAGE), [publish(sup, tenant, "standard")]
+    stages = ((upgrade, IMAGE, "fast"), (["rollback"], OLD_IMAGE, "slow"), (upgrade, IMAGE, "local"))
+    for command, image, name in stages:
+        installation.helm(*command)
+        pod = installation.only_pod(image, replacing=pod)
+        copies.append(publish(sup, tenant, name))
+    assert set(map(uid, tenant.items(CLASSES))) == set(map(uid, copies))
 
 
 def enforce(sup, tenant, installation):
@@ -112,7 +110,7 @@ def remove(sup, tenant, installation, folder):
         for path in (WEBHOOKS, CONFIG_MAPS, f"{RBAC}/clusterroles", f"{RBAC}/clusterrolebindings"):
             assert [each for each in cluster.items(path) if NAME in each["metadata"]["name"]] == []
     copies = tenant.classes()
-    assert copies.keys() == {"standard", "fast", "archive"}
+    assert copies.keys() == {"standard", "fast", "slow", "local", "archive"}
     assert [key for each in copies.values() for key in labels(each) | annotations(each) if NAME in key] == []
     assert sup.get(CRDS, f"tenantstatuses.{GROUP}"), "the CRD outlives an uninstall"
 
@@ -121,8 +119,8 @@ def remove(sup, tenant, installation, folder):
 def test_install_upgrade_enforce_restart_and_remove(on_a_node, earlier, tmp_path):
     step("Install the release before")
     install_the_release_before(*on_a_node, earlier)
-    step("Upgrade, and publish a class on each side of it")
-    upgrade(*on_a_node)
+    step("Upgrade, roll back and upgrade again, with a class published at each stage")
+    upgrade_roll_back_and_upgrade(*on_a_node)
     step("Change the settings, and see refusals through the Service")
     enforce(*on_a_node)
     step("Restart under a stream of requests")

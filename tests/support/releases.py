@@ -7,6 +7,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 FORMAT_1 = "3a1635a"  # the release that stored version 1 of the formats
 LAST_0_1 = "2c62ff8"  # the last release before 0.2.0, which changed defaults
+PREVIOUS = "d4cc0d8"  # the release before this one
 
 
 class Commit:

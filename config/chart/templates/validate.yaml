@@ -5,7 +5,7 @@ Helm renders the templates in reverse order of their names, so this fails before
 */}}
 {{- $required := list "serviceAccount.create" "rbac.create" "rbac.aliases" "rbac.provisioningStalled" "rbac.quotas"
   "tenantStatus.installCRD" "webhook.enabled" "webhook.port" "webhook.service" "networkPolicy.enabled"
-  "serviceMonitor.enabled" "prometheusRule.enabled" "dashboard.enabled" }}
+  "serviceMonitor.enabled" "prometheusRule.enabled" "dashboard.enabled" "securityContext.allowPrivilegeEscalation" }}
 {{- range $required }}
 {{- $path := splitList "." . }}
 {{- if kindIs "invalid" (dig (last $path) nil (get $.Values (first $path) | default dict)) }}
