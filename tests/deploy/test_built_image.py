@@ -34,7 +34,7 @@ def release(clone, environment):
     shutil.copytree(ROOT, clone, ignore=shutil.ignore_patterns(".*", "__pycache__", "dist"))
     installed = ("--old-file=.venv/dev.installed", f"BIN={Path(sys.executable).parent}")
     cache = {"XDG_CACHE_HOME": str(Path.home() / ".cache")}
-    image = ("ENGINE=buildah", f"BASE={BASE}", f"IMAGE={IMAGE}")
+    image = ("ENGINE=buildah", f"BASE={BASE}", f"IMAGE={IMAGE}", "ARGS=")  # not those of `make soak`
     run("make", "release", *installed, *image, cwd=clone, env=cache | environment)
     return list((clone / "dist" / __version__).iterdir())
 

@@ -28,7 +28,8 @@ def build(folder, busybox, earlier, earlier_tag):
 
     def build_release(tree, tag):
         image = f"{REPOSITORY}:{tag}"
-        run("make", "image", "ENGINE=buildah", f"BASE={BASE}", f"IMAGE={image}", cwd=tree, env=environment)
+        variables = ("ENGINE=buildah", f"BASE={BASE}", f"IMAGE={image}", "ARGS=")  # not those of `make e2e`
+        run("make", "image", *variables, cwd=tree, env=environment)
         buildah("push", "--disable-compression", image, f"docker-archive:{folder}/{tag}.tar:{image}")
 
     make_base(environment)
