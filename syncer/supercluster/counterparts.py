@@ -135,8 +135,8 @@ class Counterparts:
                 return self._with_events(entry.counterpart, entry.uid) if self._has_one_owner(entry) else None
         if not self._claims.is_current:
             return None
-        remains = any(not each.counterpart and by_uid not in each.origins for each in entries)
-        return Counterpart(Phase.MISSING, predecessor_remains=remains)
+        is_taken = any(not each.counterpart and by_uid not in each.origins for each in entries)
+        return Counterpart(Phase.MISSING, name_is_taken=is_taken)
 
     def _has_one_owner(self, entry: _Entry) -> bool:
         """If its metadata names two tenants, one name is forged, and we cannot tell which."""

@@ -17,12 +17,13 @@ from tests.cluster.stalls import (
     report,
     stateful_set,
 )
-from tests.controllers.hosted import BETA, Hosted, told, warned
+from tests.controllers.hosted import BETA, IN_SUPER, Hosted, told, warned
 from tests.support.objects import (
     CLAIMS,
     CLASSES,
     DEFAULT,
     NAMESPACES,
+    PUBLIC,
     claim,
     local_storage,
     published,
@@ -149,7 +150,22 @@ def test_a_claim_that_is_made_again_waits_for_its_old_counterpart(source, sup, t
     again = tenant.create(CLAIMS, claim("data", storageClassName="standard"))
     if source == "k3k":  # which binds every claim at once
         bind(tenant, again)
-    told(tenant, "data", "An earlier claim of this name is still being deleted")
+    told(tenant, "data", "The claim of this name in the super cluster is being deleted")
+
+
+def test_k3ks_marks_do_not_show_whose_counterpart_is_being_deleted(sup, tenant, start):
+    """It may be this claim's own, so making the claim again would lose its data."""
+    red = Hosted(sup, tenant, "k3k")
+    sup.create(CLASSES, published("old"))
+    start(**red.settings).wait_for("synced")
+    own = red.bound("data", storageClassName="old")[1]["metadata"]
+    sup.patch(CLASSES, "old", {"metadata": {"labels": dict.fromkeys(PUBLIC)}})
+    time.sleep(200)
+    sup.patch(IN_SUPER, own["name"], {"metadata": {"finalizers": ["example.com/hold"]}})
+    sup.delete(IN_SUPER, own["name"])
+    [event] = eventually(lambda: tenant.events("ProvisioningStalled"))
+    assert "The claim of this name in the super cluster is being deleted" in event["message"]
+    assert not tenant.events("ClassNotOffered")
 
 
 def test_a_class_that_super_rewrote_is_named_only_if_it_is_offered(sup, tenant, start):

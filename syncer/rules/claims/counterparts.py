@@ -126,7 +126,9 @@ class Counterpart(NamedTuple):
     names_volume: bool = False
     source_name: str = ""
     report: Report | None = None
-    predecessor_remains: bool = False  # it is MISSING, and an earlier one of its name is being deleted
+    # It is MISSING, and a claim that is being deleted has its name. Without a uid in the marks, that may be
+    # this claim's own counterpart as well as an earlier claim's.
+    name_is_taken: bool = False
     is_classless: bool = False  # it is PENDING, and super has given it no default
 
     @classmethod

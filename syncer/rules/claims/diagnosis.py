@@ -19,6 +19,7 @@ from syncer.rules.status.stuck import Stuck
 RESOLVED = "Resolved"
 _WITHOUT_VOLUME: Sequence[Rule] = (
     bound.lost_in_super,
+    provisioning.name_is_taken,
     provisioning.waits_for_pod_on_supers_default,
     spec.no_default_class,
     spec.empty_class_name,
@@ -28,7 +29,6 @@ _WITHOUT_VOLUME: Sequence[Rule] = (
     provisioning.class_is_withdrawn,
     provisioning.class_is_refused_by_super,
     spec.snapshot_is_not_passed_on,
-    provisioning.predecessor_remains,
     quota.exceeds_quota,
     provisioning.existing_volume_failed,
     provisioning.named_volume_is_missing,
@@ -78,7 +78,7 @@ def is_settled(claim: Claim, counterpart: Counterpart | None) -> bool:
     if claim.only_annotated or claim.overruled is not None:
         return False
     if counterpart is None or counterpart.phase is Phase.MISSING:
-        return not (counterpart and counterpart.predecessor_remains)
+        return not (counterpart and counterpart.name_is_taken)
     return counterpart.phase is Phase.BOUND and counterpart.size >= claim.size
 
 
@@ -111,7 +111,7 @@ def stuck(facts: Facts, found: Diagnosis) -> Stuck | None:
 
 def ended(reason: str) -> Diagnosis:
     """What takes the place of a diagnosis that no longer holds."""
-    text = f"What {reason} reported of this claim no longer applies."
+    text = f"The earlier {reason} Event about this claim no longer applies."
     if reason == notices.DEPRECATED:  # the class may still be retiring, which a notice then says
         text = "This claim no longer waits for a volume of a retiring class."
     return Diagnosis(RESOLVED, None, text, type="Normal")

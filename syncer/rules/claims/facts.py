@@ -68,7 +68,7 @@ class Facts(NamedTuple):
     @property
     def needs_volume(self) -> bool:
         """A claim that is Bound here can still wait in super: k3k binds every claim at once."""
-        return self.claim.pending or self.phase is Phase.PENDING or self.counterpart.predecessor_remains
+        return self.claim.pending or self.phase is Phase.PENDING or self.counterpart.name_is_taken
 
     @property
     def needs_provisioning(self) -> bool:

@@ -47,12 +47,12 @@ def class_is_refused_by_super(facts: Facts) -> Answer:
     return None
 
 
-def predecessor_remains(facts: Facts) -> Answer:
-    if not facts.counterpart.predecessor_remains:
+def name_is_taken(facts: Facts) -> Answer:
+    if not facts.counterpart.name_is_taken:
         return None
     text = (
-        "An earlier claim of this name is still being deleted in the super cluster, and this one cannot be "
-        f"made there until it has gone. Ask {say.whom(facts)} what holds the old one."
+        "The claim of this name in the super cluster is being deleted, and no new one can be made there "
+        f"until it has gone. Ask {say.whom(facts)} what holds it."
     )
     return _stalled(facts, "operator", text)
 
