@@ -1,5 +1,6 @@
 """Requests to one apiserver, on plain dicts, each with a deadline and a size limit."""
 
+import asyncio
 import functools
 import time
 from collections.abc import Awaitable, Callable, Mapping
@@ -12,7 +13,7 @@ import orjson
 from prometheus_client import Counter
 
 from syncer import telemetry
-from syncer.kube.connections import Connections
+from syncer.kube.connections import Connections, Read
 from syncer.kube.endpoint import Endpoint
 from syncer.kube.errors import ApiError, KubeError, parsing
 from syncer.kube.responses import Json as Json
@@ -127,7 +128,10 @@ class Client:
         max_bytes: int | None = None,
     ) -> Json:
         """Any JSON object that comes with a 2xx. The methods above also check what it is."""
-        read = functools.partial(self.reader.document, max_bytes=max_bytes)
+
+        def read(response: aiohttp.ClientResponse, _: asyncio.Timeout) -> Awaitable[Json]:
+            return self.reader.document(response, max_bytes)
+
         return await self._exchange(verb, path, query, body, headers, timings.REQUEST_TIMEOUT, read)
 
     async def watch(
@@ -150,19 +154,19 @@ class Client:
         body: Json | None,
         headers: Mapping[str, str] | None,
         deadline: float,
-        read: Callable[[aiohttp.ClientResponse], Awaitable[T]],
+        read: Read[T],
     ) -> T:
         # A dry run is no write, and must not look like one on a dashboard.
         counted_as = "dry-run" if query and "dryRun" in query else verb
         was_answered = False
 
-        def answered(response: aiohttp.ClientResponse) -> Awaitable[T]:
+        def answered(response: aiohttp.ClientResponse, timeout: asyncio.Timeout) -> Awaitable[T]:
             nonlocal was_answered
             was_answered = True
             if self._target == "super" and (date := response.headers.get("Date")):
                 self._date, self._date_at = date, time.monotonic()
             _counter(self._target, counted_as, response.status).inc()
-            return read(response) if response.status < 300 else self.reader.raise_error(response)
+            return read(response, timeout) if response.status < 300 else self.reader.raise_error(response)
 
         try:
             return await self.connections.exchange(

@@ -21,6 +21,7 @@ from syncer.runtime.scheduler import Scheduler
 
 T = TypeVar("T")
 Verify = Callable[[], Awaitable[None]]
+Read = Callable[[aiohttp.ClientResponse, asyncio.Timeout], Awaitable[T]]
 
 _HEADERS = {
     "User-Agent": f"class-syncer/{__version__}",
@@ -109,12 +110,12 @@ class Connections:
         target: str,
         body: bytes | None,
         headers: Mapping[str, str] | None,
-        read: Callable[[aiohttp.ClientResponse], Awaitable[T]],
+        read: Read[T],
         *,
         deadline: float,
         is_watch: bool,
     ) -> T:
-        """The deadline covers `read` too."""
+        """The deadline covers `read` too, which may extend it."""
         slot = self._queue.slot() if self._queue and not _is_verifying.get() else None
         async with slot or contextlib.nullcontext():
             endpoint, session = self.endpoint, self._session
@@ -125,7 +126,7 @@ class Connections:
                     response = await _send(session, endpoint, method, target, body, headers)
                     if is_watch and slot:  # it keeps its connection, and the next request opens another
                         slot.release()
-                    return await read(response)
+                    return await read(response, timeout)
             except aiohttp.ClientConnectorCertificateError as error:
                 why = str(error.certificate_error)
                 raise Unusable(f"the server's certificate does not verify: {why}") from None

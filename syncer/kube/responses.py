@@ -43,7 +43,9 @@ class Reader:
                 raise self.too_large()
         return await self.parse(text)
 
-    async def events(self, response: aiohttp.ClientResponse, handle: Callable[[Json], None]) -> None:
+    async def events(
+        self, response: aiohttp.ClientResponse, timeout: asyncio.Timeout, handle: Callable[[Json], None]
+    ) -> None:
         buffer = bytearray()
         while chunk := await self._next_chunk(response):
             buffer += chunk
@@ -55,7 +57,7 @@ class Reader:
             for line in filter(None, lines):
                 handle(await self.parse(line))
                 if self._pace:  # tenants take turns, since a thousand may each send a burst at once
-                    await asyncio.sleep(0)
+                    await _take_turns(timeout)
             chunk, lines, line = b"", [], bytearray()  # an idle watch must not keep its last event
             await asyncio.sleep(0)  # on a busy watch the read never blocks, so other tasks would starve
         if buffer:
@@ -91,6 +93,15 @@ class Reader:
             if not isinstance(document, dict):
                 raise TypeError("not a JSON object")
         return document
+
+
+async def _take_turns(timeout: asyncio.Timeout) -> None:
+    """Yield to other tasks. The server is not to blame for that wait, so its deadline moves."""
+    clock = asyncio.get_running_loop().time
+    began = clock()
+    await asyncio.sleep(0)
+    if deadline := timeout.when():
+        timeout.reschedule(deadline + clock() - began)
 
 
 def error_text(message: object) -> str:

@@ -50,8 +50,26 @@ def answer(*chunks):
     return SimpleNamespace(content=SimpleNamespace(readany=readany))
 
 
+async def watch(response, handled):
+    async with asyncio.timeout(30) as timeout:
+        await Reader(is_tenant=True).events(response, timeout, handled.append)
+
+
 async def test_tenants_that_send_a_burst_of_events_take_turns():
     handled = []
     bursts = (answer(b'{"from": "%s"}\n' % name * 3) for name in (b"red", b"blue"))
-    await asyncio.gather(*(Reader(is_tenant=True).events(each, handled.append) for each in bursts))
+    await asyncio.gather(*(watch(each, handled) for each in bursts))
     assert [event["from"] for event in handled] == ["red", "blue"] * 3
+
+
+async def test_waiting_for_its_turn_does_not_time_out_a_watch(monkeypatch):
+    loop, handled = asyncio.get_running_loop(), []
+    now = loop.time()
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "time", lambda: now)
+        watching = asyncio.create_task(watch(answer(b"{}\n" * 100), handled))
+        while not watching.done():
+            now += 1  # as if the other tenants' events took a second
+            await asyncio.sleep(0)
+    await watching
+    assert len(handled) == 100
