@@ -142,7 +142,8 @@ class ClaimCheck:
         if origins and not any(map(self._owners.of, origins)):
             if not self._roster.is_complete:
                 return "its tenant is not known, and the tenants cannot be read"
-            if any(platform.origin_of(marked) for platform in self._roster.platforms):
+            of_a_source = any(platform.origin_of(marked) for platform in self._roster.platforms)
+            if of_a_source and not any(map(self._owners.may_be_out_of_reach, origins)):
                 return f"its marks name {origins[0].claim_scope}, which is no registered tenant"
         if unknown := [each.registration.id for each in served if each.policy is None]:
             return f"the policy of tenant {unknown[0]} is not known"

@@ -41,6 +41,14 @@ class Owners:
                 self._by_scope[member.registration.claim_scope].append(member)
         return self._by_scope.get(origin.claim_scope, [])
 
+    def may_be_out_of_reach(self, origin: ClaimOrigin) -> bool:
+        """It names a tenant that puts its claims in other namespaces, as that tenant's status says."""
+        return any(
+            _without_namespace(each.claim_scope) == _without_namespace(origin.claim_scope)
+            for each, _, _ in self._roster.members.values()
+            if each.why_out_of_reach and each.claim_scope and not each.claim_namespaces
+        )
+
     def is_served(self, member: Member) -> bool:
         return self._shard.serves(member.registration.id)
 
@@ -67,6 +75,10 @@ class Owners:
         """None if it has gone. Its claim's own marks are then all that shows whose that is."""
         found = await self._client.get(core("pods", pod.namespace), pod.name)
         return found if found and found["metadata"]["uid"] == pod.uid else None
+
+
+def _without_namespace(claim_scope: str) -> tuple[str, str]:
+    return claim_scope.partition(" ")[0], claim_scope.rpartition("/")[2]
 
 
 def _may_own(member: Member, pod: OwningPod) -> bool:

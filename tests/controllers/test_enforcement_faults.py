@@ -17,7 +17,7 @@ from tests.cluster.enforcement import (
     unsaved,
 )
 from tests.cluster.helpers import uid
-from tests.cluster.stalls import marks
+from tests.cluster.stalls import marks, reflect
 from tests.faults.injections import anything, status
 from tests.support.objects import CLASSES, WEBHOOKS, published
 from tests.support.waiting import consistently, eventually
@@ -90,6 +90,19 @@ def test_whatever_is_admitted_unjudged_is_logged_and_counted(sup, start, behind_
     assert [line["name"] for line in lines] == list(causes)
     assert all(causes[line["name"]] in line["why"] for line in lines)
     assert unjudged(daemon) == 4
+
+
+def test_a_vcluster_that_puts_its_claims_elsewhere_is_not_taken_for_unregistered(sup, start):
+    platforms.vcluster(sup, "red", {})
+    platforms.vcluster_config(
+        sup, "red", {"experimental": {"syncSettings": {"targetNamespace": "elsewhere"}}}
+    )
+    sup.namespace("elsewhere")
+    daemon = enforcing(start(**SETTINGS | {"sources": ["vcluster"]}))
+    for owner, count in (("red", 0), ("stranger", 1)):
+        made = unsaved("data", "standard")
+        reflect(sup, made, "elsewhere", *marks("vcluster", owner, made)[1:])
+        assert unjudged(daemon) == count
 
 
 def test_storage_that_no_class_decides_is_admitted_and_reported(sup, start):
