@@ -33,10 +33,15 @@ async def offboard(
             if error.status != 403:
                 raise
             forbidden = error  # a credential with no rights to webhooks can still do the rest
-        if await _remove_catalogue(client, member.policy):
+        found = await client.get(record.CONFIG_MAPS, record.NAME)
+        report.has_record = found is not None
+        if await _remove_catalogue(client, found, member.policy):
             done.append("shared catalogue removed")
-        if await (_delete_record if purge else _close_summary)(client):
-            done.append("record deleted" if purge else "its summary says that it was uninstalled")
+        if found and purge:
+            await client.delete(record.CONFIG_MAPS, found)
+            done.append("record deleted")
+        elif found and await _close_summary(client, found):
+            done.append("its summary says that it was uninstalled")
         if purge:
             count = await _unmark_copies(client, kinds, member.registration.about["uid"])
             done.append(f"copies unmarked: {count}")
@@ -46,9 +51,8 @@ async def offboard(
         raise forbidden
 
 
-async def _remove_catalogue(client: Client, policy: Policy | None) -> bool:
-    """True if there was one. Call it before `_delete_record`, since the record shows whether there may be."""
-    found = await client.get(record.CONFIG_MAPS, record.NAME)
+async def _remove_catalogue(client: Client, found: Json | None, policy: Policy | None) -> bool:
+    """True if there was one. `found` is the record, which shows whether there may be."""
     with parsing():
         was_shared = found is not None and record.CATALOGUE_SHARED in objects.annotations(found)
     if not (was_shared or (policy and policy.share_catalogue)):
@@ -61,10 +65,8 @@ async def _remove_catalogue(client: Client, policy: Policy | None) -> bool:
         return False
 
 
-async def _close_summary(client: Client) -> bool:
+async def _close_summary(client: Client, found: Json) -> bool:
     """Replace the tenant's summary with a notice of the uninstall. True if this changed it."""
-    if (found := await client.get(record.CONFIG_MAPS, record.NAME)) is None:
-        return False
     with parsing():
         data = dict(found.get("data") or {})
         if data.get("summary", "").startswith(_UNINSTALLED):
@@ -75,14 +77,6 @@ async def _close_summary(client: Client) -> bool:
         "Its last decisions are under the key `log` of this ConfigMap.\n"
     )
     await client.update(record.CONFIG_MAPS, {**found, "data": data})
-    return True
-
-
-async def _delete_record(client: Client) -> bool:
-    """True if there was one."""
-    if (found := await client.get(record.CONFIG_MAPS, record.NAME)) is None:
-        return False
-    await client.delete(record.CONFIG_MAPS, found)
     return True
 
 

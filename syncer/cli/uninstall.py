@@ -93,7 +93,7 @@ async def _uninstall(
         async with read_super(client, chosen.settings, namespace) as in_super:
             members = members_named(in_super.roster, only)
             found = {each.registration.id for each in members}
-            elsewhere = await _served_by_other_releases(client, namespace, found)
+            elsewhere = await _served_by_other_releases(client, namespace, found, chosen.is_guess)
             if only in elsewhere:
                 raise CommandError(
                     f"The daemon in namespace {elsewhere[only]} serves {only}, and would undo this."
@@ -106,25 +106,36 @@ async def _uninstall(
         if only is None:
             for id_, other in sorted(elsewhere.items()):
                 click.echo(f"{id_}: left alone, since the daemon in namespace {other} serves it")
-            doubts += await _not_found(client, namespace, found)
+            # A guess at the sources also finds clusters that were never served, and have no record.
+            strangers = {each.id for each in reports if chosen.is_guess and each.has_record is False}
+            doubts += await _not_found(client, namespace, found, len(found - strangers))
             doubts += await _not_searchable(client, namespace, chosen, bool(ours))
         return chosen, reports, doubts
 
 
-async def _served_by_other_releases(client: Client, namespace: str, found: Set[str]) -> dict[str, str]:
-    """By tenant, the namespace of a running daemon that has its status. Empty without the permission."""
+async def _served_by_other_releases(
+    client: Client, namespace: str, found: Set[str], is_guess: bool
+) -> dict[str, str]:
+    """By tenant, the namespace of a running daemon that has its status. Empty without the permission.
+
+    A tenant that such a daemon pauses is this release's, if this release's settings or statuses have it.
+    """
     if not (await may(client, "list", ALL_STATUSES) and await may(client, "list", _ALL_LEASES)):
         return {}
+    statuses = [
+        (obj["metadata"]["namespace"], obj["status"]) for obj in await read_statuses(client, None) or ()
+    ]
+    ours = {status["tenant"] for where, status in statuses if where == namespace} if is_guess else found
     tenants = defaultdict[str, list[str]](list)
-    for obj in await read_statuses(client, None) or ():
-        other, status = obj["metadata"]["namespace"], obj["status"]
-        if other != namespace and status["tenant"] in found and status["state"] != "paused":
-            tenants[other].append(status["tenant"])
+    for other, status in statuses:
+        id_ = status["tenant"]
+        if other != namespace and id_ in found and not (status["state"] == "paused" and id_ in ours):
+            tenants[other].append(id_)
     running = [other for other in tenants if await confirm_running(client, other)]
     return {id_: other for other in running for id_ in tenants[other]}
 
 
-async def _not_found(client: Client, namespace: str, found: Set[str]) -> list[str]:
+async def _not_found(client: Client, namespace: str, found: Set[str], accounted_for: int) -> list[str]:
     """The signs of tenants that the daemon served, and whose registrations are gone or were not read."""
     if (statuses := await unless_forbidden(read_statuses(client, namespace))) is not None:
         return [
@@ -134,10 +145,10 @@ async def _not_found(client: Client, namespace: str, found: Set[str]) -> list[st
             for id_ in sorted({obj["status"]["tenant"] for obj in statuses} - found)
         ]
     shards = await read_liveness(client, namespace)
-    if (served := sum(each.tenants or 0 for each in shards)) <= len(found):
+    if (served := sum(each.tenants or 0 for each in shards)) <= accounted_for:
         return []
     return [
-        f"The daemon last served {served} tenants, and no status names those that were not found. Register "
+        f"Tenants that the daemon last served: {served}. No status names those that were not found. Register "
         f"them again, or run in each: {_BY_HAND}. Once that is done, or if they are gone: "
         f"kubectl -n {namespace} delete lease {' '.join(lease_name(each.shard) for each in shards)}"
     ]

@@ -44,6 +44,7 @@ class TenantReport:
     mode: str | None = None
     error: str | None = None
     outcome: str = ""  # what `uninstall` did there
+    has_record: bool | None = None  # when `uninstall` came; None if it could not look
     changes: list[Json] = field(default_factory=list)
     notes: list[Json] = field(default_factory=list)
     lacking: list[Json] = field(default_factory=list)  # the changes and notes that concern what is offered

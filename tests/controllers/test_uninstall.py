@@ -1,5 +1,7 @@
 """`syncer uninstall`, when part of the installation has gone before it, or another is beside it."""
 
+import time
+
 import pytest
 
 from tests.cluster import platforms
@@ -109,7 +111,7 @@ def test_without_the_crd_the_daemons_last_count_shows_that_tenants_are_missing(
     sup.delete(SECRETS, "red")
 
     result = syncer("uninstall", "--yes")
-    assert (result.returncode, "last served 2 tenants" in result.stdout) == (2, True), result.stdout
+    assert (result.returncode, "last served: 2" in result.stdout) == (2, True), result.stdout
     assert f"kubectl -n {NAMESPACE} delete lease class-syncer-status" in result.stdout
     sup.delete(LEASES, "class-syncer-status")
     assert syncer("uninstall", "--yes").returncode == 0
@@ -138,6 +140,47 @@ def test_the_tenants_of_another_release_are_left_while_it_runs(sup, tenant, othe
 
     assert second.stop() == 0
     assert (without_settings("--namespace=first").returncode, tenant.items(WEBHOOKS)) == (0, [])
+
+
+@pytest.mark.parametrize("was_ours", [False, True])
+def test_a_tenant_that_another_release_pauses_is_left_unless_it_was_ours(
+    sup, tenant, start, without_settings, was_ours
+):
+    install_crd(sup)
+    sup.namespace("first")
+    platforms.vcluster(sup, "red", tenant.config())
+    red, namespace = f"{platforms.HOME}/red", "first" if was_ours else NAMESPACE
+    owner = start(f"--namespace={namespace}", admission=True, sources=["vcluster"])
+    eventually(
+        lambda: (
+            tenant.get(WEBHOOKS, "class-syncer")
+            and sup.items(STATUSES.replace(f"/{NAMESPACE}/", f"/{namespace}/"))
+        )
+    )
+    assert owner.stop() == 0
+    start(admission=True, sources=["vcluster"], policies=[{"paused": True}])
+    eventually(lambda: status_of(sup, red)["state"] == "paused")
+
+    without_settings("--namespace=first")
+    assert bool(tenant.items(WEBHOOKS)) != was_ours
+
+
+def test_a_cluster_that_was_never_served_does_not_make_up_for_a_missing_tenant(
+    sup, tenant, other, start, without_settings
+):
+    install_crd(sup)
+    red = sup.register(tenant, "red")
+    platforms.vcluster(sup, "stranger", other.config())
+    daemon = start(admission=True, sources=["secret"])
+    status_of(sup, red)
+    time.sleep(60)
+    assert daemon.stop() == 0
+    sup.delete(CRDS, f"tenantstatuses.{GROUP}")
+    assert [without_settings().returncode for _ in range(2)] == [0, 0]
+    sup.delete(SECRETS, "red")
+
+    result = without_settings()
+    assert (result.returncode, "last served: 1" in result.stdout) == (2, True), result.stdout
 
 
 def test_where_it_lacks_a_permission_or_a_tenant_is_down_it_fails_and_says_so(
