@@ -72,6 +72,11 @@ def test_resizing_is_promised_only_for_a_class_that_allows_it(expandable):
     assert {"can still be resized" in each.message for each in notices} == {expandable}
 
 
+def test_a_deprecated_class_is_not_among_those_to_use():
+    available = AvailableClasses(offer_of(OLD, published("new")), {}, {}, set())
+    assert retirement.deprecated(available, "old", 0).message.endswith("Classes you can use: new.")
+
+
 def test_a_retiring_copy_is_not_the_default_and_comes_back_as_it_was():
     before = converged(offer_of(OLD))
     tenant = dict(before)

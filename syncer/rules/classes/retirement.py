@@ -87,7 +87,7 @@ def advice(available: AvailableClasses, name: str) -> str:
 def deprecated(available: AvailableClasses, name: str, retire_on: float) -> Notice:
     state = f"is deprecated, and retires on {moment(retire_on)}"
     text = f"StorageClass {quoted(name)} {state}. {advice(available, name)}"
-    return warning("Deprecated", available, text, f"{retire_on} {instead(available.offer, name)}")
+    return warning("Deprecated", available, text, f"{retire_on} {instead(available.offer, name)}", but=name)
 
 
 def retiring(available: AvailableClasses, name: str) -> Notice:
