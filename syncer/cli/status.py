@@ -115,6 +115,8 @@ def _row(snapshot: Snapshot, tenant: TenantStatus) -> Row:
 
 
 def _print_fleet(snapshot: Snapshot, sources: Sequence[str]) -> None:
+    if not snapshot.tenants and any(each.is_running and each.tenants for each in snapshot.shards):
+        return  # `warn_if_unreliable` says that their statuses are yet to come
     worst_first = sorted(snapshot.tenants, key=lambda each: _HEALTH.index(_health(snapshot, each)))
     print_table("TENANT READY STATE SINCE STUCK POLICY WHY", [_row(snapshot, each) for each in worst_first])
     if total := sum(_stuck(snapshot, each) or 0 for each in snapshot.tenants):

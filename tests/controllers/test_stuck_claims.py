@@ -9,7 +9,7 @@ import pytest
 from tests.cluster import platforms
 from tests.cluster.stalls import bind, marks, of_size, reflect, resize
 from tests.support.objects import CLAIMS, CLASSES, claim, local_storage, published, storage_class
-from tests.support.statuses import ALL_DELAYS, install_crd, is_ready, named, ready, status_of
+from tests.support.statuses import ALL_DELAYS, STATUSES, install_crd, is_ready, named, ready, status_of
 from tests.support.waiting import consistently, eventually
 
 GIB = 2**30
@@ -221,3 +221,14 @@ def test_status_names_the_sources_of_an_empty_fleet_and_ends_with_the_slips(sup,
     sup.patch(CLASSES, "fast", {"metadata": {"annotations": None}})
     time.sleep(2 * ALL_DELAYS)
     assert "Warning" not in syncer("status").stdout
+
+
+def test_a_fleet_whose_first_status_is_not_yet_written_is_not_called_empty(sup, tenant, start, syncer):
+    install_crd(sup)
+    red = sup.register(tenant, "red")
+    start()
+    status_of(sup, red)
+    time.sleep(2 * ALL_DELAYS)
+    sup.delete(STATUSES, red.replace("/", "."))
+    result = syncer("status")
+    assert (result.returncode, result.stdout, "no status yet: 1" in result.stderr) == (1, "", True)
