@@ -206,6 +206,7 @@ def test_the_summary_names_a_guests_own_classes_and_a_missing_driver(sup, tenant
 
 def test_the_open_files_that_are_asked_for_include_the_watches_of_drivers(sup, tenant, start, monkeypatch):
     monkeypatch.setattr(resource, "getrlimit", lambda _: (100, 100))
+    monkeypatch.setattr(resource, "setrlimit", lambda *_: None)  # or this process would keep that limit
     register(sup, tenant)
     daemon = start(**ENFORCE).wait_for("synced")
     assert daemon.logs(limit=100, tenants=1, needed=256 + 5 + 2)
