@@ -226,7 +226,7 @@ def test_the_recipes_of_the_operators_guide(sup, tenant, other, start):
 
     def run(count):
         for command in itertools.islice(commands, count):
-            assert sup.kubectl(*command.split()).returncode == 0, command
+            assert sup.kubectl(*shlex.split(command, comments=True)).returncode == 0, command
 
     sup.create(CLASSES, published("standard", annotations=DEFAULT))
     sup.create(CLASSES, storage_class("gp3"))

@@ -31,7 +31,7 @@ def test_the_advice_follows_the_offer_even_over_a_restart(sup, tenant, start):
     start()
     assert "kube-" not in told(tenant, "data", "Classes you can use: gold, standard.")
     sup.create(CLASSES, published("fast"))
-    told(tenant, "data", "Resolved: What ClassNotOffered reported")
+    told(tenant, "data", "Resolved: The earlier ClassNotOffered Event")
 
 
 def test_the_status_shows_the_events_diagnosis_and_an_outage_or_restart_changes_neither(sup, tenant, start):
@@ -88,7 +88,7 @@ def test_a_trouble_that_ends_while_no_daemon_runs_is_resolved(sup, tenant, start
     bind(tenant, cured[0])
     bind(sup, cured[1])
     daemon = start(**red.settings).wait_for("synced")
-    told(tenant, "cured", "Resolved: What ProvisioningStalled reported")
+    told(tenant, "cured", "Resolved: The earlier ProvisioningStalled Event")
     restart_writes_nothing(daemon, lambda: start(**red.settings), tenant)
     assert tenant.events(name="lasting") == lasting
 
