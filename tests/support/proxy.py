@@ -193,6 +193,9 @@ class Proxy:
         await web.SockSite(self._runner, self._sockets, ssl_context=inward).start()
 
     async def _close(self):
+        # asyncio never closes a connection whose server stops between its accept and its transport.
+        self._loop.remove_reader(self._sockets)
+        await asyncio.sleep(0)
         for site in self._runner.sites:
             await site.stop()
         self._sockets.break_all()
